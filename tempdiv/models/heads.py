@@ -1,0 +1,57 @@
+"""Heads: a model's raw outputs in, a prediction out (Effiezal Aswadi et al. 2026, Appendix B)."""
+
+import abc
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tempdiv.distributions import AbstractPrediction, Mixture, Normal, Point
+
+
+class AbstractHead(eqx.Module):
+    """Reads `size` raw outputs per label as a prediction. A head has no weights."""
+
+    size: eqx.AbstractVar[int]
+
+    @abc.abstractmethod
+    def __call__(self, outputs: Float[Array, "*batch size"]) -> AbstractPrediction:
+        """The prediction that these outputs stand for."""
+
+
+class PointHead(AbstractHead):
+    """A single number, trained on squared error."""
+
+    size: ClassVar[int] = 1
+
+    def __call__(self, outputs: Float[Array, "*batch 1"]) -> Point:
+        return Point(outputs[..., 0])
+
+
+class GaussianHead(AbstractHead):
+    """A mean and a variance."""
+
+    size: ClassVar[int] = 2
+
+    def __call__(self, outputs: Float[Array, "*batch 2"]) -> Normal:
+        return _normal(outputs[..., 0], outputs[..., 1])
+
+
+class MixtureHead(AbstractHead):
+    """A mixture of G Gaussians (eq. 11): G logits, G means and G variances."""
+
+    num_components: int = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return 3 * self.num_components
+
+    def __call__(self, outputs: Float[Array, "*batch size"]) -> Mixture:
+        logits, means, raw_variances = jnp.split(outputs, 3, axis=-1)
+        return Mixture(logits, _normal(means, raw_variances))
+
+
+def _normal(mean: Float[Array, "*batch"], raw_variance: Float[Array, "*batch"]) -> Normal:
+    return Normal(mean, jax.nn.softplus(raw_variance) + 1e-6)

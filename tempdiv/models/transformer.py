@@ -1,0 +1,133 @@
+"""A decoder-only transformer (Effiezal Aswadi et al. 2026, Appendix A)."""
+
+import functools
+import itertools
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv.distributions import AbstractPrediction
+from tempdiv.errors import InputError
+from tempdiv.models.heads import AbstractHead
+from tempdiv.models.layers import Block, Cache, LayerNorm, Linear, uniform
+from tempdiv.predictors import AbstractPredictor, draw_label
+from tempdiv.processes import AbstractTokeniser
+
+# Attention reads the whole cache, filled or not, so a rollout enlarges it as it goes. Each stage
+# is compiled apart, which is what limits their number.
+_CACHE_STAGES = 4
+
+
+class Architecture(eqx.Module):
+    """The shape of a transformer. Call it with a key to make one.
+
+    `dtype` is that of the blocks' matrix products: "float32" or "bfloat16". Weights are float32.
+    """
+
+    tokeniser: AbstractTokeniser = eqx.field(static=True)
+    head: AbstractHead = eqx.field(static=True)
+    num_examples: int = eqx.field(static=True)
+    num_blocks: int = eqx.field(static=True)
+    num_heads: int = eqx.field(static=True)
+    embed_size: int = eqx.field(static=True)
+    mlp_size: int = eqx.field(static=True)
+    dtype: str = eqx.field(static=True, default="float32")
+
+    def __call__(self, key: PRNGKeyArray) -> "Transformer":
+        return Transformer(self, key=key)
+
+
+class Transformer(AbstractPredictor):
+    """Pre-norm blocks over learned positions. `model(xs, ys)` predicts every label."""
+
+    embedding: Linear
+    positions: Float[Array, "tokens E"]
+    blocks: list[Block]
+    norm: LayerNorm
+    readout: Linear
+    tokeniser: AbstractTokeniser = eqx.field(static=True)
+    head: AbstractHead = eqx.field(static=True)
+
+    def __init__(self, shape: Architecture, *, key: PRNGKeyArray):
+        embed_key, position_key, readout_key, *keys = jax.random.split(key, 3 + shape.num_blocks)
+        tokeniser, size = shape.tokeniser, shape.embed_size
+        self.embedding = Linear(tokeniser.token_size, size, bias=False, key=embed_key)
+        self.positions = uniform(
+            position_key, tokeniser.tokens_per_example * shape.num_examples, size
+        )
+        self.blocks = [
+            Block(size, shape.num_heads, shape.mlp_size, shape.dtype, key=key) for key in keys
+        ]
+        self.norm = LayerNorm(size)
+        num_outputs = math.prod(tokeniser.label_shape) * shape.head.size
+        self.readout = Linear(size, num_outputs, bias=True, key=readout_key)
+        self.tokeniser = tokeniser
+        self.head = shape.head
+
+    def __call__(
+        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
+    ) -> AbstractPrediction:
+        queries = slice(None, None, self.tokeniser.tokens_per_example)
+        return self._read(self._tokens(xs, ys), queries)[0]
+
+    def rollout(
+        self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
+    ) -> Float[Array, " K"]:
+        """As the plain rollout, with a key-value cache: each label costs one example's tokens."""
+        stride, last = self.tokeniser.tokens_per_example, slice(-1, None)
+
+        def emit(k: Int[ArrayLike, ""], ys: Array, prediction: AbstractPrediction) -> Array:
+            return ys.at[k].set(draw_label(key, jax.tree.map(lambda x: x[0], prediction), k))
+
+        def extend(
+            k: Int[Array, ""], carry: tuple[Array, list[Cache]]
+        ) -> tuple[Array, list[Cache]]:
+            ys, caches = carry
+            pair = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=k - 1, slice_size=2)
+            since_last_query = self.tokeniser(pair(xs), pair(ys))[1 : stride + 1]
+            prediction, caches = self._read(since_last_query, last, caches, stride * (k - 1) + 1)
+            return emit(k, ys, prediction), caches
+
+        first = len(prompt)
+        ys = jnp.pad(prompt, (0, len(xs) - first))
+        prediction, caches = self._read(self._tokens(xs, ys)[: stride * first + 1], last)
+        ys = emit(first, ys, prediction)
+
+        stage = math.ceil(len(xs) / _CACHE_STAGES)
+        stops = [*range(len(xs), first + 1, -stage), first + 1]
+        for start, stop in itertools.pairwise(reversed(stops)):
+            caches = [cache.grow(stride * stop) for cache in caches]
+            ys, caches = jax.lax.fori_loop(start, stop, extend, (ys, caches))
+        return ys
+
+    def _tokens(
+        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
+    ) -> Float[Array, "tokens token_size"]:
+        limit = len(self.positions) // self.tokeniser.tokens_per_example
+        if len(xs) > limit:
+            raise InputError(
+                f"A sequence of {len(xs)} examples is too long: this model reads at most {limit}."
+            )
+        return self.tokeniser(xs, ys)
+
+    def _read(
+        self,
+        tokens: Float[Array, "T token_size"],
+        wanted: slice,
+        caches: list[Cache] | None = None,
+        position: Int[ArrayLike, ""] = 0,
+    ) -> tuple[AbstractPrediction, list[Cache]]:
+        """Predict at the `wanted` tokens, which follow the `position` tokens in `caches`."""
+        x = self.embedding(tokens)
+        x += jax.lax.dynamic_slice_in_dim(self.positions, position, len(tokens))
+        new_caches = []
+        for block, cache in itertools.zip_longest(self.blocks, caches or []):
+            # Nothing attends to the last block's outputs, so it computes only the wanted ones.
+            is_last = len(new_caches) == len(self.blocks) - 1
+            x, cache = block(x, wanted if is_last else slice(None), cache, position)
+            new_caches.append(cache)
+        outputs = self.readout(self.norm(x))
+        return self.head(outputs.reshape(len(x), *self.tokeniser.label_shape, -1)), new_caches

@@ -1,0 +1,56 @@
+"""The contract that models and Bayes predictors share."""
+
+import abc
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tempdiv.distributions import AbstractDistribution, AbstractPrediction
+from tempdiv.errors import InputError
+
+
+class AbstractPredictor(eqx.Module):
+    """An in-context learner: a sequence in, a prediction for each of its labels out."""
+
+    @abc.abstractmethod
+    def __call__(
+        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
+    ) -> AbstractPrediction:
+        """Predict every label. Prediction k may read `xs[:k + 1]` and `ys[:k]`, and no more."""
+
+    def rollout(
+        self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
+    ) -> Float[Array, " K"]:
+        """Continue the labels `prompt`, drawing each new one given all before it."""
+        return plain_rollout(self, key, xs, prompt)
+
+
+def plain_rollout(
+    predictor: AbstractPredictor,
+    key: PRNGKeyArray,
+    xs: Float[Array, "K D"],
+    prompt: Float[Array, " P"],
+) -> Float[Array, " K"]:
+    """A rollout by one whole call of the predictor per label: slow, but it works for any."""
+
+    def extend(k: Int[Array, ""], ys: Float[Array, " K"]) -> Float[Array, " K"]:
+        prediction = jax.tree.map(lambda x: x[k], predictor(xs, ys))
+        return ys.at[k].set(draw_label(key, prediction, k))
+
+    return jax.lax.fori_loop(
+        len(prompt), len(xs), extend, jnp.pad(prompt, (0, len(xs) - len(prompt)))
+    )
+
+
+def draw_label(
+    key: PRNGKeyArray, prediction: AbstractPrediction, k: Int[Array, ""] | int
+) -> Float[Array, ""]:
+    """Label `k` of the rollout with this key."""
+    if not isinstance(prediction, AbstractDistribution):
+        raise InputError(
+            "A point head has no predictive distribution to draw rollouts from. "
+            "Train with --head-type mog or --head-type gaussian."
+        )
+    return prediction.sample(jax.random.fold_in(key, k))

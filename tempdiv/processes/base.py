@@ -1,0 +1,43 @@
+"""The contract of a process."""
+
+import abc
+
+import equinox as eqx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+
+class Sequence(eqx.Module):
+    """K examples of one task. Label `ys[k]` is predicted from `xs[:k + 1]` and `ys[:k]`."""
+
+    xs: Float[Array, "*batch K D"]
+    ys: Float[Array, "..."]
+
+
+class AbstractTokeniser(eqx.Module):
+    """How a sequence is laid out for a transformer.
+
+    Each example becomes `tokens_per_example` tokens. The first is its query: it holds nothing of
+    the example's label, and the label's prediction is read there.
+    """
+
+    tokens_per_example: eqx.AbstractClassVar[int]
+    token_size: eqx.AbstractVar[int]
+    label_shape: eqx.AbstractVar[tuple[int, ...]]
+
+    @abc.abstractmethod
+    def __call__(
+        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
+    ) -> Float[Array, "tokens token_size"]:
+        """The tokens of a sequence, example after example."""
+
+
+class AbstractProcess(eqx.Module):
+    """Turns a task into sequences of `num_examples` examples with `dim`-dimensional inputs."""
+
+    dim: eqx.AbstractVar[int]
+    num_examples: eqx.AbstractVar[int]
+    tokeniser: eqx.AbstractVar[AbstractTokeniser]
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, task: Float[Array, " task"]) -> Sequence:
+        """Draw one sequence of `task`."""

@@ -1,0 +1,82 @@
+"""Tasks replaced one by one at random times (Effiezal Aswadi et al. 2026, §4.2)."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv.priors import AbstractPrior
+from tempdiv.schedules.base import AbstractSchedule, Step
+
+
+class ResampleState(eqx.Module):
+    """The tasks, the changes that each has ahead of it, and the updates until its next one."""
+
+    tasks: Float[Array, "M dim"]
+    changes_left: Int[Array, " M"]
+    wait: Float[Array, " M"]
+
+
+class Resample(AbstractSchedule[ResampleState]):
+    """Each task is redrawn R − 1 times in T updates, in Dirichlet(1) segments (eq. 9 and 10).
+
+    Such change times are R − 1 sorted uniform draws on (0, T), so each can be drawn when the one
+    before it has passed, and no table of them is kept. Times count down from the present, which
+    float32 does exactly up to 2²⁴ updates. Changes within one update collapse into one. R = 1 is
+    stationary.
+    """
+
+    prior: AbstractPrior
+    num_tasks: int = eqx.field(static=True)
+    num_resamples: Int[Array, ""]
+    num_steps: Int[Array, ""]
+
+    def __init__(
+        self,
+        prior: AbstractPrior,
+        num_tasks: int,
+        num_resamples: Int[ArrayLike, ""],
+        num_steps: Int[ArrayLike, ""],
+    ):
+        self.prior = prior
+        self.num_tasks = num_tasks
+        self.num_resamples = jnp.asarray(num_resamples, jnp.int32)
+        self.num_steps = jnp.asarray(num_steps, jnp.int32)
+
+    def init(self, key: PRNGKeyArray) -> ResampleState:
+        changes = jnp.full(self.num_tasks, self.num_resamples - 1)
+        # The tasks take `key` itself, and with it the indices below M.
+        wait = _next_change(jax.random.fold_in(key, self.num_tasks), changes, 0.0, self.num_steps)
+        return ResampleState(self.draw_tasks(key), changes, wait)
+
+    def step(self, key: PRNGKeyArray, state: ResampleState, t: Step) -> ResampleState:
+        task_key, time_key = jax.random.split(key)
+
+        def pass_one_change(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            count, changes, wait = carry
+            due = wait < 1
+            changes = changes - due
+            later = _next_change(
+                jax.random.fold_in(time_key, count), changes, wait, self.num_steps - t
+            )
+            return count + 1, changes, jnp.where(due, later, wait)
+
+        _, changes, wait = jax.lax.while_loop(
+            lambda carry: jnp.any(carry[2] < 1),
+            pass_one_change,
+            (jnp.int32(0), state.changes_left, state.wait),
+        )
+        tasks = jnp.where(state.wait[:, None] < 1, self.draw_tasks(task_key), state.tasks)
+        return ResampleState(tasks, changes, wait - 1)
+
+
+def _next_change(
+    key: PRNGKeyArray,
+    count: Int[Array, " M"],
+    start: Float[ArrayLike, "*#M"],
+    end: Int[Array, ""],
+) -> Float[Array, " M"]:
+    """The least of `count` uniform draws on [start, end), or ∞ where there are none."""
+    fraction = -jnp.expm1(-jax.random.exponential(key, count.shape, jnp.float32) / count)
+    last = jnp.nextafter(end.astype(jnp.float32), 0)
+    return jnp.where(count > 0, jnp.minimum(start + (end - start) * fraction, last), jnp.inf)
