@@ -12,13 +12,23 @@ from tempdiv.errors import InputError
 
 
 class AbstractPredictor(eqx.Module):
-    """An in-context learner: a sequence in, a prediction for each of its labels out."""
+    """An in-context learner: a sequence in, a prediction for each of its labels out.
+
+    Only `__call__` is required. A predictor that knows a faster way to the same result may replace
+    `predict` or `rollout`.
+    """
 
     @abc.abstractmethod
     def __call__(
         self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
     ) -> AbstractPrediction:
         """Predict every label. Prediction k may read `xs[:k + 1]` and `ys[:k]`, and no more."""
+
+    def predict(
+        self, xs: Float[Array, "B K D"], ys: Float[Array, "B K *label"]
+    ) -> AbstractPrediction:
+        """Predict a batch of sequences."""
+        return jax.vmap(self)(xs, ys)
 
     def rollout(
         self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]

@@ -1,4 +1,4 @@
-"""The transformer's layers. Each takes a whole sequence of tokens."""
+"""The transformer's layers. Each takes a sequence of tokens, or a batch of sequences."""
 
 import math
 
@@ -24,9 +24,13 @@ class Linear(eqx.Module):
         self.weight = uniform(key, fan_in, fan_out)
         self.bias = jnp.zeros(fan_out, jnp.float32) if bias else None
 
-    def __call__(self, x: Float[Array, "T fan_in"]) -> Float[Array, "T fan_out"]:
-        y = x @ self.weight.astype(x.dtype)
-        return y if self.bias is None else y + self.bias[None].astype(x.dtype)
+    def __call__(self, x: Float[Array, "*batch fan_in"]) -> Float[Array, "*batch fan_out"]:
+        # With more than two axes, as under `vmap`, XLA copies and transposes both factors of the
+        # weight's gradient, which on a CPU adds half to the time of a step.
+        y = x.reshape(-1, x.shape[-1]) @ self.weight.astype(x.dtype)
+        if self.bias is not None:
+            y += self.bias[None].astype(x.dtype)
+        return y.reshape(*x.shape[:-1], -1)
 
 
 class LayerNorm(eqx.Module):
@@ -39,17 +43,37 @@ class LayerNorm(eqx.Module):
         self.scale = jnp.ones(size, jnp.float32)
         self.shift = jnp.zeros(size, jnp.float32)
 
-    def __call__(self, x: Float[Array, "T E"]) -> Float[Array, "T E"]:
-        centred = x - x.mean(axis=-1, keepdims=True)
-        normal = centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + 1e-5)
-        return normal * self.scale[None] + self.shift[None]
+    def __call__(self, x: Float[Array, "*batch E"]) -> Float[Array, "*batch E"]:
+        normal = _standardise(x.reshape(-1, x.shape[-1]))
+        return (normal * self.scale[None] + self.shift[None]).reshape(x.shape)
+
+
+@jax.custom_jvp
+def _standardise(x: Float[Array, "N E"]) -> Float[Array, "N E"]:
+    return _centre(x) * _inverse_std(x)
+
+
+@_standardise.defjvp
+def _standardise_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """In closed form, which takes fewer passes over memory than the automatic derivative."""
+    (x,), (dx,) = primals, tangents
+    y = _standardise(x)
+    return y, (_centre(dx) - y * jnp.mean(y * dx, axis=1, keepdims=True)) * _inverse_std(x)
+
+
+def _centre(x: Float[Array, "N E"]) -> Float[Array, "N E"]:
+    return x - x.mean(axis=1, keepdims=True)
+
+
+def _inverse_std(x: Float[Array, "N E"]) -> Float[Array, "N 1"]:
+    return jax.lax.rsqrt(jnp.mean(_centre(x) ** 2, axis=1, keepdims=True) + 1e-5)
 
 
 class Cache(eqx.Module):
-    """The keys and values of the tokens that one attention layer has seen."""
+    """The keys and values of the tokens that one attention layer has seen, a row per head."""
 
-    keys: Float[Array, "heads capacity size"]
-    values: Float[Array, "heads capacity size"]
+    keys: Float[Array, "rows capacity size"]
+    values: Float[Array, "rows capacity size"]
 
     def write(self, new: "Cache", position: Int[ArrayLike, ""]) -> "Cache":
         return jax.tree.map(
@@ -77,27 +101,30 @@ class Attention(eqx.Module):
 
     def __call__(
         self,
-        x: Float[Array, "T E"],
+        x: Float[Array, "*batch T E"],
         wanted: slice,
         cache: Cache | None,
         position: Int[ArrayLike, ""],
-    ) -> tuple[Float[Array, "wanted E"], Cache]:
+    ) -> tuple[Float[Array, "*batch wanted E"], Cache]:
         """Outputs at the `wanted` tokens of `x`, which follow `position` tokens in `cache`."""
+        *batch, length, width = x.shape
+        size = width // self.num_heads
         queries, keys, values = (
-            self.qkv(x).reshape(len(x), 3, self.num_heads, -1).transpose(1, 2, 0, 3)
+            part.reshape(-1, length, self.num_heads, size).swapaxes(1, 2).reshape(-1, length, size)
+            for part in jnp.split(self.qkv(x), 3, axis=-1)
         )
         new = Cache(keys, values)
         cache = new if cache is None else cache.write(new, position)
 
-        scores = jnp.einsum("hqd,hkd->hqk", queries[:, wanted], cache.keys).astype(jnp.float32)
-        visible = (
-            jnp.arange(scores.shape[-1])[None] <= (position + jnp.arange(len(x)))[wanted, None]
-        )
-        weights = jax.nn.softmax(
-            jnp.where(visible[None], scores / math.sqrt(keys.shape[-1]), -jnp.inf)
-        )
-        mixed = jnp.einsum("hqk,hkd->qhd", weights.astype(x.dtype), cache.values)
-        return self.out(mixed.reshape(len(mixed), -1)), cache
+        places = (position + jnp.arange(length))[wanted]
+        visible = jnp.arange(cache.keys.shape[1])[None] <= places[:, None]
+        scores = jnp.einsum("rqd,rkd->rqk", queries[:, wanted] / math.sqrt(size), cache.keys)
+        scores = scores.astype(jnp.float32) + jnp.where(visible, 0, -jnp.inf)[None]
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=2, keepdims=True)))
+        # The softmax's division comes last, where there are fewer numbers to divide.
+        mixed = (weights.astype(x.dtype) @ cache.values) / weights.sum(axis=2, keepdims=True)
+        mixed = mixed.reshape(-1, self.num_heads, len(places), size).swapaxes(1, 2)
+        return self.out(mixed.reshape(*batch, len(places), width).astype(x.dtype)), cache
 
 
 class Block(eqx.Module):
@@ -121,16 +148,16 @@ class Block(eqx.Module):
 
     def __call__(
         self,
-        x: Float[Array, "T E"],
+        x: Float[Array, "*batch T E"],
         wanted: slice,
         cache: Cache | None,
         position: Int[ArrayLike, ""],
-    ) -> tuple[Float[Array, "wanted E"], Cache]:
+    ) -> tuple[Float[Array, "*batch wanted E"], Cache]:
         """As `Attention`. The residual stream, the norms and the softmax stay in float32."""
         update, cache = self.attention(
             self.attention_norm(x).astype(self.dtype), wanted, cache, position
         )
-        x = x[wanted] + update
+        x = x[..., wanted, :] + update
         return x + self.mlp_out(
             jax.nn.relu(self.mlp_in(self.mlp_norm(x).astype(self.dtype)))
         ), cache

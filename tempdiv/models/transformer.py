@@ -70,8 +70,13 @@ class Transformer(AbstractPredictor):
     def __call__(
         self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
     ) -> AbstractPrediction:
+        return jax.tree.map(lambda x: x[0], self.predict(xs[None], ys[None]))
+
+    def predict(
+        self, xs: Float[Array, "B K D"], ys: Float[Array, "B K *label"]
+    ) -> AbstractPrediction:
         queries = slice(None, None, self.tokeniser.tokens_per_example)
-        return self._read(self._tokens(xs, ys), queries)[0]
+        return self._read(jax.vmap(self._tokens)(xs, ys), queries)[0]
 
     def rollout(
         self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
@@ -115,14 +120,15 @@ class Transformer(AbstractPredictor):
 
     def _read(
         self,
-        tokens: Float[Array, "T token_size"],
+        tokens: Float[Array, "*batch T token_size"],
         wanted: slice,
         caches: list[Cache] | None = None,
         position: Int[ArrayLike, ""] = 0,
     ) -> tuple[AbstractPrediction, list[Cache]]:
         """Predict at the `wanted` tokens, which follow the `position` tokens in `caches`."""
         x = self.embedding(tokens)
-        x += jax.lax.dynamic_slice_in_dim(self.positions, position, len(tokens))
+        positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
+        x += jnp.broadcast_to(positions, x.shape)
         new_caches = []
         for block, cache in itertools.zip_longest(self.blocks, caches or []):
             # Nothing attends to the last block's outputs, so it computes only the wanted ones.
@@ -130,4 +136,4 @@ class Transformer(AbstractPredictor):
             x, cache = block(x, wanted if is_last else slice(None), cache, position)
             new_caches.append(cache)
         outputs = self.readout(self.norm(x))
-        return self.head(outputs.reshape(len(x), *self.tokeniser.label_shape, -1)), new_caches
+        return self.head(outputs.reshape(*x.shape[:-1], *self.tokeniser.label_shape, -1)), new_caches

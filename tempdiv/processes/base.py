@@ -3,6 +3,7 @@
 import abc
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 
@@ -11,6 +12,11 @@ class Sequence(eqx.Module):
 
     xs: Float[Array, "*batch K D"]
     ys: Float[Array, "..."]
+
+    @classmethod
+    def empty(cls, dim: int) -> "Sequence":
+        """No examples, with scalar labels."""
+        return cls(jnp.zeros((0, dim), jnp.float32), jnp.zeros(0, jnp.float32))
 
 
 class AbstractTokeniser(eqx.Module):

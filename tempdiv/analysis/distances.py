@@ -1,0 +1,89 @@
+"""A predictor's loss, and its distance to the references (Effiezal Aswadi et al. 2026, eq. 6)."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from tempdiv import devices
+from tempdiv.bayes import Reference
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.processes import Sequence
+
+# Below this Δ between the references, float32 cannot place a model between them.
+_LEAST_GAP = 1e-6
+
+NEITHER = 0.5
+"""A model is like neither reference if it is further off their line than this part of its length,
+both as squared distances."""
+
+
+def compare(
+    predictor: AbstractPredictor,
+    references: Mapping[str, Reference],
+    draw: Callable[[Int[Array, ""]], Sequence],
+    count: int,
+) -> dict[str, Float[Array, " K"]]:
+    """Means over the sequences `draw(0)`, …, `draw(count − 1)`, at each position.
+
+    These are `loss` and `mse`; for each reference, `delta_<name>` and its own `mse_<name>`; and
+    `gap`, the Δ between dMMSE and ridge, where both are given.
+    """
+
+    def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
+        batch = jax.vmap(draw)(indices)
+        dim = batch.xs.shape[-1]
+        prediction = predictor.predict(batch.xs, batch.ys)
+        mean = prediction.mean()
+        others = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
+
+        errors = {"loss": prediction.loss(batch.ys), "mse": (mean - batch.ys) ** 2}
+        for name, other in others.items():
+            errors[f"mse_{name}"] = (other - batch.ys) ** 2
+            errors[f"delta_{name}"] = (mean - other) ** 2 / dim
+        if {"dmmse", "ridge"} <= others.keys():
+            errors["gap"] = (others["dmmse"] - others["ridge"]) ** 2 / dim
+        return {
+            name: (x.reshape(*x.shape[:2], -1).mean(axis=2) * weights[:, None]).sum(axis=0) / count
+            for name, x in errors.items()
+        }
+
+    length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
+    return devices.total(measure, count, devices.chunk_size(512 // length, 16384 // length))
+
+
+def summarise(
+    curves: Mapping[str, Float[Array, " K"]], by_position: bool = False
+) -> dict[str, Float[Array, "*K"]]:
+    """The result of `compare`, averaged over positions or not, with `ridge_share` and `off_line`."""
+    metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
+    if "gap" in metrics:
+        metrics["ridge_share"], metrics["off_line"] = ridge_share(
+            metrics["delta_dmmse"], metrics["delta_ridge"], metrics["gap"]
+        )
+    return metrics
+
+
+def ridge_share(
+    delta_dmmse: Float[Array, "*K"], delta_ridge: Float[Array, "*K"], gap: Float[Array, "*K"]
+) -> tuple[Float[Array, "*K"], Float[Array, "*K"]]:
+    """A model's nearest point on the line from dMMSE (0) to ridge (1), and its Δ to that point.
+
+    The first is the relative distance of Wurgaft et al. (2025). Both are NaN where the two
+    references coincide.
+    """
+    along = (delta_dmmse - delta_ridge + gap) / (2 * jnp.where(gap > _LEAST_GAP, gap, jnp.nan))
+    share = jnp.clip(along, 0, 1)
+    return share, jnp.maximum(delta_dmmse - share * (2 * along - share) * gap, 0)
+
+
+def reading(metrics: Mapping[str, float | None]) -> Literal["dmmse", "ridge", "neither"] | None:
+    """Which reference a row of metrics is nearer, out of distribution. None if it has no share."""
+    share, off_line, gap = (metrics.get(f"ood_{x}") for x in ("ridge_share", "off_line", "gap"))
+    if share is None or off_line is None or gap is None or not 0 <= share <= 1:
+        return None
+    if off_line > NEITHER * gap:
+        return "neither"
+    return "ridge" if share > 0.5 else "dmmse"

@@ -1,0 +1,52 @@
+"""Energy distance, 2E‖X − Y‖ − E‖X − X′‖ − E‖Y − Y′‖ (Székely and Rizzo 2013)."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from tempdiv import devices
+from tempdiv.errors import InputError
+
+
+@devices.together
+def energy_distance(a: Float[ArrayLike, "N D"], b: Float[ArrayLike, "M D2"]) -> Float[Array, ""]:
+    """The unbiased estimate from two samples. It can be slightly negative."""
+    a, b = jnp.asarray(a), jnp.asarray(b)
+    if a.ndim != 2 or a.shape[1:] != b.shape[1:] or min(len(a), len(b)) < 2:
+        raise InputError(
+            f"Samples of shapes {a.shape} and {b.shape} have no energy distance: "
+            "give two or more rows each, of the same length."
+        )
+    return 2 * _mean_distance(a, _uniform(a), b, _uniform(b)) - _spread(a) - _spread(b)
+
+
+@devices.together
+def energy_to_set(
+    sample: Float[Array, "N D"], points: Float[Array, "M D"], weights: Float[Array, " M"]
+) -> Float[Array, ""]:
+    """The unbiased estimate from a sample to a finite distribution, whose part is exact."""
+    between = _mean_distance(sample, _uniform(sample), points, weights)
+    return 2 * between - _spread(sample) - _mean_distance(points, weights, points, weights)
+
+
+def _spread(sample: Float[Array, "N D"]) -> Float[Array, ""]:
+    """The mean distance over pairs of different rows."""
+    weights = _uniform(sample)
+    return _mean_distance(sample, weights, sample, weights) * len(sample) / (len(sample) - 1)
+
+
+def _uniform(sample: Float[Array, "N D"]) -> Float[Array, " N"]:
+    return jnp.full(len(sample), 1 / len(sample))
+
+
+def _mean_distance(
+    a: Float[Array, "N D"], p: Float[Array, " N"], b: Float[Array, "M D"], q: Float[Array, " M"]
+) -> Float[Array, ""]:
+    """Σᵢⱼ pᵢ qⱼ ‖aᵢ − bⱼ‖, a few rows at a time."""
+    columns = list(b.T)
+
+    def rows(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> Float[Array, ""]:
+        # Coordinate by coordinate: ‖a‖² + ‖b‖² − 2a·b would cancel for points that are close.
+        squares = sum((x[:, None] - y[None]) ** 2 for x, y in zip(a[indices].T, columns, strict=True))
+        return jnp.sum(weights * p[indices] * jnp.sum(jnp.sqrt(squares) * q[None], axis=1))
+
+    return devices.total(rows, len(a), devices.chunk_size(2**18 // len(b), 2**26 // len(b)))

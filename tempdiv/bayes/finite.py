@@ -1,0 +1,73 @@
+"""dMMSE: regression over a finite task set (Effiezal Aswadi et al. 2026, eq. 2 and 3)."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv import devices
+from tempdiv.bayes.regressor import AbstractRegressor, Scalar
+from tempdiv.distributions import Mixture, Normal
+
+
+def dmmse(
+    xs: Float[ArrayLike, "K D"],
+    ys: Float[ArrayLike, " K"],
+    tasks: Float[ArrayLike, "M D"],
+    noise_var: Scalar,
+) -> Float[Array, " K"]:
+    """The posterior mean of each label under the uniform prior on `tasks`, given those before it.
+
+    This is `Dmmse(tasks, noise_var)(xs, ys).mean()`, in memory that does not grow with M.
+    """
+    xs, ys, tasks = jnp.asarray(xs), jnp.asarray(ys), jnp.asarray(tasks)
+    size = min(len(tasks), devices.chunk_size(cpu=512, accelerator=4096))
+
+    def absorb(index: Int[Array, ""], sums: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Add a chunk to a softmax-weighted sum, whose terms are relative to the `top` logit."""
+        top, mass, weighted = sums
+        indices = index * size + jnp.arange(size)
+        part = Dmmse(tasks.at[indices].get(mode="clip"), noise_var)(xs, ys)
+        logits = jnp.where(indices[None] < len(tasks), part.logits, -jnp.inf)
+        new_top = jnp.maximum(top, logits.max(axis=1))
+        weights, decay = jnp.exp(logits - new_top[:, None]), jnp.exp(top - new_top)
+        return (
+            new_top,
+            decay * mass + weights.sum(axis=1),
+            decay * weighted + jnp.sum(weights * part.components.loc, axis=1),
+        )
+
+    zeros = jnp.zeros(len(xs), jnp.result_type(xs, ys, tasks, noise_var, float))
+    num_chunks = math.ceil(len(tasks) / size)
+    _, mass, weighted = jax.lax.fori_loop(0, num_chunks, absorb, (zeros - jnp.inf, zeros, zeros))
+    return weighted / mass
+
+
+class Dmmse(AbstractRegressor):
+    """The exact predictive rule for tasks drawn uniformly from a set."""
+
+    tasks: Float[Array, "M D"]
+    noise_var: Scalar
+
+    def __call__(self, xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Mixture:
+        means, log_likelihoods = self._fit(xs, ys)
+        earlier = jnp.tri(len(xs), k=-1, dtype=log_likelihoods.dtype)
+        logits = jnp.dot(earlier, log_likelihoods, precision="highest")
+        return Mixture(logits, Normal(means, jnp.full(means.shape, self.noise_var)))
+
+    def posterior(self, xs: Float[Array, "P D"], ys: Float[Array, " P"]) -> Float[Array, " M"]:
+        """The probability of each task, given all the examples."""
+        return jax.nn.softmax(self._fit(xs, ys)[1].sum(axis=0))
+
+    def sample_posterior(
+        self, key: PRNGKeyArray, xs: Float[Array, "P D"], ys: Float[Array, " P"]
+    ) -> Float[Array, " D"]:
+        return jax.random.choice(key, self.tasks, p=self.posterior(xs, ys) if len(xs) else None)
+
+    def _fit(
+        self, xs: Float[Array, "K D"], ys: Float[Array, " K"]
+    ) -> tuple[Float[Array, "K M"], Float[Array, "K M"]]:
+        """Each task's prediction of each label, and its log-likelihood up to a constant."""
+        means = jnp.dot(xs, self.tasks.T, precision="highest")
+        return means, -((ys[:, None] - means) ** 2) / (2 * self.noise_var)

@@ -1,0 +1,71 @@
+"""An experiment: everything that defines a run but its seed."""
+
+from collections.abc import Callable, Mapping
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tempdiv import bayes
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.priors import AbstractPrior
+from tempdiv.processes import AbstractProcess, Sequence
+from tempdiv.schedules import AbstractSchedule
+from tempdiv.training.optimiser import Adam
+
+
+class Measuring(eqx.Module):
+    """When a run is measured, and on how much. None of this affects training.
+
+    Predictive Monte Carlo runs every `pmc_period` steps, and within `pmc_window`, which is
+    (start, end, period). Its rollouts have length K unless `pmc_length` is given.
+    """
+
+    eval_period: int = eqx.field(static=True, default=1000)
+    eval_batch_size: int = eqx.field(static=True, default=1024)
+    pmc_period: int | None = eqx.field(static=True, default=None)
+    pmc_window: tuple[int, int, int] | None = eqx.field(static=True, default=None)
+    pmc_rollouts: int = eqx.field(static=True, default=5000)
+    pmc_length: int | None = eqx.field(static=True, default=None)
+
+
+class Experiment(eqx.Module):
+    """The parts of an experiment, as a PyTree.
+
+    `make_model` takes a key. `optimiser` is `Adam` or any of Optax's. `references` takes the
+    prior, the process and the present tasks, and names the predictors to compare the model with.
+    """
+
+    schedule: AbstractSchedule
+    process: AbstractProcess
+    make_model: Callable[[PRNGKeyArray], AbstractPredictor]
+    optimiser: Adam | optax.GradientTransformation
+    num_steps: int = eqx.field(static=True)
+    batch_size: int = eqx.field(static=True)
+    measuring: Measuring = Measuring()
+    references: Callable[[AbstractPrior, AbstractProcess, Array], Mapping[str, bayes.Reference]] = (
+        eqx.field(static=True, default=bayes.references)
+    )
+
+    def draw(self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]) -> Sequence:
+        """One sequence of the training distribution."""
+        task_key, sequence_key = jax.random.split(key)
+        return self.process.sample(sequence_key, self.schedule.pick(task_key, tasks))
+
+    def eval_steps(self) -> Int[np.ndarray, " n"]:
+        """The numbers of finished updates at which to evaluate."""
+        return self._every(self.measuring.eval_period)
+
+    def pmc_steps(self) -> Int[np.ndarray, " n"]:
+        """The numbers of finished updates at which to run predictive Monte Carlo."""
+        period, window = self.measuring.pmc_period, self.measuring.pmc_window
+        steps = self._every(period) if period else np.zeros(0, int)
+        if window:
+            start, end, period = window
+            steps = np.union1d(steps, np.arange(start, min(end, self.num_steps) + 1, period))
+        return steps[steps > 0]
+
+    def _every(self, period: int) -> Int[np.ndarray, " n"]:
+        return np.append(np.arange(period, self.num_steps, period), self.num_steps)

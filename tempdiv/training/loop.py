@@ -1,0 +1,128 @@
+"""Many updates: a whole run as one scan, or a stretch of it for a caller that saves as it goes."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int, Key, PRNGKeyArray
+
+from tempdiv import devices
+from tempdiv.training.experiment import Experiment
+from tempdiv.training.measure import evaluate, snapshot
+from tempdiv.training.step import TrainState, init, step
+
+History = dict[str, Array]
+"""`step`, `train_loss` and the metrics, with an entry per evaluation. With predictive Monte Carlo,
+also `pmc_step`, `pmc_samples`, `pmc_tasks` and the energy distances, with an entry per snapshot."""
+
+
+@eqx.filter_jit
+def train(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:
+    """Train from start to end. The key `jax.random.key(n)` gives the run of `--seed n`."""
+    return jax.tree.map(lambda x: x[0], train_seeds(experiment, key[None]))
+
+
+@eqx.filter_jit
+def train_seeds(experiment: Experiment, keys: Key[Array, " seeds"]) -> tuple[TrainState, History]:
+    """As `vmap` of `train` over keys, but with the seeds dealt out to the devices: faster."""
+    num_teams = devices.count_teams(len(keys), experiment.batch_size)
+    places = jnp.arange(num_teams * math.ceil(len(keys) / num_teams))
+
+    def team(
+        experiment: Experiment, keys: Key[Array, " n"], wanted: Bool[Array, " n"]
+    ) -> tuple[TrainState, History]:
+        run = jax.jit(functools.partial(_run, experiment))
+        if not devices.on_cpu():
+            return jax.vmap(run)(keys)
+        # A core does better one seed after another.
+        zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), run.eval_shape(keys[0]))
+        return jax.lax.map(lambda x: jax.lax.cond(x[1], run, lambda _: zeros, x[0]), (keys, wanted))
+
+    padded = keys[places % len(keys)]
+    results = devices.across_teams(team, num_teams, experiment, padded, places < len(keys))
+    return jax.tree.map(lambda x: x[: len(keys)], results)
+
+
+@eqx.filter_jit
+def advance_seeds(
+    experiment: Experiment,
+    num_teams: int,
+    seeds: Int[Array, " seeds"],
+    states: TrainState,
+    starts: Int[Array, " seeds"],
+    stops: Int[Array, " seeds"],
+) -> tuple[TrainState, Int[Array, " seeds"]]:
+    """Take each seed's state from update `start` to `stop`, or to the first loss not finite.
+
+    Returns the states and the steps that they reached. New steps cost no compilation, and how a run
+    is cut into stretches does not change one bit of it. `num_teams` must divide the seeds' number.
+    """
+
+    def team(experiment: Experiment, *slices: Any) -> tuple[TrainState, Array]:
+        advance = functools.partial(_advance, experiment)
+        if len(seeds) > num_teams:
+            return jax.vmap(advance)(*slices)
+        return jax.tree.map(lambda x: x[None], advance(*jax.tree.map(lambda x: x[0], slices)))
+
+    return devices.across_teams(team, num_teams, experiment, seeds, states, starts, stops)
+
+
+def _advance(
+    experiment: Experiment, seed: Array, state: TrainState, start: Array, stop: Array
+) -> tuple[TrainState, Int[Array, ""]]:
+    key = jax.random.key(seed)
+    return jax.lax.while_loop(
+        lambda carry: (carry[1] < stop) & jnp.isfinite(carry[0].loss),
+        lambda carry: (step(experiment, key, *carry), carry[1] + 1),
+        (state, start),
+    )
+
+
+def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:
+    def evaluation(state: TrainState, done: Int[Array, ""]) -> History:
+        metrics, _ = evaluate(experiment, key, state.model, state.tasks, done)
+        return {"step": done, "train_loss": state.loss, **metrics}
+
+    def readout(state: TrainState, done: Int[Array, ""]) -> History:
+        found = snapshot(experiment, key, state.model, state.tasks, done)
+        return {"pmc_step": done, "pmc_samples": found.samples, "pmc_tasks": found.tasks, **found.metrics}
+
+    state = init(experiment, key)
+    plans = [(evaluation, experiment.eval_steps()), (readout, experiment.pmc_steps())]
+    logs = [_Log(measure, steps, state) for measure, steps in plans if len(steps)]
+
+    def update(carry: tuple[TrainState, list[History]], t: Array) -> tuple[tuple, None]:
+        state = step(experiment, key, carry[0], t)
+        tables = [log.record(x, state, t + 1) for log, x in zip(logs, carry[1], strict=True)]
+        return (state, tables), None
+
+    steps = jnp.arange(experiment.num_steps, dtype=jnp.int32)
+    (state, tables), _ = jax.lax.scan(update, (state, [log.blank() for log in logs]), steps)
+    return state, {name: x[:-1] for table in tables for name, x in table.items()}
+
+
+class _Log:
+    """Fills a table with a row at each of `steps`. Other steps write zeros to a spare last row."""
+
+    def __init__(
+        self, measure: Callable[[TrainState, Array], History], steps: np.ndarray, like: TrainState
+    ):
+        self.measure = measure
+        self.steps = jnp.asarray(steps, jnp.int32)
+        row = jax.eval_shape(measure, like, self.steps[0])
+        self.zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), row)
+
+    def blank(self) -> History:
+        return jax.tree.map(lambda x: jnp.zeros((len(self.steps) + 1, *x.shape), x.dtype), self.zeros)
+
+    def record(self, table: History, state: TrainState, done: Int[Array, ""]) -> History:
+        index = jnp.searchsorted(self.steps, done, method="compare_all")
+        due = self.steps.at[index].get(mode="clip") == done
+        row = jax.lax.cond(due, self.measure, lambda *_: self.zeros, state, done)
+        place = jnp.where(due, index, len(self.steps))
+        return jax.tree.map(lambda column, x: column.at[place].set(x), table, row)

@@ -1,0 +1,51 @@
+"""The papers' optimiser."""
+
+from typing import Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
+
+
+class Adam(eqx.Module):
+    """Adam with a linear warm-up from 0, and then a constant rate or a cosine decay to 0.
+
+    It has Optax's interface. Its rate is an array, so changing that does not recompile and `vmap`
+    can range over it.
+    """
+
+    learning_rate: Float[Array, ""]
+    warmup_steps: Float[Array, ""]
+    num_steps: int = eqx.field(static=True)
+    schedule: Literal["constant", "cosine"] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        learning_rate: float | Float[ArrayLike, ""],
+        num_steps: int,
+        warmup_fraction: float | Float[ArrayLike, ""] = 0.1,
+        schedule: Literal["constant", "cosine"] = "constant",
+    ):
+        self.learning_rate = jnp.asarray(learning_rate, jnp.float32)
+        self.warmup_steps = jnp.asarray(warmup_fraction, jnp.float32) * num_steps
+        self.num_steps = num_steps
+        self.schedule = schedule
+
+    def rate(self, t: Int[ArrayLike, ""]) -> Float[Array, ""]:
+        """The learning rate of update t = 0, 1, …"""
+        factor = 1.0
+        if self.schedule == "cosine":
+            progress = (t - self.warmup_steps) / jnp.maximum(self.num_steps - self.warmup_steps, 1)
+            factor = (1 + jnp.cos(jnp.pi * progress)) / 2
+        warming = t / jnp.maximum(self.warmup_steps, 1)
+        return self.learning_rate * jnp.where(t < self.warmup_steps, warming, factor)
+
+    def init(self, params: PyTree) -> PyTree:
+        return optax.scale_by_adam().init(params)
+
+    def update(self, grads: PyTree, state: PyTree, params: PyTree = None) -> tuple[PyTree, PyTree]:
+        rate = self.rate(state.count)
+        directions, state = optax.scale_by_adam().update(grads, state)
+        return jax.tree.map(lambda x: -rate * x, directions), state
