@@ -1,0 +1,84 @@
+"""How the distribution of training tasks decides what a transformer learns in context.
+
+Names are imported on first use, so importing tempdiv neither starts JAX nor changes its settings.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tempdiv import analysis, bayes, models, priors, processes, schedules
+    from tempdiv.devices import use_all_cores
+    from tempdiv.errors import InputError
+    from tempdiv.plots import plot
+    from tempdiv.runs.build import experiment
+    from tempdiv.runs.checkpoint import Checkpoint, load, save
+    from tempdiv.runs.config import Config
+    from tempdiv.runs.driver import run
+    from tempdiv.runs.layers import configure
+    from tempdiv.runs.probes import evaluate, pmc
+    from tempdiv.runs.signals import Interrupted
+    from tempdiv.sweeps.grid import read_sweep
+    from tempdiv.sweeps.local import run_sweep
+    from tempdiv.sweeps.tables import histories, results
+    from tempdiv.training import Experiment, Measuring, train, train_seeds
+
+_HOMES = {
+    "devices": ["use_all_cores"],
+    "errors": ["InputError"],
+    "plots": ["plot"],
+    "runs.build": ["experiment"],
+    "runs.checkpoint": ["Checkpoint", "load", "save"],
+    "runs.config": ["Config"],
+    "runs.driver": ["run"],
+    "runs.layers": ["configure"],
+    "runs.probes": ["evaluate", "pmc"],
+    "runs.signals": ["Interrupted"],
+    "sweeps.grid": ["read_sweep"],
+    "sweeps.local": ["run_sweep"],
+    "sweeps.tables": ["histories", "results"],
+    "training": ["Experiment", "Measuring", "train", "train_seeds"],
+}
+
+__all__ = [
+    "Checkpoint",
+    "Config",
+    "Experiment",
+    "InputError",
+    "Interrupted",
+    "Measuring",
+    "analysis",
+    "bayes",
+    "configure",
+    "evaluate",
+    "experiment",
+    "histories",
+    "load",
+    "models",
+    "plot",
+    "pmc",
+    "priors",
+    "processes",
+    "read_sweep",
+    "results",
+    "run",
+    "run_sweep",
+    "save",
+    "schedules",
+    "train",
+    "train_seeds",
+    "use_all_cores",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"tempdiv.{home}"), name)
+    if name in __all__:
+        return importlib.import_module(f"tempdiv.{name}")
+    raise AttributeError(f"module 'tempdiv' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

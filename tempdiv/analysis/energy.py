@@ -46,7 +46,9 @@ def _mean_distance(
 
     def rows(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> Float[Array, ""]:
         # Coordinate by coordinate: ‖a‖² + ‖b‖² − 2a·b would cancel for points that are close.
-        squares = sum((x[:, None] - y[None]) ** 2 for x, y in zip(a[indices].T, columns, strict=True))
+        squares = sum(
+            (x[:, None] - y[None]) ** 2 for x, y in zip(a[indices].T, columns, strict=True)
+        )
         return jnp.sum(weights * p[indices] * jnp.sum(jnp.sqrt(squares) * q[None], axis=1))
 
     return devices.total(rows, len(a), devices.chunk_size(2**18 // len(b), 2**26 // len(b)))

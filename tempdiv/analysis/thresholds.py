@@ -51,7 +51,10 @@ def threshold(shares: Mapping[float, Sequence[float]]) -> Threshold:
     if any(len(x) < 2 for x in seeds[max(above - 1, 0) : above + 1]):
         return Threshold(estimate, math.nan, math.nan)
     margins = np.array(
-        [stats.t.ppf((1 + _CONFIDENCE) / 2, len(x) - 1) * stats.sem(x) if len(x) > 1 else 0 for x in seeds]
+        [
+            stats.t.ppf((1 + _CONFIDENCE) / 2, len(x) - 1) * stats.sem(x) if len(x) > 1 else 0
+            for x in seeds
+        ]
     )
     return Threshold(
         estimate, crossing(diversities, means + margins), crossing(diversities, means - margins)

@@ -136,4 +136,6 @@ class Transformer(AbstractPredictor):
             x, cache = block(x, wanted if is_last else slice(None), cache, position)
             new_caches.append(cache)
         outputs = self.readout(self.norm(x))
-        return self.head(outputs.reshape(*x.shape[:-1], *self.tokeniser.label_shape, -1)), new_caches
+        return self.head(
+            outputs.reshape(*x.shape[:-1], *self.tokeniser.label_shape, -1)
+        ), new_caches

@@ -90,7 +90,12 @@ def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History
 
     def readout(state: TrainState, done: Int[Array, ""]) -> History:
         found = snapshot(experiment, key, state.model, state.tasks, done)
-        return {"pmc_step": done, "pmc_samples": found.samples, "pmc_tasks": found.tasks, **found.metrics}
+        return {
+            "pmc_step": done,
+            "pmc_samples": found.samples,
+            "pmc_tasks": found.tasks,
+            **found.metrics,
+        }
 
     state = init(experiment, key)
     plans = [(evaluation, experiment.eval_steps()), (readout, experiment.pmc_steps())]
@@ -118,7 +123,9 @@ class _Log:
         self.zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), row)
 
     def blank(self) -> History:
-        return jax.tree.map(lambda x: jnp.zeros((len(self.steps) + 1, *x.shape), x.dtype), self.zeros)
+        return jax.tree.map(
+            lambda x: jnp.zeros((len(self.steps) + 1, *x.shape), x.dtype), self.zeros
+        )
 
     def record(self, table: History, state: TrainState, done: Int[Array, ""]) -> History:
         index = jnp.searchsorted(self.steps, done, method="compare_all")

@@ -45,7 +45,11 @@ def evaluate(
 
     def named(by_position: bool) -> dict[str, Array]:
         metrics = jax.vmap(lambda x: analysis.summarise(x, by_position))(curves)
-        return {f"{side}_{name}": x[i] for i, side in enumerate(["id", "ood"]) for name, x in metrics.items()}
+        return {
+            f"{side}_{name}": x[i]
+            for i, side in enumerate(["id", "ood"])
+            for name, x in metrics.items()
+        }
 
     return named(by_position=False), named(by_position=True)
 
@@ -68,4 +72,6 @@ def snapshot(
         )
     length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
     key, prior = Stream.ROLLOUTS.key(key, step), experiment.schedule.prior
-    return analysis.read_out(model, key, prior, process, tasks, measuring.pmc_rollouts, length, prompt)
+    return analysis.read_out(
+        model, key, prior, process, tasks, measuring.pmc_rollouts, length, prompt
+    )

@@ -70,5 +70,9 @@ def gradient(
 
         return eqx.filter_value_and_grad(loss)(model)
 
-    chunk = devices.chunk_size(_MICRO_BATCH // experiment.process.num_examples, size)
-    return devices.total(micro_batch, size, chunk)
+    return devices.total(micro_batch, size, micro_batch_size(size, experiment.process.num_examples))
+
+
+def micro_batch_size(batch_size: int, num_examples: int) -> int:
+    """The most sequences that a device differentiates at once."""
+    return devices.chunk_size(cpu=_MICRO_BATCH // num_examples, accelerator=batch_size)

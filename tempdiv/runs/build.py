@@ -1,0 +1,82 @@
+"""From a configuration to an experiment: the only code that knows parts by name."""
+
+from typing import Any, cast
+
+import jax
+
+from tempdiv import models, priors, processes, schedules
+from tempdiv.errors import InputError
+from tempdiv.runs.config import SYMBOLS, Config, flag
+from tempdiv.runs.layers import configure
+from tempdiv.training import Adam, Experiment, Measuring
+
+# The settings that an experiment holds as arrays. 1 is a valid value of each.
+_TRACEABLE = {"mala_step_size", "num_resamples", "noise_var", "learning_rate", "warmup_fraction"}
+
+
+def experiment(preset: str = "small", **settings: Any) -> Experiment:
+    """The experiment of a preset with some settings changed: `experiment("small", R=100)`.
+
+    γ, R, the noise variance, the learning rate and the warm-up may be traced, as under `vmap`.
+    """
+    if "seed" in settings:
+        raise InputError("An experiment has no seed: give `train` the key jax.random.key(seed).")
+    traced = {key: x for key, x in settings.items() if isinstance(x, jax.core.Tracer)}
+    arrays = {SYMBOLS.get(key, key): x for key, x in traced.items()}
+    config = configure(preset, **settings | dict.fromkeys(traced, 1))
+    for name in arrays.keys() - _TRACEABLE:
+        raise InputError(f"{flag(name)} sets a shape, so it cannot be traced: loop over it.")
+    return build(config.model_copy(update=arrays))
+
+
+def build(config: Config) -> Experiment:
+    """The experiment that `config` describes."""
+    process = processes.Regression(config.task_dim, config.num_examples, config.noise_var)
+    return Experiment(
+        schedule=_schedule(config, priors.Gaussian(config.task_dim)),
+        process=process,
+        make_model=models.Architecture(
+            tokeniser=process.tokeniser,
+            head=_head(config),
+            num_examples=config.num_examples,
+            num_blocks=config.num_blocks,
+            num_heads=config.num_heads,
+            embed_size=config.embed_size,
+            mlp_size=config.mlp_size,
+            dtype={"fp32": "float32", "bf16": "bfloat16"}[config.precision],
+        ),
+        optimiser=Adam(
+            config.learning_rate, config.num_steps, config.warmup_fraction, config.lr_schedule
+        ),
+        num_steps=config.num_steps,
+        batch_size=config.batch_size,
+        measuring=Measuring(
+            eval_period=config.eval_period,
+            eval_batch_size=config.eval_batch_size,
+            pmc_period=config.pmc_period or None,
+            pmc_window=config.pmc_window,
+            pmc_rollouts=config.pmc_rollouts or Measuring().pmc_rollouts,
+            pmc_length=config.pmc_length,
+        ),
+    )
+
+
+def _schedule(config: Config, prior: priors.AbstractPrior) -> schedules.AbstractSchedule:
+    match config.nonstat:
+        case "none":
+            return schedules.Stationary(prior, config.num_tasks)
+        case "mala":
+            return schedules.Mala(prior, config.num_tasks, cast(float, config.mala_step_size))
+        case "resample" | "equispaced":
+            kind = schedules.Resample if config.nonstat == "resample" else schedules.Equispaced
+            return kind(prior, config.num_tasks, cast(int, config.num_resamples), config.num_steps)
+
+
+def _head(config: Config) -> models.AbstractHead:
+    match config.head_type:
+        case "point":
+            return models.PointHead()
+        case "gaussian":
+            return models.GaussianHead()
+        case "mog":
+            return models.MixtureHead(cast(int, config.num_components))

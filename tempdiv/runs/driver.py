@@ -1,0 +1,135 @@
+"""Training into folders, in stretches short enough that an interruption costs next to nothing."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from tempdiv import devices, training
+from tempdiv.runs import signals
+from tempdiv.runs.build import build
+from tempdiv.runs.config import Config
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.runs.memory import check_memory
+from tempdiv.runs.recorder import Recorder
+from tempdiv.runs.seeds import place_seeds
+from tempdiv.training import Experiment
+
+_STRETCH_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a seed ended. `metrics` is its last row, and `trained` says if this call took part."""
+
+    folder: Path
+    seed: int
+    status: Status
+    metrics: dict[str, Any]
+    trained: bool
+
+
+def run(
+    config: Config,
+    out: str | os.PathLike,
+    *,
+    seeds: int | None = None,
+    force_restart: bool = False,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Outcome]:
+    """Train `config` in the folder `out`, or resume it there: what `tempdiv train` does.
+
+    With `seeds`, train that many, counting up from the configuration's, in `out/seed-N`.
+    `on_progress` gets the steps done and the steps in all, summed over seeds. On SIGINT, SIGTERM
+    or SIGUSR2 this saves, and raises `Interrupted`.
+    """
+    places = place_seeds(config, Path(out), seeds, force_restart)
+    check_memory(config, len(places))
+    experiment = build(config)
+
+    with signals.deferred(), contextlib.ExitStack() as stack:
+        for folder, own in places:
+            stack.enter_context(folder.lock())
+            folder.check(own, force_restart)
+        if force_restart:
+            for folder, _ in places:
+                folder.clear()
+        recorders = [Recorder(folder, experiment, own) for folder, own in places]
+        trained = [recorder.active for recorder in recorders]
+        try:
+            _train(experiment, recorders, on_progress)
+        except BaseException as error:
+            _save_unfinished(recorders, error)
+            raise
+        return [_outcome(*pair) for pair in zip(recorders, trained, strict=True)]
+
+
+def _train(
+    experiment: Experiment, recorders: list[Recorder], on_progress: Callable[[int, int], None]
+) -> None:
+    def report() -> None:
+        done = sum(x.step if x.active else experiment.num_steps for x in recorders)
+        on_progress(done, len(recorders) * experiment.num_steps)
+
+    for recorder in recorders:
+        if recorder.active:
+            recorder.begin()
+    # The layout follows the seeds asked for, not those left, so that resuming changes no bit.
+    num_teams = devices.count_teams(len(recorders), experiment.batch_size)
+    slots = num_teams * (1 if devices.on_cpu() else math.ceil(len(recorders) / num_teams))
+    length = 1
+    while behind := sorted((x for x in recorders if x.active), key=lambda x: x.step)[:slots]:
+        report()
+        length = min(length, *(x.steps_to_next_event() for x in behind))
+        began = time.monotonic()
+        results = _advance(experiment, num_teams, slots, behind, length)
+        length = math.ceil(length * _STRETCH_SECONDS / (time.monotonic() - began))
+        for recorder, (state, step) in zip(behind, results, strict=True):
+            recorder.arrive(state, step)
+
+
+def _advance(
+    experiment: Experiment, num_teams: int, slots: int, recorders: list[Recorder], length: int
+) -> list[tuple[training.TrainState, int]]:
+    """Each recorder's state after `length` more steps. Spare slots are given no steps to take."""
+    spare = slots - len(recorders)
+    filled = [x.now for x in recorders + recorders[:1] * spare]
+    seeds = np.array([x.seed for x in filled], np.int32)
+    starts = np.array([x.step for x in filled], np.int32)
+    stops = starts + np.array([length] * len(recorders) + [0] * spare, np.int32)
+    states = jax.tree.map(lambda *leaves: np.stack(leaves), *(x.state for x in filled))
+    states, steps = signals.wait_for(
+        lambda: jax.device_get(
+            training.advance_seeds(experiment, num_teams, seeds, states, starts, stops)
+        )
+    )
+    return [
+        (jax.tree.map(lambda x, i=i: np.array(x[i]), states), int(steps[i]))
+        for i in range(len(recorders))
+    ]
+
+
+def _save_unfinished(recorders: list[Recorder], cause: BaseException) -> None:
+    for recorder in recorders:
+        if not (recorder.active and recorder.status.state == "running"):
+            continue
+        if isinstance(cause, KeyboardInterrupt):
+            recorder.save("stopped", str(cause))
+            continue
+        with contextlib.suppress(OSError):  # The cause, a full disk say, matters more.
+            recorder.save("failed", str(cause))
+        with contextlib.suppress(OSError):
+            recorder.note("failed", str(cause))
+
+
+def _outcome(recorder: Recorder, trained: bool) -> Outcome:
+    folder: RunFolder = recorder.folder
+    metrics = (folder.rows() or [{}])[-1]
+    return Outcome(folder.path, recorder.config.seed, recorder.status, metrics, trained)

@@ -1,0 +1,104 @@
+"""Writing files so that a crash, at any moment, leaves what was there before."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tempdiv.errors import InputError
+
+FORMAT = 1
+"""The version of checkpoints, run folders and sweep folders."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once all of it is on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def make_folder(path: Path) -> None:
+    """Create an output folder, or say why the user's choice of it will not do."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError, FileNotFoundError) as error:
+        raise InputError(
+            f"Cannot make the folder {path}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(to_json(value, indent=2).encode() + b"\n")
+
+
+def append_json(path: Path, row: dict[str, Any]) -> None:
+    """Add a line. A crash can leave it unfinished, which `read_json_lines` ignores."""
+    with path.open("ab") as file:
+        file.write(to_json(row).encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_json(path: Path) -> Any:
+    return _parse(path, path.read_bytes())
+
+
+def read_json_lines(path: Path) -> list[dict[str, Any]]:
+    *lines, _unfinished = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    return [_parse(path, line) for line in lines if line.strip()]
+
+
+def keep_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Make the file hold just these rows."""
+    text = "".join(to_json(row) + "\n" for row in rows).encode()
+    if not path.exists() or path.read_bytes() != text:
+        with replacing(path) as file:
+            file.write(text)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON, in which NaN and ∞ become null."""
+    return json.dumps(_finite(value), indent=indent, allow_nan=False)
+
+
+def check_format(path: Path, version: Any) -> None:
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this tempdiv reads format {FORMAT}: "
+            "upgrade to a newer tempdiv."
+        )
+
+
+def _parse(path: Path, text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}): mend it or move it away.") from None
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(x) for key, x in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(x) for x in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

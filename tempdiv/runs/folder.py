@@ -1,0 +1,154 @@
+"""The files of one run. Nothing here starts JAX."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+import numpy as np
+from pydantic import ValidationError
+
+from tempdiv.errors import InputError
+from tempdiv.runs import files, header
+from tempdiv.runs.config import Config, flag
+
+State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
+
+# What tempdiv writes in a run's folder, and so all that a restart removes.
+_OWN_FILES = re.compile(
+    r"metrics\.jsonl|launches\.jsonl|status\.json|ckpt\.eqx|metrics\.csv"
+    r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior)\.(npz|png)"
+    r"|figures/(distances|energy|prior)\.(png|pdf)"
+)
+
+
+class Busy(InputError):
+    """Another process is training in this folder."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """Where a run stood at its last save, and the time that it had taken over all its launches."""
+
+    state: State = "pending"
+    step: int = 0
+    seconds: float = 0.0
+    message: str = ""
+
+
+class RunFolder:
+    """Reads and writes a run's folder. Writers hold its `lock`."""
+
+    def __init__(self, path: str | os.PathLike):
+        self.path = Path(path)
+        self.checkpoint = self.path / "ckpt.eqx"
+        self.metrics = self.path / "metrics.jsonl"
+        self.launches = self.path / "launches.jsonl"
+        self._config = self.path / "config.json"
+        self._status = self.path / "status.json"
+
+    def config(self) -> Config | None:
+        """The run's configuration, or None if no run has begun here."""
+        if not self._config.exists():
+            return header.read(self.checkpoint)[0].config if self.checkpoint.exists() else None
+        fields = files.read_json(self._config)
+        try:
+            files.check_format(self._config, fields.pop("format"))
+            return Config.model_validate(fields)
+        except (AttributeError, KeyError, TypeError, ValidationError):
+            raise InputError(
+                f"{self._config} is not a configuration that this tempdiv wrote: "
+                "move it away, or choose another folder."
+            ) from None
+
+    def write_config(self, config: Config) -> None:
+        files.write_json(self._config, {"format": files.FORMAT, **config.model_dump()})
+
+    def check(self, config: Config, restart: bool = False) -> None:
+        """Refuse to train `config` here if that would overwrite or mix with something else."""
+        found = self.config()
+        if found is None:
+            for path in filter(Path.exists, [self.metrics, self.checkpoint, self._status]):
+                if path != self._status or not (self.path / ".lock").exists():
+                    raise InputError(
+                        f"{path} is not from a run that can be resumed: choose another --out."
+                    )
+        elif not restart and (differences := found.differences(config)):
+            listed = ", ".join(
+                f"{flag(x)} {old} (not {new})" for x, (old, new) in differences.items()
+            )
+            raise InputError(
+                f"{self.path} holds a run with {listed}.\n"
+                "Choose another --out, or discard that run with --force-restart."
+            )
+        elif not restart and not self.checkpoint.exists() and self.rows():
+            raise InputError(
+                f"{self.checkpoint} is missing: put it back, or start over with --force-restart."
+            )
+
+    @contextlib.contextmanager
+    def lock(self, patience: float = 1.0) -> Iterator[None]:
+        """Hold the folder. The system lets go of it when the process ends, however it ends."""
+        files.make_folder(self.path)
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(timeout=patience)
+        except filelock.Timeout:
+            raise Busy(
+                f"Another process is training in {self.path}: wait for it, or choose another --out."
+            ) from None
+        with held:
+            yield
+
+    def status(self) -> Status:
+        """The recorded status. A run that says it is running but holds no lock was killed."""
+        status = self.recorded_status()
+        if status.state != "running":
+            return status
+        with contextlib.suppress(Busy, PermissionError), self.lock(patience=0):
+            status = self.recorded_status()
+            return replace(status, state="stopped") if status.state == "running" else status
+        return status
+
+    def recorded_status(self) -> Status:
+        return Status(**files.read_json(self._status)) if self._status.exists() else Status()
+
+    def write_status(self, status: Status) -> None:
+        files.write_json(self._status, asdict(status))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The measurements so far, in order of step."""
+        return files.read_json_lines(self.metrics)
+
+    def snapshot(self, step: int) -> Path:
+        return self.path / "pmc" / f"step-{step:08d}.npz"
+
+    def kept_checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"step-{step:08d}.eqx"
+
+    def snapshots(self) -> Iterator[dict[str, np.ndarray]]:
+        """Each snapshot's `step`, `samples` and true `tasks`, in order of step."""
+        for row in self.rows():
+            if (path := self.snapshot(row["step"])).exists():
+                with np.load(path) as arrays:
+                    yield dict(arrays)
+
+    def rewind(self, step: int) -> None:
+        """Forget what was measured after `step`: training is about to repeat it."""
+        for path in self.path.glob(f"pmc/step-{'[0-9]' * 8}.npz"):
+            if path.name > self.snapshot(step).name:
+                path.unlink()
+        files.keep_json_lines(self.metrics, [row for row in self.rows() if row["step"] <= step])
+        files.keep_json_lines(self.launches, files.read_json_lines(self.launches))
+        for path in self.path.glob("**/.*.partial"):
+            if _OWN_FILES.fullmatch(str(path.with_name(path.stem[1:]).relative_to(self.path))):
+                path.unlink()
+
+    def clear(self) -> None:
+        """Remove what tempdiv wrote here, and nothing else."""
+        for path in sorted([*self.path.glob("*"), *self.path.glob("*/*")]):
+            if _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()):
+                path.unlink()

@@ -1,0 +1,188 @@
+"""From a preset, a file and flags to a configuration. Later layers win."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from tempdiv.errors import InputError, suggest
+from tempdiv.runs.config import SYMBOLS, Config, flag, whole
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+
+PART_DEFAULTS = {
+    "mala_step_size": 0.01,
+    "num_resamples": 100,
+    "num_components": 4,
+    "pmc_rollouts": 5000,
+}
+"""For a part that is chosen without its setting."""
+
+_PARSERS = {
+    name: TypeAdapter(field.rebuild_annotation()) for name, field in Config.model_fields.items()
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Some settings under their long names, each checked by itself."""
+
+    settings: dict[str, Any]
+
+    @classmethod
+    def parse(cls, raw: Mapping[str, Any], source: os.PathLike | None = None) -> "Layer":
+        """Check `raw`, where None stands for not given. `source` is the file to blame."""
+        where, settings = f"{source}: " if source else "", {}
+        for key, value in raw.items():
+            name = SYMBOLS.get(key, key)
+            if name not in _PARSERS:
+                hint = suggest(key, [*_PARSERS, *SYMBOLS], "`tempdiv train --help` lists them.")
+                raise InputError(f"{where}{key} is not a setting. {hint}")
+            if name in settings:
+                raise InputError(f"{where}{flag(name)} is given under both its names: keep one.")
+            if value is None:
+                continue
+            try:
+                settings[name] = _PARSERS[name].validate_python(value)
+            except ValidationError as error:
+                context = error.errors()[0].get("ctx", {})
+                remedy = context.get("error") or "give " + context["expected"].replace("'", "")
+                label = f"{where}{key}" if source else flag(name)
+                raise InputError(f"{label} is {value!s:.60}: {remedy}.") from None
+        return cls(settings)
+
+
+def configure(preset: str = "small", **settings: Any) -> Config:
+    """A preset with some settings changed: `configure("paper", M=64, gamma=1e-3)`."""
+    return resolve(preset, Layer.parse(settings))
+
+
+def read_toml(path: os.PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+
+
+def count(label: str, value: Any, low: int, high: int) -> int:
+    """A whole number that is not a run's setting, checked as those are."""
+    try:
+        return whole(value, low, high)
+    except ValueError as error:
+        raise InputError(f"{label} is {value}: {error}.") from None
+
+
+def preset_name(name: Any) -> str:
+    if (known := str(name).lower()) not in PRESETS:
+        raise InputError(f"--preset is {name}, which is not a preset. {suggest(known, PRESETS)}")
+    return known
+
+
+def resolve(preset: str, *layers: Layer) -> Config:
+    """Lay `layers` over a preset.
+
+    A setting that the chosen parts would ignore is dropped if a later layer chose them, and is an
+    error otherwise.
+    """
+    stack = _Stack()
+    for layer in [Layer.parse(read_toml(PRESETS[preset_name(preset)])), *layers]:
+        stack.push(layer)
+    stack.settle_drift()
+    stack.settle_model()
+    stack.settle_snapshots()
+    return Config(**stack.values)
+
+
+def check_length(
+    label: str, length: int, dim: int, num_examples: int, prompt_length: int = 0
+) -> None:
+    """Refuse a rollout that least squares cannot fit or that the model cannot read."""
+    low, high = dim + 2, num_examples - prompt_length
+    room = f"K less the prompt's {prompt_length} examples" if prompt_length else "K"
+    if high < low:
+        remedy = "Shorten the prompt." if prompt_length else "Train with a larger --num-examples."
+        raise InputError(f"A rollout needs D + 2 = {low} examples, and {room} is {high}. {remedy}")
+    if not low <= length <= high:
+        raise InputError(
+            f"{label} is {length}: give a length from {low} (D + 2) to {high} ({room})."
+        )
+
+
+class _Stack:
+    """The settings so far, and the layer that each came from."""
+
+    def __init__(self):
+        self.values: dict[str, Any] = {"nonstat": "none"}
+        self.layers: dict[str, int] = {}
+        self.depth = 0
+
+    def push(self, layer: Layer) -> None:
+        given = dict(layer.settings)
+        if "nonstat" not in given:
+            if "mala_step_size" in given:
+                given["nonstat"] = "mala"
+            elif "num_resamples" in given:
+                is_spaced = self.values["nonstat"] == "equispaced"
+                given["nonstat"] = "equispaced" if is_spaced else "resample"
+        self.depth += 1
+        self.values |= given
+        self.layers |= dict.fromkeys(given, self.depth)
+
+    def settle_drift(self) -> None:
+        if self.values["task_diversity"] == "inf" and self.values["nonstat"] != "none":
+            self._drop("nonstat", "task_diversity", "give a finite M, since only a set can drift")
+            self.values["nonstat"], self.layers["nonstat"] = "none", self.layers["task_diversity"]
+        self._part("mala_step_size", "nonstat", ["mala"])
+        self._part("num_resamples", "nonstat", ["resample", "equispaced"])
+
+    def settle_model(self) -> None:
+        self._part("num_components", "head_type", ["mog"])
+        width, heads = self.values["embed_size"], self.values["num_heads"]
+        if width % heads:
+            raise InputError(
+                f"--embed-size is {width}, which --num-heads {heads} does not divide: "
+                f"give a multiple of {heads}."
+            )
+
+    def settle_snapshots(self) -> None:
+        values = self.values
+        if values["head_type"] == "point":
+            for name in filter(values.get, ["pmc_period", "pmc_window"]):
+                self._drop(name, "head_type", "use --head-type mog or gaussian")
+        if values.get("pmc_window") and values["pmc_window"][0] > values["num_steps"]:
+            self._drop("pmc_window", "num_steps", "start it before the run ends")
+        if values.get("pmc_period") or values.get("pmc_window"):
+            values.setdefault("pmc_rollouts", PART_DEFAULTS["pmc_rollouts"])
+            length = values.setdefault("pmc_length", values["num_examples"])
+            check_length("--pmc-length", length, values["task_dim"], values["num_examples"])
+            return
+        values["pmc_period"] = 0
+        self.layers["pmc_period"] = max(self.layers.get(x, 0) for x in ["pmc_period", "head_type"])
+        for name in ["pmc_rollouts", "pmc_length"]:
+            self._drop(name, "pmc_period", "give a --pmc-period or a --pmc-window")
+
+    def _part(self, name: str, chooser: str, users: list[str]) -> None:
+        """Settle a setting that applies only where `chooser` is one of `users`."""
+        if self.values[chooser] in users:
+            self.values.setdefault(name, PART_DEFAULTS[name])
+        else:
+            self._drop(name, chooser, f"use {flag(chooser)} {' or '.join(users)}")
+
+    def _drop(self, name: str, chooser: str, remedy: str) -> None:
+        if name not in self.values:
+            return
+        value = self.values.pop(name)
+        if self.layers[name] >= self.layers.get(chooser, 0):
+            shown = ":".join(map(str, value)) if isinstance(value, tuple) else value
+            raise InputError(
+                f"{flag(name)} {shown} does not apply with {flag(chooser)} {self.values[chooser]}: "
+                f"leave it out, or {remedy}."
+            )

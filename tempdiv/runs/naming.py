@@ -1,0 +1,33 @@
+"""Readable folder names, which the same settings always find again."""
+
+import hashlib
+
+from tempdiv.runs.config import SYMBOLS, Config
+from tempdiv.runs.layers import PART_DEFAULTS, configure
+
+_SHORT = {long: symbol for symbol, long in SYMBOLS.items()} | {
+    "num_steps": "T",
+    "batch_size": "B",
+    "learning_rate": "lr",
+    "num_components": "G",
+}
+_LONGEST = 120
+
+
+def folder_name(preset: str, config: Config) -> str:
+    """The preset, M, the drift, and what else differs from the preset, but for seed and periods."""
+    drift = ["task_diversity", "nonstat", "mala_step_size", "num_resamples"]
+    changed = [name for name in config.differences(configure(preset)) if name not in drift]
+    if config.num_components == PART_DEFAULTS["num_components"] and "num_components" in changed:
+        changed.remove("num_components")
+    words = [preset]
+    for name in [*drift, *changed]:
+        value = getattr(config, name)
+        if name == "nonstat":
+            words.append("stationary" if value == "none" else value)
+        elif value is not None and name != "seed":
+            words.append(_SHORT.get(name, name.replace("_", "-") + "-") + str(value))
+    name = "_".join(words)
+    if len(name) <= _LONGEST:
+        return name
+    return f"{name[: _LONGEST - 13]}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"

@@ -1,0 +1,150 @@
+"""One seed's progress through a run: what is measured and saved, and when."""
+
+import dataclasses
+import datetime
+import platform
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from tempdiv import training
+from tempdiv.errors import InputError
+from tempdiv.runs import checkpoint, files, header, signals
+from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.runs.config import Config
+from tempdiv.runs.folder import RunFolder, State, Status
+from tempdiv.training import Experiment, TrainState
+
+
+class Recorder:
+    """Holds a seed's newest finite state, on the host, and keeps its locked folder up to date.
+
+    Whenever the process dies, the folder has a checkpoint and every row before that checkpoint's
+    step. Later rows are dropped on resuming and made again, with the same bits.
+    """
+
+    def __init__(self, folder: RunFolder, experiment: Experiment, config: Config):
+        """Read the folder. Nothing is written until `begin`."""
+        self.folder, self.experiment, self.config = folder, experiment, config
+        self.evaluations = set(experiment.eval_steps().tolist())
+        self.snapshots = set(experiment.pmc_steps().tolist())
+        self.kept = kept_steps(config)
+        self.events = np.array(sorted(self.evaluations | self.snapshots | self.kept))
+        self.status = folder.recorded_status()
+        self.saved_at = time.monotonic()
+
+        if folder.checkpoint.exists():
+            stored = checkpoint.load(folder.checkpoint)
+            if stored.config is None or stored.config.differences(config):
+                raise InputError(
+                    f"{folder.checkpoint} is from another run than the config.json beside it: "
+                    "put the right one back, or start over with --force-restart."
+                )
+            self.now = dataclasses.replace(
+                stored, state=jax.device_get(stored.state), config=config
+            )
+        else:
+            key = jax.random.key(config.seed)
+            state = signals.wait_for(lambda: jax.device_get(training.init(experiment, key)))
+            self.now = Checkpoint(experiment, state, 0, config.seed, config)
+
+        self.measured = any(row["step"] == self.step for row in folder.rows())
+        finished = self.step == config.num_steps and self.measured
+        self.active = self.status.state != "diverged" and not finished
+        if finished and self.status.state != "done":
+            self.save("done")
+
+    @property
+    def step(self) -> int:
+        return self.now.step
+
+    def begin(self) -> None:
+        """Record this launch, and finish what the last one left undone at its last step."""
+        self.folder.write_config(self.config)
+        self.folder.rewind(self.step)
+        files.append_json(self.folder.launches, _launch(self.step))
+        self.save("running")
+        self._record()
+
+    def steps_to_next_event(self) -> int:
+        period = self.config.checkpoint_period
+        event = int(self.events[np.searchsorted(self.events, self.step, side="right")])
+        return min(event - self.step, period - self.step % period)
+
+    def arrive(self, state: TrainState, step: int) -> None:
+        """Take the state that training has reached, unless it is no longer finite."""
+        numbers = jax.tree.leaves((state.loss, state.model, state.opt_state))
+        if not all(np.isfinite(x).all() for x in numbers):
+            self.save("diverged", f"not finite by step {step:,}")
+            return
+        self.now, self.measured = dataclasses.replace(self.now, state=state, step=step), False
+        self._record()
+
+    def save(self, state: State, message: str = "") -> None:
+        checkpoint.save(self.folder.checkpoint, self.now)
+        self.note(state, message)
+
+    def note(self, state: State, message: str = "") -> None:
+        now = time.monotonic()
+        seconds, self.saved_at = round(self.status.seconds + now - self.saved_at, 2), now
+        self.status, self.active = Status(state, self.step, seconds, message), state == "running"
+        self.folder.write_status(self.status)
+
+    def _record(self) -> None:
+        if self.step in self.kept:
+            checkpoint.save(self.folder.kept_checkpoint(self.step), self.now)
+        if not self.measured and (self.step in self.evaluations or self.step in self.snapshots):
+            files.append_json(self.folder.metrics, self._measure())
+            self.measured = True
+        if self.step == self.config.num_steps:
+            self.save("done")
+        elif (self.step > self.status.step and self.step % self.config.checkpoint_period == 0) or (
+            time.monotonic() - self.saved_at >= self.config.checkpoint_seconds
+        ):
+            self.save("running")
+
+    def _measure(self) -> dict[str, Any]:
+        now = self.now
+        args = self.experiment, now.key, now.model, now.tasks, np.int32(now.step)
+        metrics = {"train_loss": now.state.loss}
+        if self.step in self.evaluations:
+            metrics |= signals.wait_for(lambda: jax.device_get(training.evaluate(*args)[0]))
+        if self.step in self.snapshots:
+            readout = signals.wait_for(lambda: jax.device_get(training.snapshot(*args)))
+            with files.replacing(self.folder.snapshot(self.step)) as file:
+                np.savez(file, step=self.step, samples=readout.samples, tasks=readout.tasks)
+            metrics |= readout.metrics
+        return {"step": self.step, **floats(metrics)}
+
+
+def kept_steps(config: Config) -> set[int]:
+    """The steps of `--keep-checkpoints`, which end at the last."""
+    if config.keep_checkpoints is None:
+        return set()
+    spacing, count = config.keep_checkpoints.split(":")
+    last, count = config.num_steps, int(count)
+    if spacing == "log":
+        steps = np.geomspace(last, 1, count)
+    else:
+        steps = np.linspace(last, 0, count, endpoint=False)
+    return set(np.maximum(np.rint(steps), 1).astype(int).tolist())
+
+
+def floats(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Arrays as Python's numbers and lists."""
+    return {name: np.asarray(x).tolist() for name, x in metrics.items()}
+
+
+def _launch(step: int) -> dict[str, Any]:
+    return {
+        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "step": step,
+        "command": sys.argv,
+        "device": jax.local_devices()[0].device_kind,
+        "device_count": jax.local_device_count(),
+        "versions": {"python": platform.python_version(), **header.versions()},
+    }

@@ -1,0 +1,70 @@
+"""Stopping on a signal at once, but never half-way through a write.
+
+JAX cannot be interrupted, and one compilation or measurement can take minutes. So computing happens
+in another thread, which can be abandoned, while this one does all the writing.
+"""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
+
+_received: list[int] = []
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work. All that was finished has been saved."""
+
+    def __init__(self, number: int):
+        self.signal = signal.Signals(number)
+        super().__init__(self.signal.name)
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Note the stopping signals, for `check` to raise. Only the main thread receives any."""
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(STOPS[0]) is _note
+    ):
+        yield
+        return
+    before = {number: signal.signal(number, _note) for number in STOPS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        _received.clear()
+
+
+def check() -> None:
+    if _received:
+        raise Interrupted(_received[0])
+
+
+def wait_for(work: Callable[[], T]) -> T:
+    """The result of `work()`, unless a signal comes first. `work` must write nothing."""
+    future: Future[T] = Future()
+
+    def compute() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    check()
+    threading.Thread(target=compute, daemon=True).start()
+    while not wait([future], timeout=0.1).done:
+        check()
+    return future.result()
+
+
+def _note(number: int, frame: object) -> None:
+    _received.append(number)
