@@ -1,7 +1,8 @@
 """A predictor's loss, and its distance to the references (Effiezal Aswadi et al. 2026, eq. 6)."""
 
+import math
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,6 @@ from tempdiv.processes import Sequence
 
 # Below this Δ between the references, float32 cannot place a model between them.
 _LEAST_GAP = 1e-6
-
-NEITHER = 0.5
-"""A model is like neither reference if it is further off their line than this part of its length,
-both as squared distances."""
 
 
 def compare(
@@ -79,11 +76,16 @@ def ridge_share(
     return share, jnp.maximum(delta_dmmse - share * (2 * along - share) * gap, 0)
 
 
-def reading(metrics: Mapping[str, float | None]) -> Literal["dmmse", "ridge", "neither"] | None:
-    """Which reference a row of metrics is nearer, out of distribution. None if it has no share."""
-    share, off_line, gap = (metrics.get(f"ood_{x}") for x in ("ridge_share", "off_line", "gap"))
-    if share is None or off_line is None or gap is None or not 0 <= share <= 1:
+def reading(metrics: Mapping[str, Any], dim: int) -> Literal["dmmse", "ridge", "neither"] | None:
+    """What a row of metrics says that the model is like. None if it has no ridge share.
+
+    The out-of-distribution share decides between the references. A model is like neither if, in
+    distribution as in the paper's Appendix D, it is further off their line than the line is long.
+    At large M the line shrinks to nothing, so it must also be off by a quarter of ridge's own loss.
+    """
+    share, off_line = metrics.get("ood_ridge_share"), metrics.get("id_off_line")
+    if share is None or off_line is None or math.isnan(share):
         return None
-    if off_line > NEITHER * gap:
+    if off_line > max(metrics["id_gap"], metrics["id_mse_ridge"] / dim / 4):
         return "neither"
     return "ridge" if share > 0.5 else "dmmse"

@@ -15,6 +15,7 @@ import numpy as np
 from tempdiv import devices, training
 from tempdiv.runs import signals
 from tempdiv.runs.build import build
+from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.memory import check_memory
@@ -71,6 +72,20 @@ def run(
         return [_outcome(*pair) for pair in zip(recorders, trained, strict=True)]
 
 
+def seconds_per_step(config: Config) -> float:
+    """The time of an update on this machine, from a second or two of them. Writes nothing."""
+    check_memory(config)
+    experiment = build(config)
+    start = [Checkpoint(experiment, training.init(experiment, jax.random.key(0)), step=0, seed=0)]
+    num_teams, length, seconds = devices.count_teams(1, config.batch_size), 1, 0.0
+    for stretch in range(3):  # The first compiles, and the second finds a length for the third.
+        length = math.ceil(_STRETCH_SECONDS / seconds) if stretch == 2 else 1
+        began = time.monotonic()
+        (_, length), *_ = _advance(experiment, num_teams, num_teams, start, length)
+        seconds = time.monotonic() - began
+    return seconds / length
+
+
 def _train(
     experiment: Experiment, recorders: list[Recorder], on_progress: Callable[[int, int], None]
 ) -> None:
@@ -89,21 +104,21 @@ def _train(
         report()
         length = min(length, *(x.steps_to_next_event() for x in behind))
         began = time.monotonic()
-        results = _advance(experiment, num_teams, slots, behind, length)
+        results = _advance(experiment, num_teams, slots, [x.now for x in behind], length)
         length = math.ceil(length * _STRETCH_SECONDS / (time.monotonic() - began))
         for recorder, (state, step) in zip(behind, results, strict=True):
             recorder.arrive(state, step)
 
 
 def _advance(
-    experiment: Experiment, num_teams: int, slots: int, recorders: list[Recorder], length: int
+    experiment: Experiment, num_teams: int, slots: int, runs: list[Checkpoint], length: int
 ) -> list[tuple[training.TrainState, int]]:
-    """Each recorder's state after `length` more steps. Spare slots are given no steps to take."""
-    spare = slots - len(recorders)
-    filled = [x.now for x in recorders + recorders[:1] * spare]
+    """Each run's state after `length` more steps. Spare slots are given no steps to take."""
+    spare = slots - len(runs)
+    filled = runs + runs[:1] * spare
     seeds = np.array([x.seed for x in filled], np.int32)
     starts = np.array([x.step for x in filled], np.int32)
-    stops = starts + np.array([length] * len(recorders) + [0] * spare, np.int32)
+    stops = starts + np.array([length] * len(runs) + [0] * spare, np.int32)
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *(x.state for x in filled))
     states, steps = signals.wait_for(
         lambda: jax.device_get(
@@ -112,7 +127,7 @@ def _advance(
     )
     return [
         (jax.tree.map(lambda x, i=i: np.array(x[i]), states), int(steps[i]))
-        for i in range(len(recorders))
+        for i in range(len(runs))
     ]
 
 

@@ -20,9 +20,9 @@ State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
 
 # What tempdiv writes in a run's folder, and so all that a restart removes.
 _OWN_FILES = re.compile(
-    r"metrics\.jsonl|launches\.jsonl|status\.json|ckpt\.eqx|metrics\.csv"
+    r"metrics\.jsonl|launches\.jsonl|status\.json|ckpt\.eqx"
     r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior)\.(npz|png)"
-    r"|figures/(distances|energy|prior)\.(png|pdf)"
+    r"|figures/((distances|energy|prior)\.(png|pdf)|(results|histories)\.csv)"
 )
 
 
@@ -73,10 +73,9 @@ class RunFolder:
         found = self.config()
         if found is None:
             for path in filter(Path.exists, [self.metrics, self.checkpoint, self._status]):
-                if path != self._status or not (self.path / ".lock").exists():
-                    raise InputError(
-                        f"{path} is not from a run that can be resumed: choose another --out."
-                    )
+                raise InputError(
+                    f"{path} is not from a run that can be resumed: choose another --out."
+                )
         elif not restart and (differences := found.differences(config)):
             listed = ", ".join(
                 f"{flag(x)} {old} (not {new})" for x, (old, new) in differences.items()

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,13 +34,20 @@ class Layer:
     settings: dict[str, Any]
 
     @classmethod
-    def parse(cls, raw: Mapping[str, Any], source: os.PathLike | None = None) -> "Layer":
-        """Check `raw`, where None stands for not given. `source` is the file to blame."""
+    def parse(
+        cls, raw: Mapping[str, Any], source: os.PathLike | None = None, also: Iterable[str] = ()
+    ) -> "Layer":
+        """Check `raw`, where None stands for not given. `source` is the file to blame.
+
+        `also` are other keys that such a file may have, to suggest for a misspelt one.
+        """
         where, settings = f"{source}: " if source else "", {}
         for key, value in raw.items():
             name = SYMBOLS.get(key, key)
             if name not in _PARSERS:
-                hint = suggest(key, [*_PARSERS, *SYMBOLS], "`tempdiv train --help` lists them.")
+                hint = suggest(
+                    key, [*_PARSERS, *SYMBOLS, *also], "`tempdiv train --help` lists them."
+                )
                 raise InputError(f"{where}{key} is not a setting. {hint}")
             if name in settings:
                 raise InputError(f"{where}{flag(name)} is given under both its names: keep one.")

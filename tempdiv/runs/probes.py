@@ -13,6 +13,7 @@ import numpy as np
 from tempdiv import analysis, training
 from tempdiv.errors import InputError
 from tempdiv.processes import Sequence
+from tempdiv.runs import files
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.config import MOST_ROLLOUTS
 from tempdiv.runs.layers import Layer, check_length, count
@@ -51,6 +52,12 @@ def pmc(
     check_length("--length", length, process.dim, process.num_examples, used)
     arguments = _arguments(run, seed, pmc_rollouts=rollouts, pmc_length=length)
     return jax.device_get(training.snapshot(*arguments, given))
+
+
+def save_readout(path: Path, readout: analysis.Readout) -> None:
+    """Write `samples`, `tasks` and `weights` as an .npz file."""
+    with files.replacing(path) as file:
+        np.savez(file, samples=readout.samples, tasks=readout.tasks, weights=readout.weights)
 
 
 def read_prompt(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:

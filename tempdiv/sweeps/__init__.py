@@ -1,0 +1,1 @@
+"""Grids of runs: reading them, launching them, and their results as tables."""

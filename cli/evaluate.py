@@ -1,0 +1,49 @@
+"""`tempdiv eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .output import AsJson, in_words, print_json, print_metrics, print_table
+
+Checkpoint = Annotated[Path, typer.Argument(help="A .eqx file or a run's folder.", metavar="CKPT")]
+Seed = Annotated[
+    str | None,
+    typer.Option(help="Decides the random draws.", show_default="the run's", metavar="N"),
+]
+
+
+def evaluate(
+    checkpoint: Checkpoint,
+    eval_batch_size: Annotated[
+        str | None,
+        typer.Option(help="Sequences of each kind.", show_default="the run's", metavar="N"),
+    ] = None,
+    by_position: Annotated[
+        bool, typer.Option("--by-position", help="Show each of the K positions, too.")
+    ] = False,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a checkpoint's loss, and its distances to dMMSE and ridge."""
+    import tempdiv
+
+    tempdiv.use_all_cores()
+    run = tempdiv.load(checkpoint)
+    metrics = tempdiv.evaluate(run, eval_batch_size=eval_batch_size, seed=seed)
+    reading = tempdiv.analysis.reading(metrics, run.experiment.process.dim)
+    if as_json:
+        print_json(metrics | {"reading": reading})
+        return
+    if by_position:
+        curves = metrics["by_position"]
+        names = [
+            f"{side}_{x}" for side in ("id", "ood") for x in ("mse", "delta_dmmse", "delta_ridge")
+        ]
+        names = [name for name in names if name in curves]
+        rows = zip(*(curves[name] for name in names), strict=True)
+        print_table(["k", *names], [(k, *row) for k, row in enumerate(rows, 1)])
+        print()
+    print_metrics(metrics)
+    print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics)}")

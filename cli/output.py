@@ -1,0 +1,85 @@
+"""Printing. Results go to standard output, and all else to standard error. Text is never markup."""
+
+import contextlib
+import math
+import shlex
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from tempdiv.runs.files import to_json
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+_READINGS = {
+    "dmmse": "nearer dMMSE: it has memorised its training tasks",
+    "ridge": "nearer ridge: it generalises to new tasks",
+    "neither": "far from both dMMSE and ridge, so its ridge share says little",
+}
+_METRICS = {
+    "mse": "mean squared error",
+    "mse_dmmse": "  of dMMSE",
+    "mse_ridge": "  of ridge",
+    "delta_dmmse": "Δ to dMMSE",
+    "delta_ridge": "Δ to ridge",
+    "gap": "Δ from dMMSE to ridge",
+    "off_line": "Δ off the line between them",
+    "ridge_share": "ridge share (0 dMMSE, 1 ridge)",
+}
+
+
+def warn(text: str) -> None:
+    with contextlib.suppress(OSError):  # A closed terminal is no reason to stop training.
+        print(text, file=sys.stderr, flush=True)
+
+
+def print_json(value: Mapping[str, Any]) -> None:
+    print(to_json(value))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """The first column is a label, and the rest are right-aligned values."""
+    cells = [list(headings), *([_cell(x) for x in row] for row in rows)]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for label, *values in cells:
+        print(label.ljust(first), *map(str.rjust, values, others), sep="   ")
+
+
+def print_metrics(metrics: Mapping[str, Any]) -> None:
+    print_table(
+        ["", "training tasks (id)", "new tasks (ood)"],
+        [
+            (label, metrics[f"id_{name}"], metrics[f"ood_{name}"])
+            for name, label in _METRICS.items()
+            if f"id_{name}" in metrics
+        ],
+    )
+
+
+def in_words(reading: str | None, metrics: Mapping[str, Any]) -> str:
+    if reading is not None:
+        return f"The model is {_READINGS[reading]}."
+    if "ood_gap" in metrics:
+        return "The model cannot be placed: dMMSE and ridge coincide, or its loss is not finite."
+    return "With M = ∞ there is no dMMSE: ridge is the best possible predictor."
+
+
+def suggest(*words: object) -> None:
+    print("Next:", shlex.join(["tempdiv", *map(str, words)]))
+
+
+def duration(seconds: float) -> str:
+    for unit, size in [("days", 86400), ("h", 3600)]:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
+
+
+def _cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.4f}" if abs(value) < 1e4 else f"{value:.2e}"
+    return str(value)

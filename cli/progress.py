@@ -1,0 +1,59 @@
+"""Progress with the time left: a bar on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+from .output import duration, warn
+
+
+@contextlib.contextmanager
+def show_progress() -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with the steps done and the steps in all."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console, clock = Console(stderr=True, markup=False, highlight=False, emoji=False), _Clock()
+    if not console.is_interactive:
+        yield _Lines(clock)
+        return
+    columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description=clock.describe(done, total)
+        )
+
+
+class _Clock:
+    """Estimates from the pace since the first step, which leaves out most compilation."""
+
+    def __init__(self):
+        self.start: int | None = None
+        self.since: tuple[float, int] | None = None
+        self.has_estimate = False
+
+    def describe(self, done: int, total: int) -> str:
+        steps, now = f"{done:,} of {total:,} steps", time.monotonic()
+        self.start = done if self.start is None else self.start
+        if done == self.start:
+            return f"{steps}, compiling"
+        self.since = self.since or (now, done)
+        if now - self.since[0] < 2 or done <= self.since[1]:
+            return steps
+        self.has_estimate = True
+        pace = (now - self.since[0]) / (done - self.since[1])
+        return f"{steps}, about {duration(pace * (total - done))} left"
+
+
+class _Lines:
+    """Prints the first estimate at once, and then ever more seldom, to keep a long log short."""
+
+    def __init__(self, clock: _Clock):
+        self.clock, self.due, self.pause = clock, 0.0, 5.0
+
+    def __call__(self, done: int, total: int) -> None:
+        line = self.clock.describe(done, total)
+        if self.clock.has_estimate and time.monotonic() >= self.due:
+            warn(line)
+            self.due, self.pause = time.monotonic() + self.pause, min(1.5 * self.pause, 600)

@@ -1,0 +1,61 @@
+"""A sweep's folder: ordinary run folders, and under `sweeps/` the list of each sweep's runs."""
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tempdiv.errors import InputError
+from tempdiv.runs import files
+from tempdiv.runs.config import Config
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.sweeps.grid import Sweep
+
+
+def register(sweep: Sweep, root: Path) -> None:
+    """List the sweep's runs, so that those not yet begun show as pending."""
+    files.make_folder(root / "sweeps")
+    files.write_json(root / "sweeps" / f"{sweep.name}.json", sweep.model_dump())
+
+
+def registered(root: Path) -> list[Sweep]:
+    sweeps = []
+    for path in sorted(root.glob("sweeps/*.json")):
+        fields = files.read_json(path)
+        try:
+            files.check_format(path, fields["format"])
+            sweeps.append(Sweep.model_validate(fields))
+        except (KeyError, TypeError, ValidationError):
+            raise InputError(
+                f"{path} is not a sweep that this tempdiv wrote: move it away."
+            ) from None
+    return sweeps
+
+
+def find_runs(root: str | os.PathLike) -> dict[str, Config]:
+    """Every run at or below `root`, begun or only listed, by its folder relative to `root`."""
+    root = Path(root)
+    runs = {name: config for sweep in registered(root) for name, config in sweep.runs.items()}
+    for path in sorted(
+        path for depth in range(3) for path in root.glob("*/" * depth + "launches.jsonl")
+    ):
+        if config := RunFolder(path.parent).config():
+            runs[path.parent.relative_to(root).as_posix()] = config
+    if not runs:
+        problem = "holds no runs" if root.exists() else "does not exist"
+        raise InputError(f"{root} {problem}: give the --out of `tempdiv train` or `tempdiv sweep`.")
+    return runs
+
+
+def statuses(root: str | os.PathLike) -> dict[str, Status]:
+    """Where each run at or below `root` stands: what `tempdiv status` shows."""
+    return {name: RunFolder(Path(root, name)).status() for name in find_runs(root)}
+
+
+def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
+    """The runs with training left to do. One that diverged would only diverge again."""
+    return {
+        name: config
+        for name, config in sweep.runs.items()
+        if RunFolder(root / name).recorded_status().state not in ("done", "diverged")
+    }

@@ -1,0 +1,112 @@
+"""A sweep file, or a shipped study, as a list of runs."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel
+
+from tempdiv.errors import InputError, suggest
+from tempdiv.runs.config import Config
+from tempdiv.runs.files import FORMAT
+from tempdiv.runs.layers import Layer, preset_name, read_toml, resolve
+from tempdiv.runs.naming import folder_name
+from tempdiv.runs.seeds import with_seeds
+
+_STUDY_FILES = Path(__file__).parent / "studies"
+STUDIES = sorted(path.stem for path in (_STUDY_FILES / "small").glob("*.toml"))
+SCALES = ("small", "paper")
+MOST_RUNS = 100_000
+
+Figure = Literal["transition", "threshold", "instability", "tracking", "histograms"]
+FIGURES: tuple[Figure, ...] = get_args(Figure)
+_OWN_KEYS = ["preset", "seeds", "grid", "figures"]
+
+
+class Sweep(BaseModel):
+    """Each run's configuration, by its folder within the sweep's. First seeds come first."""
+
+    format: int = FORMAT
+    name: str
+    preset: str
+    figures: tuple[Figure, ...] = FIGURES
+    runs: dict[str, Config]
+
+
+def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
+    """The runs of a TOML file, or of a shipped study at the scale "small" or "paper"."""
+    path = _find(str(source), scale)
+    raw = read_toml(path)
+    preset, seeds = raw.pop("preset", "small"), raw.pop("seeds", 1)
+    grids, figures = raw.pop("grid", {}), raw.pop("figures", FIGURES)
+    base = Layer.parse(raw, path, _OWN_KEYS)
+    grids = grids if isinstance(grids, list) and grids else [grids]
+    if not all(isinstance(grid, dict) for grid in grids):
+        raise InputError(f"{path}: grid is not a table. Write [grid], with a list on each line.")
+    if not isinstance(figures, list | tuple) or not all(x in FIGURES for x in figures):
+        raise InputError(f"{path}: figures is {figures}: give a list from {', '.join(FIGURES)}.")
+
+    runs: dict[str, Config] = {}
+    for grid in grids:
+        count = grid.pop("seeds", seeds)
+        for cell in _cells(grid, path):
+            try:
+                config = _simplest(resolve(preset, base, cell))
+                name = folder_name(preset_name(preset), config)
+                for own in with_seeds(config, count):
+                    runs.setdefault(f"{name}/seed-{own.seed}", own)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            _check_size(len(runs), path)
+    runs = dict(sorted(runs.items(), key=lambda run: run[1].seed))
+    return Sweep(name=path.stem, preset=preset_name(preset), figures=tuple(figures), runs=runs)
+
+
+def default_folder(source: str | os.PathLike, scale: str | None = None) -> Path:
+    """Where a sweep goes unless told. The studies of one scale share a folder, and so their runs."""
+    path = _find(str(source), scale)
+    return Path(
+        "runs", f"studies-{path.parent.name}" if _STUDY_FILES in path.parents else path.stem
+    )
+
+
+def _find(source: str, scale: str | None) -> Path:
+    if scale is not None and scale.lower() not in SCALES:
+        raise InputError(f"--scale is {scale}: give small or paper.")
+    if source.lower() in STUDIES:
+        return _STUDY_FILES / (scale or "small").lower() / f"{source.lower()}.toml"
+    if not Path(source).exists() and not source.endswith(".toml"):
+        raise InputError(f"{source} is neither a file nor a study. {suggest(source, STUDIES)}")
+    if scale is not None:
+        raise InputError(f"--scale {scale} applies only to a study: set `preset` in {source}.")
+    return Path(source)
+
+
+def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
+    axes = {key: x if isinstance(x, list) else [x] for key, x in grid.items()}
+    for key in (key for key, values in axes.items() if not values):
+        raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
+    _check_size(math.prod(map(len, axes.values())), path)
+    for values in itertools.product(*axes.values()):
+        cell = Layer.parse(dict(zip(axes, values, strict=True)), path).settings
+        if cell.get("task_diversity") == "inf":  # With no task set, every drift is the same run.
+            drift = {"nonstat", "mala_step_size", "num_resamples"}
+            cell = {name: x for name, x in cell.items() if name not in drift}
+        yield Layer(cell)
+
+
+def _simplest(config: Config) -> Config:
+    """γ = 0 and R = 1 are the stationary run, bit for bit."""
+    if config.mala_step_size != 0 and config.num_resamples != 1:
+        return config
+    return config.model_copy(
+        update={"nonstat": "none", "mala_step_size": None, "num_resamples": None}
+    )
+
+
+def _check_size(num_runs: int, path: Path) -> None:
+    if num_runs > MOST_RUNS:
+        raise InputError(f"{path} has over {MOST_RUNS:,} runs: split it into several sweeps.")

@@ -1,0 +1,103 @@
+"""Running a sweep on this machine."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from tempdiv.errors import InputError
+from tempdiv.runs import signals
+from tempdiv.runs.config import Config
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.sweeps.folder import register, unfinished
+from tempdiv.sweeps.grid import Sweep
+from tempdiv.sweeps.job import record_failure
+from tempdiv.sweeps.pool import Pool, divide_machine
+
+
+def run_sweep(
+    sweep: Sweep,
+    out: str | os.PathLike,
+    *,
+    workers: int | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_finish: Callable[[str, Status], None] = lambda name, status: None,
+) -> dict[str, Status]:
+    """Train what is left of `sweep` in the folder `out`, and return each run's status.
+
+    A run that fails does not stop the others. `on_progress` gets steps done and steps in all.
+    """
+    root = Path(out)
+    # Shares follow the whole sweep, not what is left of it, so that resuming changes no bit.
+    shares = divide_machine(len(sweep.runs), workers)
+    register(sweep, root)
+    waiting = list(unfinished(sweep, root))
+    ended = {name: RunFolder(root / name).recorded_status() for name in sweep.runs}
+    steps = {name: config.num_steps for name, config in sweep.runs.items()}
+    total = sum(steps.values())
+    steps |= {name: ended[name].step for name in waiting}
+    busy: dict[int, str] = {}
+
+    with signals.deferred(), contextlib.closing(Pool(shares)) as pool:
+        while waiting or busy:
+            for worker in sorted(set(range(len(shares))) - busy.keys())[: len(waiting)]:
+                name = busy[worker] = waiting.pop(0)
+                pool.send(worker, path=str(root / name), config=sweep.runs[name].model_dump())
+            worker, answer = pool.receive()
+            if "step" in answer:
+                steps[busy[worker]] = answer["step"]
+                on_progress(sum(steps.values()), total)
+            elif (name := busy.pop(worker, None)) is not None:
+                config, failure = sweep.runs[name], answer.get("failure")
+                if "exit" in answer:
+                    cause = f"its worker died with status {answer['exit']}"
+                    failure = record_failure(root / name, config, cause)
+                status = RunFolder(root / name).status()
+                ended[name] = (
+                    replace(status, state="failed", message=failure) if failure else status
+                )
+                steps[name] = config.num_steps
+                on_finish(name, ended[name])
+    return ended
+
+
+def estimate_seconds(sweep: Sweep, out: str | os.PathLike, workers: int | None = None) -> float:
+    """How long this machine would take over what is left of `sweep`. Writes nothing.
+
+    One worker times a few steps of the smallest run. The others are scaled by their arithmetic.
+    """
+    shares, left = divide_machine(len(sweep.runs), workers), unfinished(sweep, Path(out))
+    if not left:
+        return 0.0
+    smallest = min(left.values(), key=lambda config: config.batch_size * _sequence_cost(config))
+    with signals.deferred(), contextlib.closing(Pool(shares)) as pool:
+        pool.send(0, config=smallest.model_dump())
+        _, answer = pool.receive()
+    if "seconds" not in answer:
+        raise InputError(answer.get("failure") or "The trial run died: reduce the sweep's sizes.")
+    rate = answer["seconds"] / (smallest.batch_size * _sequence_cost(smallest))
+    seconds = [
+        rate
+        * _sequence_cost(config)
+        * _sequences_per_step(config)
+        * (config.num_steps - RunFolder(Path(out, name)).recorded_status().step)
+        for name, config in left.items()
+    ]
+    return max(sum(seconds) / len(shares), *seconds)
+
+
+def _sequence_cost(config: Config) -> int:
+    """The multiplications in one forward pass."""
+    tokens, width = 2 * config.num_examples, config.embed_size
+    return config.num_blocks * tokens * width * (4 * width + 2 * config.mlp_size + 2 * tokens)
+
+
+def _sequences_per_step(config: Config) -> float:
+    """Counting measurements: an evaluation's sequence as a third of one, and a rollout as half."""
+    snapshots = 1 / config.pmc_period if config.pmc_period else 0
+    if config.pmc_window:
+        start, end, period = config.pmc_window
+        snapshots += (min(end, config.num_steps) - start) / period / config.num_steps
+    evaluated = 2 * config.eval_batch_size / config.eval_period
+    return config.batch_size + evaluated / 3 + snapshots * (config.pmc_rollouts or 0) / 2

@@ -1,0 +1,109 @@
+"""A folder of runs as tidy tables."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempdiv import analysis
+from tempdiv.runs.config import PERIODS, Config
+from tempdiv.runs.folder import RunFolder
+from tempdiv.sweeps.folder import find_runs
+
+DRIFTS = {"mala": "mala_step_size", "resample": "num_resamples", "equispaced": "num_resamples"}
+"""The setting that says how fast each kind of drift is."""
+
+SETTINGS = [name for name in Config.model_fields if name not in PERIODS]
+_TRAINING = [x for x in SETTINGS if x not in ("seed", "pmc_rollouts", "pmc_length")]
+_CONTEXT = [x for x in _TRAINING if x not in ("task_diversity", "nonstat", *DRIFTS.values())]
+
+
+def results(root: str | os.PathLike) -> pd.DataFrame:
+    """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
+
+    An unfinished run has no metrics. `reading` is "dmmse", "ridge" or "neither". `flag` marks a seed
+    that left its siblings' path, with "spike" or "drift", and `converged` is False for every seed of
+    a configuration in which most read "neither".
+    """
+    rows, curves = [], {}
+    for name, config in find_runs(root).items():
+        folder = RunFolder(Path(root, name))
+        status = folder.status()
+        row = {"run": name, **_settings(config), "state": status.state, "step": status.step}
+        row |= {"reading": None, "flag": None}
+        if status.state == "done" and (measured := folder.rows()):
+            row |= measured[-1] | {"reading": analysis.reading(measured[-1], config.task_dim)}
+            curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
+        rows.append(row)
+    table = pd.DataFrame(rows).astype({"flag": object})
+
+    table["converged"] = True
+    for _, seeds in table[table["run"].isin(list(curves))].groupby(_TRAINING, dropna=False):
+        table.loc[seeds.index, "converged"] = bool((seeds["reading"] == "neither").mean() <= 0.5)
+        losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
+        if len(seeds) >= 3 and len(losses):
+            table.loc[seeds.index[analysis.drifts(losses.to_numpy().T)], "flag"] = "drift"
+            table.loc[seeds.index[analysis.spikes(losses.to_numpy().T)], "flag"] = "spike"
+    return table.sort_values([*_TRAINING, "seed"], ignore_index=True)
+
+
+def histories(root: str | os.PathLike) -> pd.DataFrame:
+    """A row per measurement of each run, finished or not, with the run's settings."""
+    rows = [
+        {"run": name, **_settings(config), **row}
+        for name, config in find_runs(root).items()
+        for row in RunFolder(Path(root, name)).rows()
+    ]
+    return pd.DataFrame(rows, columns=None if rows else ["run", *SETTINGS, "step"])
+
+
+def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
+    """Split runs into sets that differ only in M, the rate of one kind of drift, and the seed.
+
+    Yields the kind, the other settings that tell this set from the rest, and its rows, with the
+    rate as `drift`. Stationary runs join every kind, as γ = 0 or R = 1.
+    """
+    varied = [name for name in _CONTEXT if table[name].nunique() > 1]
+    for _, rows in table.groupby(_CONTEXT, dropna=False):
+        context = rows[varied].iloc[0].dropna().to_dict()
+        for kind in [kind for kind in DRIFTS if (rows["nonstat"] == kind).any()] or ["mala"]:
+            family = rows[rows["nonstat"].isin([kind, "none"])]
+            drift = family[DRIFTS[kind]].astype(float).fillna(0 if kind == "mala" else 1)
+            yield kind, context, family.assign(drift=drift)
+
+
+def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    """For each `drift` and M of a family: `seeds`, and each metric's mean and standard error."""
+    groups = family[family["state"] == "done"].groupby(["drift", "task_diversity"])
+    table = pd.DataFrame({"seeds": groups.size(), "converged": groups["converged"].all()})
+    for name in (name for name in metrics if name in family):
+        table[name], table[f"{name}_sem"] = groups[name].mean(), groups[name].sem()
+    return table.reset_index()
+
+
+def thresholds(family: pd.DataFrame) -> pd.DataFrame:
+    """For each `drift` of a family: the `threshold`, and `low` and `high`, its 95% interval.
+
+    A run like neither reference decides nothing, and nor do the seeds of a configuration in which
+    most are. `least` and `most` are the range of M that is left: a threshold of 0 is below it, and
+    one of ∞ above.
+    """
+    usable = family[family["reading"].isin(["dmmse", "ridge"]) & family["converged"]]
+    rows = []
+    for drift in np.unique(family["drift"]):
+        cells = usable[usable["drift"] == drift].groupby("task_diversity")
+        shares = {
+            cell["task_diversity"].iloc[0]: list(cell["ood_ridge_share"]) for _, cell in cells
+        }
+        ends = min(shares, default=math.nan), max(shares, default=math.nan)
+        rows.append((drift, *analysis.threshold(shares), *ends))
+    return pd.DataFrame(rows, columns=["drift", "threshold", "low", "high", "least", "most"])
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    values = {name: getattr(config, name) for name in SETTINGS}
+    return values | {"task_diversity": config.num_tasks or math.inf}
