@@ -17,7 +17,9 @@ from . import evaluate, plot, pmc, status, sweep, train
 from .output import warn
 
 app = typer.Typer(
-    pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Plain help appears in half the time.
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 

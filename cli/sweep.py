@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _slurm(text: str, default: str, metavar: str = "N") -> Any:
-    return typer.Option(help=text, show_default=default, metavar=metavar, rich_help_panel="Slurm")
+    return typer.Option(help=text, show_default=default, metavar=metavar)
 
 
 def sweep(
@@ -46,9 +46,7 @@ def sweep(
         bool, typer.Option("--dry-run", help="List the runs and estimate their time here.")
     ] = False,
     as_json: AsJson = False,
-    slurm: Annotated[
-        bool, typer.Option("--slurm", help="Submit a job for each run.", rich_help_panel="Slurm")
-    ] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit a job for each run.")] = False,
     partition: Annotated[str | None, _slurm("The partition.", "the cluster's", "NAME")] = None,
     account: Annotated[str | None, _slurm("The account to charge.", "yours", "NAME")] = None,
     time: Annotated[

@@ -133,7 +133,6 @@ def _setting_flags() -> list[inspect.Parameter]:
             *(f"--{symbol}" for symbol, long in SYMBOLS.items() if long == name),
             help=field.description,
             show_default=str(defaults[name]).replace("None", "none"),
-            rich_help_panel=field.title,
             metavar="VALUE",
         )
         kind, annotation = inspect.Parameter.KEYWORD_ONLY, Annotated[str | None, option]

@@ -16,7 +16,7 @@ SYMBOLS = {
 """The papers' symbols, which work wherever the long names do."""
 
 PERIODS = frozenset(
-    "eval_period pmc_period pmc_window checkpoint_period checkpoint_seconds keep_checkpoints".split()
+    ["eval_period", "pmc_period", "pmc_window", "checkpoint_period", "checkpoint_seconds", "keep_checkpoints"]
 )
 """The settings that may change when a run resumes."""
 
@@ -81,9 +81,9 @@ _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 _Period = Annotated[int, _whole(1, 10**12)]
 
 
-def _setting(group: str, text: str, default: Any = ...) -> Any:
+def _setting(text: str, default: Any = ...) -> Any:
     """A field. Those with no default here take one from each preset."""
-    return Field(default, title=group, description=text)
+    return Field(default, description=text)
 
 
 class Config(BaseModel):
@@ -95,80 +95,74 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     nonstat: Annotated[Literal["none", "mala", "resample", "equispaced"], _ANY_CASE] = _setting(
-        "Tasks", "How the task set drifts: none, mala, resample or equispaced.", "none"
+        "How the task set drifts: none, mala, resample or equispaced.", "none"
     )
     task_diversity: Annotated[int | Literal["inf"], BeforeValidator(_diversity)] = _setting(
-        "Tasks", "M, the number of tasks at one time; inf gives every sequence a new one."
+        "M, the number of tasks at one time; inf gives every sequence a new one."
     )
     mala_step_size: Annotated[float, _real(0, 1000)] | None = _setting(
-        "Tasks", "γ, the step size of the tasks' random walk. Implies --nonstat mala.", None
+        "γ, the step size of the tasks' random walk. Implies --nonstat mala.", None
     )
     num_resamples: Annotated[int, _whole(1, 2**20)] | None = _setting(
-        "Tasks", "R, the values that each task takes in a run. Implies --nonstat resample.", None
+        "R, the values that each task takes in a run. Implies --nonstat resample.", None
     )
 
-    task_dim: Annotated[int, _whole(1, 256)] = _setting("Data", "D, the dimension of the inputs.")
-    num_examples: Annotated[int, _whole(1, 4096)] = _setting(
-        "Data", "K, the examples in a sequence."
-    )
+    task_dim: Annotated[int, _whole(1, 256)] = _setting("D, the dimension of the inputs.")
+    num_examples: Annotated[int, _whole(1, 4096)] = _setting("K, the examples in a sequence.")
     noise_var: Annotated[float, _real(1e-8, 1e8)] = _setting(
-        "Data", "σ², the variance of the labels' noise."
+        "σ², the variance of the labels' noise."
     )
 
     head_type: Annotated[Literal["point", "gaussian", "mog"], _ANY_CASE] = _setting(
-        "Model", "What the model predicts: point, gaussian or mog (a mixture of Gaussians)."
+        "What the model predicts: point, gaussian or mog (a mixture of Gaussians)."
     )
     num_components: Annotated[int, _whole(1, 1024)] | None = _setting(
-        "Model", "G, the Gaussians in the mixture head.", None
+        "G, the Gaussians in the mixture head.", None
     )
-    num_blocks: Annotated[int, _whole(1, 128)] = _setting("Model", "Transformer blocks.")
-    num_heads: Annotated[int, _whole(1, 256)] = _setting("Model", "Attention heads in a block.")
-    embed_size: Annotated[int, _whole(1, 16384)] = _setting("Model", "Width of the embedding.")
-    mlp_size: Annotated[int, _whole(1, 65536)] = _setting("Model", "Width of a block's MLP.")
+    num_blocks: Annotated[int, _whole(1, 128)] = _setting("Transformer blocks.")
+    num_heads: Annotated[int, _whole(1, 256)] = _setting("Attention heads in a block.")
+    embed_size: Annotated[int, _whole(1, 16384)] = _setting("Width of the embedding.")
+    mlp_size: Annotated[int, _whole(1, 65536)] = _setting("Width of a block's MLP.")
 
-    num_steps: Annotated[int, _whole(1, MOST_STEPS)] = _setting("Training", "T, the updates.")
-    batch_size: Annotated[int, _whole(1, 2**20)] = _setting(
-        "Training", "B, the sequences in an update."
-    )
-    learning_rate: Annotated[float, _real(1e-12, 1e38)] = _setting(
-        "Training", "η, Adam's peak learning rate."
-    )
+    num_steps: Annotated[int, _whole(1, MOST_STEPS)] = _setting("T, the updates.")
+    batch_size: Annotated[int, _whole(1, 2**20)] = _setting("B, the sequences in an update.")
+    learning_rate: Annotated[float, _real(1e-12, 1e38)] = _setting("η, Adam's peak learning rate.")
     lr_schedule: Annotated[Literal["constant", "cosine"], _ANY_CASE] = _setting(
-        "Training", "The learning rate after the warm-up: constant or cosine.", "constant"
+        "The learning rate after the warm-up: constant or cosine.", "constant"
     )
     warmup_fraction: Annotated[float, _real(0, 1)] = _setting(
-        "Training", "The part of the run in which the learning rate rises from 0.", 0.1
+        "The part of the run in which the learning rate rises from 0.", 0.1
     )
     precision: Annotated[Literal["fp32", "bf16"], _ANY_CASE] = _setting(
-        "Training", "Of the blocks' matrix products: fp32 or bf16.", "fp32"
+        "Of the blocks' matrix products: fp32 or bf16.", "fp32"
     )
     seed: Annotated[int, _whole(0, 2**31 - 1)] = _setting(
-        "Training", "Decides the weights, the tasks and the batches.", 0
+        "Decides the weights, the tasks and the batches.", 0
     )
 
-    eval_period: _Period = _setting("Measuring", "Steps between evaluations.")
+    eval_period: _Period = _setting("Steps between evaluations.")
     eval_batch_size: Annotated[int, _whole(1, 2**20)] = _setting(
-        "Measuring", "Sequences in an evaluation, in distribution and again out of it."
+        "Sequences in an evaluation, in distribution and again out of it."
     )
     pmc_period: Annotated[int, _whole(0, 10**12)] = _setting(
-        "Measuring", "Steps between snapshots of the implicit prior; 0 for none.", 0
+        "Steps between snapshots of the implicit prior; 0 for none.", 0
     )
     pmc_window: Annotated[tuple[int, int, int] | None, BeforeValidator(_window)] = _setting(
-        "Measuring", "START:END:PERIOD, a stretch of steps with snapshots of its own.", None
+        "START:END:PERIOD, a stretch of steps with snapshots of its own.", None
     )
     pmc_rollouts: Annotated[int, _whole(2, MOST_ROLLOUTS)] | None = _setting(
-        "Measuring", "N, the rollouts in a snapshot.", None
+        "N, the rollouts in a snapshot.", None
     )
     pmc_length: Annotated[int, _whole(3, 4096)] | None = _setting(
-        "Measuring", "L, the examples in a rollout: above D + 1, and at most K.", None
+        "L, the examples in a rollout: above D + 1, and at most K.", None
     )
 
-    checkpoint_period: _Period = _setting("Saving", "Steps between saves.")
+    checkpoint_period: _Period = _setting("Steps between saves.")
     checkpoint_seconds: Annotated[float, _real(0, 1e9)] = _setting(
-        "Saving", "Save after this many seconds, too.", 120.0
+        "Save after this many seconds, too.", 120.0
     )
     keep_checkpoints: Annotated[str | None, BeforeValidator(_spacing)] = _setting(
-        "Saving", "linear:COUNT or log:COUNT, to keep that many checkpoints along the way.", None
+        "linear:COUNT or log:COUNT, to keep that many checkpoints along the way.", None
     )
 
     @property

@@ -42,7 +42,7 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     table = pd.DataFrame(rows).astype({"flag": object})
 
     table["converged"] = True
-    for _, seeds in table[table["run"].isin(list(curves))].groupby(_TRAINING, dropna=False):
+    for seeds in cells(table[table["run"].isin(list(curves))]):
         table.loc[seeds.index, "converged"] = bool((seeds["reading"] == "neither").mean() <= 0.5)
         losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
         if len(seeds) >= 3 and len(losses):
@@ -59,6 +59,11 @@ def histories(root: str | os.PathLike) -> pd.DataFrame:
         for row in RunFolder(Path(root, name)).rows()
     ]
     return pd.DataFrame(rows, columns=None if rows else ["run", *SETTINGS, "step"])
+
+
+def cells(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """Split runs into sets that differ only in the seed."""
+    return [seeds for _, seeds in table.groupby(_TRAINING, dropna=False)]
 
 
 def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
@@ -95,9 +100,9 @@ def thresholds(family: pd.DataFrame) -> pd.DataFrame:
     usable = family[family["reading"].isin(["dmmse", "ridge"]) & family["converged"]]
     rows = []
     for drift in np.unique(family["drift"]):
-        cells = usable[usable["drift"] == drift].groupby("task_diversity")
+        groups = usable[usable["drift"] == drift].groupby("task_diversity")
         shares = {
-            cell["task_diversity"].iloc[0]: list(cell["ood_ridge_share"]) for _, cell in cells
+            cell["task_diversity"].iloc[0]: list(cell["ood_ridge_share"]) for _, cell in groups
         }
         ends = min(shares, default=math.nan), max(shares, default=math.nan)
         rows.append((drift, *analysis.threshold(shares), *ends))

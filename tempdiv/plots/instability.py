@@ -1,0 +1,50 @@
+"""Runs that did not train steadily (Effiezal Aswadi et al. 2026, Figure 16)."""
+
+import math
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tempdiv.plots import style
+
+_MOST_PANELS = 9
+
+
+def instability_figure(family: pd.DataFrame, histories: pd.DataFrame, kind: str) -> Figure | None:
+    """The losses of each configuration that has a flagged seed or did not converge, if any has."""
+    cells = [
+        cell
+        for _, cell in family.groupby(["task_diversity", "drift"])
+        if cell["flag"].notna().any() or not cell["converged"].all()
+    ]
+    if not cells:
+        return None
+    shown = sorted(cells, key=lambda cell: not cell["converged"].all())[:_MOST_PANELS]
+    figure, axes = style.panels(math.ceil(len(shown) / 3), min(len(shown), 3))
+    for ax in axes.flat[len(shown) :]:
+        ax.remove()
+    for ax, cell in zip(axes.flat, shown, strict=False):
+        rows = histories[histories["run"].isin(cell["run"])].dropna(subset="id_mse")
+        for run in cell.to_dict("records"):
+            colour, label = style.GREY, "other seeds"
+            if isinstance(run["flag"], str):
+                colour, label = style.ALERT, "flagged seed"
+            elif not run["converged"]:
+                colour, label = style.MODEL, "converged to neither"
+            own = rows[rows["run"] == run["run"]]
+            ax.plot(own["step"], own["id_mse"], color=colour, label=label, linewidth=1.2)
+        for name, label, colour in [
+            ("dmmse", "dMMSE", style.DMMSE),
+            ("ridge", "ridge", style.RIDGE),
+        ]:
+            if f"id_mse_{name}" in rows:
+                ax.axhline(rows[f"id_mse_{name}"].mean(), color=colour, linestyle="--", label=label)
+        first = cell.iloc[0]
+        title = [f"M = {style.diversity_label(first['task_diversity'])}"]
+        title += [style.drift_label(kind, first["drift"]), *sorted(set(cell["flag"].dropna()))]
+        ax.set(yscale="log", ylabel="MSE in distribution", title=", ".join(title))
+        style.step_axis(ax)
+    if len(cells) > len(shown):
+        figure.suptitle(f"{len(shown)} of {len(cells)} unsteady configurations")
+    style.legend(figure)
+    return figure

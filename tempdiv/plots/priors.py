@@ -1,0 +1,101 @@
+"""Implicit priors (Effiezal Aswadi et al. 2026, Figures 5, 14 and 15)."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+
+from tempdiv.analysis import Readout
+from tempdiv.plots import style
+from tempdiv.plots.tracking import draw_view
+
+_SAMPLES = "#6A51A3"
+_MOST_POINTS = 5000
+_MOST_TASKS = 256
+
+
+def readout_figure(readout: Readout, title: str = "") -> Figure:
+    """The samples under the true tasks: a histogram if D = 1, or else pairs of coordinates."""
+    samples, weights = np.asarray(readout.samples), np.asarray(readout.weights)
+    likeliest = np.argsort(-weights, kind="stable")[:_MOST_TASKS]
+    tasks, weights = np.asarray(readout.tasks)[likeliest], weights[likeliest]
+    label = "true tasks" if len(tasks) == len(readout.tasks) else f"{len(tasks)} of the true tasks"
+    samples = samples[np.isfinite(samples).all(axis=1)]
+    dim = samples.shape[1]
+    pairs = [(i, (i + 1) % dim) for i in range(0, min(dim, 8), 2)]
+    figure, (axes,) = style.panels(1, len(pairs), (3.8, 3.6))
+    for ax, (i, j) in zip(axes, pairs, strict=True):
+        if dim == 1:
+            ax.hist(
+                samples[:, 0], bins=80, density=True, color=_SAMPLES, label="the model's samples"
+            )
+            for task in tasks[:, 0]:
+                ax.axvline(task, color="black", linewidth=1, label=label)
+            ax.set(xlabel="task", ylabel="density")
+            continue
+        shown = samples[:_MOST_POINTS]
+        dots = {"s": 5, "alpha": 0.3, "linewidths": 0, "rasterized": True}
+        ax.scatter(shown[:, i], shown[:, j], color=_SAMPLES, label="the model's samples", **dots)
+        if len(tasks):
+            sizes = 10 + 50 * weights / weights.max()
+            ax.scatter(tasks[:, i], tasks[:, j], sizes, "black", marker="x", label=label)
+        ax.set(xlabel=f"task coordinate {i + 1}", ylabel=f"task coordinate {j + 1}")
+    figure.suptitle(title)
+    style.legend(figure)
+    return figure
+
+
+@dataclass(frozen=True)
+class Track:
+    """A run with D = 1: its snapshots, its rows of `histories`, and the steps to zoom in on."""
+
+    title: str
+    snapshots: Sequence[dict[str, np.ndarray]]
+    rows: pd.DataFrame
+    window: tuple[int, int] | None
+
+
+def histograms_figure(tracks: Sequence[Track]) -> Figure:
+    """The implicit prior over training under the true tasks, and below it the distances.
+
+    A single run also shows its training loss.
+    """
+    columns = 2 if any(track.window for track in tracks) else 1
+    heights = [2, 1, 1] if len(tracks) == 1 else [2, 1] * len(tracks)
+    size = (5.4, 1.7 if len(tracks) == 1 else 1.15)
+    figure, axes = style.panels(
+        len(heights), columns, size, sharex="col", sharey="row", height_ratios=heights
+    )
+    for (i, track), column in itertools.product(enumerate(tracks), range(columns)):
+        prior, distances = axes[2 * i : 2 * i + 2, column]
+        _draw_histograms(prior, track.snapshots)
+        draw_view(distances, track.rows, "id")
+        prior.set_title(track.title + (", zoomed" if column else ""), fontsize="medium")
+        if len(tracks) == 1:
+            axes[2, column].plot(track.rows["step"], track.rows["train_loss"], color=style.GREY)
+        if column and track.window:
+            prior.set_xlim(*track.window)
+    labels = itertools.cycle(["task", "Δ", "training NLL"] if len(tracks) == 1 else ["task", "Δ"])
+    for ax, label in zip(axes[:, 0], labels, strict=False):
+        ax.set_ylabel(label)
+    for ax in axes[-1]:
+        style.step_axis(ax)
+    style.legend(figure, "shading: the density of the model's implicit prior")
+    return figure
+
+
+def _draw_histograms(ax: Axes, snapshots: Sequence[dict[str, np.ndarray]]) -> None:
+    steps = np.array([x["step"] for x in snapshots])
+    tasks = np.array([x["tasks"][:_MOST_TASKS, 0] for x in snapshots])
+    reach = max(3.0, 1.1 * np.abs(tasks).max(initial=0))
+    bins = np.linspace(-reach, reach, 81)
+    density = [np.histogram(x["samples"], bins)[0] / len(x["samples"]) for x in snapshots]
+    edges = np.concatenate([[0], (steps[1:] + steps[:-1]) / 2, steps[-1:]])
+    shading = {"cmap": "Purples", "norm": PowerNorm(0.6, 0, 0.2), "rasterized": True}
+    ax.pcolormesh(edges, bins, np.transpose(density), **shading)
+    ax.plot(steps, tasks, color="black", linewidth=0.7, drawstyle="steps-mid", label="true task")

@@ -1,0 +1,79 @@
+"""What all figures share. They are made without pyplot, so they need no display."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+# From Okabe and Ito's palette, which is safe for colour-blind readers.
+DMMSE, RIDGE, MODEL, ALERT, GREY = "#009E73", "#0072B2", "#CC79A7", "#D55E00", "#999999"
+
+
+def panels(
+    rows: int, columns: int, size: tuple[float, float] = (3.4, 2.6), **sharing: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure, and its grid of axes, each of about `size` inches."""
+    inches = max(size[0] * columns + 0.6, 6), size[1] * rows + 0.8
+    figure = Figure(inches, dpi=110, layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **sharing)
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def legend(figure: Figure, title: str | None = None) -> None:
+    """One legend below the figure, with each label once."""
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        columns = min(len(entries), max(2, int(figure.get_figwidth() / 1.6)))
+        place = "outside lower center"
+        figure.legend(
+            entries.values(), entries, loc=place, ncols=columns, frameon=False, title=title
+        )
+
+
+def ordered_colours(count: int) -> list[Any]:
+    """From dark, for no drift, to light."""
+    return list(matplotlib.colormaps["plasma"](np.linspace(0, 0.82, count)))
+
+
+def band(ax: Axes, x: Any, mean: Any, error: Any, colour: Any, **line: Any) -> None:
+    """A line, shaded ± `error`."""
+    x, mean, error = (np.asarray(values, float) for values in (x, mean, error))
+    ax.plot(x, mean, color=colour, **({"marker": "o"} if len(x) == 1 else {}) | line)
+    ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
+
+
+def step_axis(ax: Axes, label: bool = True) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if label:
+        ax.set_xlabel("training step")
+
+
+def diversity_label(diversity: float) -> str:
+    return "∞" if math.isinf(diversity) else f"{diversity:.0f}"
+
+
+def diversity_axis(ax: Axes, diversities: Sequence[float]) -> None:
+    ax.set_xscale("log", base=2)
+    shown = diversities[:: math.ceil(len(diversities) / 7)]
+    ax.set_xticks(shown, [diversity_label(x) for x in shown])
+    ax.set_xlabel("task diversity M")
+
+
+def drift_symbol(kind: str) -> str:
+    return "γ" if kind == "mala" else "R"
+
+
+def drift_label(kind: str, drift: float) -> str:
+    return f"{drift_symbol(kind)} = {drift:g}"

@@ -1,0 +1,77 @@
+"""Distances over training (Effiezal Aswadi et al. 2026, Figures 3, 4 and 6 to 13).
+
+These take one of `families(histories(folder))`. Seeds are averaged, with ± one standard error.
+"""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tempdiv.plots import style
+
+View = Literal["id", "ood", "energy"]
+
+_LABELS = {"id": "Δ, in distribution", "ood": "Δ, out of distribution", "energy": "energy distance"}
+
+
+def tracking_figure(family: pd.DataFrame, kind: str, views: list[View]) -> Figure:
+    """One M: a row for each view, and a column for each rate of drift."""
+    drifts = sorted(set(family["drift"]))
+    size = (2.6, 2.2) if len(drifts) > 1 else (6.0, 2.6)
+    figure, axes = style.panels(len(views), len(drifts), size, sharex=True, sharey="row")
+    for row, view in zip(axes, views, strict=True):
+        row[0].set_ylabel(_LABELS[view])
+        for ax, drift in zip(row, drifts, strict=True):
+            draw_view(ax, family[family["drift"] == drift], view)
+    _label_columns(axes, kind, drifts)
+    figure.suptitle(f"M = {style.diversity_label(family['task_diversity'].iloc[0])}")
+    style.legend(figure)
+    return figure
+
+
+def tracking_grid(family: pd.DataFrame, kind: str, view: View) -> Figure:
+    """One view: a row for each M, and a column for each rate of drift."""
+    diversities, drifts = sorted(set(family["task_diversity"])), sorted(set(family["drift"]))
+    figure, axes = style.panels(len(diversities), len(drifts), (2.2, 1.4), sharex=True, sharey=True)
+    for row, diversity in zip(axes, diversities, strict=True):
+        row[0].set_ylabel(f"M = {style.diversity_label(diversity)}")
+        for ax, drift in zip(row, drifts, strict=True):
+            cell = (family["task_diversity"] == diversity) & (family["drift"] == drift)
+            draw_view(ax, family[cell], view)
+    _label_columns(axes, kind, drifts)
+    figure.supylabel(_LABELS[view])
+    style.legend(figure)
+    return figure
+
+
+def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
+    """The distances from one configuration's models to both references."""
+    if view == "energy":
+        curves = {
+            "energy_to_tasks": ("to the current tasks", style.DMMSE, "-"),
+            "energy_to_prior": ("to the Gaussian prior", style.RIDGE, "-"),
+            "energy_to_tasks_floor": ("exact dMMSE's floor", style.DMMSE, ":"),
+            "energy_to_prior_floor": ("exact ridge's floor", style.RIDGE, ":"),
+        }
+        # An unbiased estimate can be zero or less, which a logarithm cannot show.
+        ax.set_yscale("symlog", linthresh=0.01, linscale=0.4)
+    else:
+        curves = {
+            f"{view}_delta_dmmse": ("to dMMSE", style.DMMSE, "-"),
+            f"{view}_delta_ridge": ("to ridge", style.RIDGE, "-"),
+        }
+        ax.set_yscale("log")
+    for name, (label, colour, dashes) in curves.items():
+        if name in rows and rows[name].notna().any():
+            by_step = rows.dropna(subset=name).groupby("step")[name]
+            mean = by_step.mean()
+            style.band(ax, mean.index, mean, by_step.sem(), colour, label=label, linestyle=dashes)
+
+
+def _label_columns(axes: np.ndarray, kind: str, drifts: list[float]) -> None:
+    for top, bottom, drift in zip(axes[0], axes[-1], drifts, strict=True):
+        top.set_title(style.drift_label(kind, drift))
+        style.step_axis(bottom)
