@@ -45,9 +45,7 @@ def _add(name: str, command: Callable[..., None]) -> None:
         try:
             command(**flags)
         except Interrupted as stop:
-            warn(
-                f"Stopped by {stop.signal.name}, with the work saved. Run the same command to resume."
-            )
+            warn(f"Stopped by {stop.signal.name} and saved. Run the same command to resume.")
             sys.stdout.flush()
             # A computation may still be running, and an orderly exit would wait for it.
             os._exit(128 + stop.signal)

@@ -83,13 +83,14 @@ def together(function: Callable[P, T]) -> Callable[P, T]:
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
         if _in_team():
             return function(*args, **kwargs)
-        return _on_mesh(lambda x: function(*x[0], **x[1]), 1, PartitionSpec(), (args, kwargs))
+        call = eqx.Partial(function, *args, **kwargs)
+        return _on_mesh(lambda call: call(), 1, PartitionSpec(), call)
 
     return eqx.filter_jit(wrapped)
 
 
 def across_teams(work: Callable[..., T], num_teams: int, shared: Any, *divided: Any) -> T:
-    """Call `work(shared, *slices)` in each team, on its slice of `divided`, and join the results."""
+    """Call `work(shared, *slices)` in each team, on its slice of `divided`; join the results."""
     return _on_mesh(work, num_teams, PartitionSpec(_TEAMS), shared, *divided)
 
 

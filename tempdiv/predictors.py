@@ -5,7 +5,7 @@ import abc
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.distributions import AbstractDistribution, AbstractPrediction
 from tempdiv.errors import InputError
@@ -55,7 +55,7 @@ def plain_rollout(
 
 
 def draw_label(
-    key: PRNGKeyArray, prediction: AbstractPrediction, k: Int[Array, ""] | int
+    key: PRNGKeyArray, prediction: AbstractPrediction, k: Int[ArrayLike, ""]
 ) -> Float[Array, ""]:
     """Label `k` of the rollout with this key."""
     if not isinstance(prediction, AbstractDistribution):

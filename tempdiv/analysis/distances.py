@@ -54,7 +54,7 @@ def compare(
 def summarise(
     curves: Mapping[str, Float[Array, " K"]], by_position: bool = False
 ) -> dict[str, Float[Array, "*K"]]:
-    """The result of `compare`, averaged over positions or not, with `ridge_share` and `off_line`."""
+    """`compare`'s result, averaged over positions or not, with `ridge_share` and `off_line`."""
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
     if "gap" in metrics:
         metrics["ridge_share"], metrics["off_line"] = ridge_share(

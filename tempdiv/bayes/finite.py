@@ -28,7 +28,9 @@ def dmmse(
         """Add a chunk to a softmax-weighted sum, whose terms are relative to the `top` logit."""
         top, mass, weighted = sums
         indices = index * size + jnp.arange(size)
-        part = Dmmse(tasks.at[indices].get(mode="clip"), noise_var)(xs, ys)
+        part = Dmmse(tasks=jnp.take(tasks, indices, axis=0, mode="clip"), noise_var=noise_var)(
+            xs, ys
+        )
         logits = jnp.where(indices[None] < len(tasks), part.logits, -jnp.inf)
         new_top = jnp.maximum(top, logits.max(axis=1))
         weights, decay = jnp.exp(logits - new_top[:, None]), jnp.exp(top - new_top)

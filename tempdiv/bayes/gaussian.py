@@ -55,5 +55,5 @@ class Ridge(AbstractRegressor):
             return (mean + gain * (y - label.loc), root), label
 
         dim, dtype = xs.shape[1], jnp.result_type(xs, ys, self.noise_var, self.std, float)
-        prior = jnp.zeros(dim, dtype), self.std * jnp.eye(dim, dtype=dtype)
+        prior = jnp.zeros(dim, dtype), jnp.eye(dim, dtype=dtype) * self.std
         return jax.lax.scan(observe, prior, (xs, ys))

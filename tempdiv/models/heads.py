@@ -1,7 +1,6 @@
 """Heads: a model's raw outputs in, a prediction out (Effiezal Aswadi et al. 2026, Appendix B)."""
 
 import abc
-from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -14,7 +13,9 @@ from tempdiv.distributions import AbstractPrediction, Mixture, Normal, Point
 class AbstractHead(eqx.Module):
     """Reads `size` raw outputs per label as a prediction. A head has no weights."""
 
-    size: eqx.AbstractVar[int]
+    @property
+    @abc.abstractmethod
+    def size(self) -> int: ...
 
     @abc.abstractmethod
     def __call__(self, outputs: Float[Array, "*batch size"]) -> AbstractPrediction:
@@ -24,7 +25,9 @@ class AbstractHead(eqx.Module):
 class PointHead(AbstractHead):
     """A single number, trained on squared error."""
 
-    size: ClassVar[int] = 1
+    @property
+    def size(self) -> int:
+        return 1
 
     def __call__(self, outputs: Float[Array, "*batch 1"]) -> Point:
         return Point(outputs[..., 0])
@@ -33,7 +36,9 @@ class PointHead(AbstractHead):
 class GaussianHead(AbstractHead):
     """A mean and a variance."""
 
-    size: ClassVar[int] = 2
+    @property
+    def size(self) -> int:
+        return 2
 
     def __call__(self, outputs: Float[Array, "*batch 2"]) -> Normal:
         return _normal(outputs[..., 0], outputs[..., 1])

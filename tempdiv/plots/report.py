@@ -127,7 +127,7 @@ def _histograms(root: Path, rows: pd.DataFrame, kind: str) -> Figure | None:
 def _excluded(results: pd.DataFrame, names: list[str]) -> pd.Series:
     excluded = pd.Series(False, results.index)
     for name in names:
-        matches = results["run"].map(lambda run, name=name: PurePath(run).is_relative_to(name))
+        matches = pd.Series([PurePath(run).is_relative_to(name) for run in results["run"]])
         if name.lower() != "flagged" and not matches.any():
             hint = suggest(name, [*results["run"], "flagged"], "Give a run's folder, or flagged.")
             raise InputError(f"--exclude is {name}, which is not among the runs. {hint}")

@@ -49,7 +49,8 @@ def ordered_colours(count: int) -> list[Any]:
 def band(ax: Axes, x: Any, mean: Any, error: Any, colour: Any, **line: Any) -> None:
     """A line, shaded ± `error`."""
     x, mean, error = (np.asarray(values, float) for values in (x, mean, error))
-    ax.plot(x, mean, color=colour, **({"marker": "o"} if len(x) == 1 else {}) | line)
+    line.setdefault("marker", "o" if len(x) == 1 else "")
+    ax.plot(x, mean, color=colour, **line)
     ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-import jax
+from jax.core import Tracer
 
 from tempdiv import models, priors, processes, schedules
 from tempdiv.errors import InputError
@@ -21,7 +21,7 @@ def experiment(preset: str = "small", **settings: Any) -> Experiment:
     """
     if "seed" in settings:
         raise InputError("An experiment has no seed: give `train` the key jax.random.key(seed).")
-    traced = {key: x for key, x in settings.items() if isinstance(x, jax.core.Tracer)}
+    traced = {key: x for key, x in settings.items() if isinstance(x, Tracer)}
     arrays = {SYMBOLS.get(key, key): x for key, x in traced.items()}
     config = configure(preset, **settings | dict.fromkeys(traced, 1))
     for name in arrays.keys() - _TRACEABLE:

@@ -48,7 +48,7 @@ class Checkpoint:
 
 
 def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
-    """Write `checkpoint`. Whatever happens, `path` holds either all of it or what it held before."""
+    """Write `checkpoint`. Whatever happens, `path` holds all of it or what it held before."""
     leaves = io.BytesIO()
     eqx.tree_serialise_leaves(leaves, checkpoint.state)
     payload = leaves.getvalue()

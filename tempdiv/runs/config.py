@@ -16,7 +16,14 @@ SYMBOLS = {
 """The papers' symbols, which work wherever the long names do."""
 
 PERIODS = frozenset(
-    ["eval_period", "pmc_period", "pmc_window", "checkpoint_period", "checkpoint_seconds", "keep_checkpoints"]
+    [
+        "eval_period",
+        "pmc_period",
+        "pmc_window",
+        "checkpoint_period",
+        "checkpoint_seconds",
+        "keep_checkpoints",
+    ]
 )
 """The settings that may change when a run resumes."""
 

@@ -41,7 +41,7 @@ def run(
     config: Config,
     out: str | os.PathLike,
     *,
-    seeds: int | None = None,
+    seeds: int | str | None = None,
     force_restart: bool = False,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Outcome]:

@@ -43,7 +43,7 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
     preset, seeds = raw.pop("preset", "small"), raw.pop("seeds", 1)
     grids, figures = raw.pop("grid", {}), raw.pop("figures", FIGURES)
     base = Layer.parse(raw, path, _OWN_KEYS)
-    grids = grids if isinstance(grids, list) and grids else [grids]
+    grids: Any = grids if isinstance(grids, list) and grids else [grids]
     if not all(isinstance(grid, dict) for grid in grids):
         raise InputError(f"{path}: grid is not a table. Write [grid], with a list on each line.")
     if not isinstance(figures, list | tuple) or not all(x in FIGURES for x in figures):
@@ -66,7 +66,7 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
 
 
 def default_folder(source: str | os.PathLike, scale: str | None = None) -> Path:
-    """Where a sweep goes unless told. The studies of one scale share a folder, and so their runs."""
+    """Where a sweep goes unless told. Studies of one scale share a folder, and so their runs."""
     path = _find(str(source), scale)
     return Path(
         "runs", f"studies-{path.parent.name}" if _STUDY_FILES in path.parents else path.stem

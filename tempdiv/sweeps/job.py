@@ -13,7 +13,7 @@ from tempdiv.runs.folder import Busy, RunFolder
 def carry_out(
     path: Path, config: Config, on_progress: Callable[[int, int], None] = lambda done, total: None
 ) -> str | None:
-    """Train or resume a run, unless another process is doing so. Returns why it failed, if it did."""
+    """Train or resume a run, unless another process is at it. Returns the cause of any failure."""
     # Only the process that trains needs JAX.
     from tempdiv.runs.driver import run
 

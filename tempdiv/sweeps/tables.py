@@ -25,9 +25,9 @@ _CONTEXT = [x for x in _TRAINING if x not in ("task_diversity", "nonstat", *DRIF
 def results(root: str | os.PathLike) -> pd.DataFrame:
     """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
 
-    An unfinished run has no metrics. `reading` is "dmmse", "ridge" or "neither". `flag` marks a seed
-    that left its siblings' path, with "spike" or "drift", and `converged` is False for every seed of
-    a configuration in which most read "neither".
+    An unfinished run has no metrics. `reading` is "dmmse", "ridge" or "neither". `flag` marks a
+    seed that left its siblings' path, with "spike" or "drift", and `converged` is False for every
+    seed of a configuration in which most read "neither".
     """
     rows, curves = [], {}
     for name, config in find_runs(root).items():
@@ -74,7 +74,7 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
     """
     varied = [name for name in _CONTEXT if table[name].nunique() > 1]
     for _, rows in table.groupby(_CONTEXT, dropna=False):
-        context = rows[varied].iloc[0].dropna().to_dict()
+        context = {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}
         for kind in [kind for kind in DRIFTS if (rows["nonstat"] == kind).any()] or ["mala"]:
             family = rows[rows["nonstat"].isin([kind, "none"])]
             drift = family[DRIFTS[kind]].astype(float).fillna(0 if kind == "mala" else 1)

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int, Key, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Int, Key, PRNGKeyArray
 
 from tempdiv import devices
 from tempdiv.training.experiment import Experiment
@@ -52,10 +52,10 @@ def train_seeds(experiment: Experiment, keys: Key[Array, " seeds"]) -> tuple[Tra
 def advance_seeds(
     experiment: Experiment,
     num_teams: int,
-    seeds: Int[Array, " seeds"],
+    seeds: Int[ArrayLike, " seeds"],
     states: TrainState,
-    starts: Int[Array, " seeds"],
-    stops: Int[Array, " seeds"],
+    starts: Int[ArrayLike, " seeds"],
+    stops: Int[ArrayLike, " seeds"],
 ) -> tuple[TrainState, Int[Array, " seeds"]]:
     """Take each seed's state from update `start` to `stop`, or to the first loss not finite.
 
@@ -65,7 +65,7 @@ def advance_seeds(
 
     def team(experiment: Experiment, *slices: Any) -> tuple[TrainState, Array]:
         advance = functools.partial(_advance, experiment)
-        if len(seeds) > num_teams:
+        if np.size(seeds) > num_teams:
             return jax.vmap(advance)(*slices)
         return jax.tree.map(lambda x: x[None], advance(*jax.tree.map(lambda x: x[0], slices)))
 

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import analysis, devices
 from tempdiv.errors import InputError
@@ -18,7 +18,7 @@ def evaluate(
     key: PRNGKeyArray,
     model: AbstractPredictor,
     tasks: Float[Array, "M dim"],
-    step: Int[Array, ""],
+    step: Int[ArrayLike, ""],
 ) -> tuple[dict[str, Float[Array, ""]], dict[str, Float[Array, " K"]]]:
     """The `id_` and `ood_` metrics after `step` updates: as means, and by position.
 
@@ -60,7 +60,7 @@ def snapshot(
     key: PRNGKeyArray,
     model: AbstractPredictor,
     tasks: Float[Array, "M dim"],
-    step: Int[Array, ""],
+    step: Int[ArrayLike, ""],
     prompt: Sequence | None = None,
 ) -> analysis.Readout:
     """The implicit prior after `step` updates, or with a prompt the implicit posterior."""
