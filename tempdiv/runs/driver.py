@@ -23,7 +23,7 @@ from tempdiv.runs.recorder import Recorder
 from tempdiv.runs.seeds import place_seeds
 from tempdiv.training import Experiment
 
-_STRETCH_SECONDS = 1.0
+_STRETCH_SECONDS = 2.0
 
 
 @dataclass(frozen=True)

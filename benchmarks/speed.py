@@ -1,0 +1,109 @@
+"""tempdiv's training step and rollouts, beside the plain baseline and the matrix-product rate.
+
+python benchmarks/speed.py [--repeats N] [paper] [small] [seeds] [rollouts]
+"""
+
+import argparse
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from plain import Plain, weights_of
+from race import Contender, Lap, command_rollouts, command_steps, race, timed
+
+import tempdiv
+from tempdiv import training
+
+
+def plain_steps(preset: str, num_steps: int, seeds: int = 1) -> Lap:
+    experiment, plain, weights, tasks = _plain_start(preset)
+    adam = optax.adam(1e-3)
+
+    def update(carry: Any, key: jax.Array) -> tuple[Any, None]:
+        weights, state = carry
+        keys = jax.random.split(key, experiment.batch_size)
+        batch = jax.vmap(lambda key: experiment.draw(key, tasks))(keys)
+        updates, state = adam.update(jax.grad(plain.loss)(weights, batch.xs, batch.ys), state)
+        return (optax.apply_updates(weights, updates), state), None
+
+    def train(weights: Any, key: jax.Array) -> Any:
+        return jax.lax.scan(update, (weights, adam.init(weights)), jax.random.split(key, num_steps))
+
+    keys = jax.random.split(jax.random.key(0), seeds)
+    run = jax.jit(train if seeds == 1 else jax.vmap(train, (None, 0)))
+    return timed(lambda: run(weights, keys[0] if seeds == 1 else keys), seeds * num_steps)
+
+
+def plain_rollouts(preset: str, count: int) -> Lap:
+    experiment, plain, weights, _ = _plain_start(preset)
+    shape = experiment.process.num_examples, experiment.process.dim
+
+    def fit(weights: Any, key: jax.Array) -> jax.Array:
+        input_key, label_key = jax.random.split(key)
+        xs = jax.random.normal(input_key, shape)
+        ys = plain.rollout(weights, label_key, xs, jnp.zeros(0))
+        return jnp.linalg.solve(xs.T @ xs, xs.T @ ys)
+
+    run, keys = jax.jit(jax.vmap(fit, (None, 0))), jax.random.split(jax.random.key(0), count)
+    return timed(lambda: run(weights, keys), count)
+
+
+def products(flops: float, size: int = 2048, count: int = 4) -> Lap:
+    """The time that `flops` would take as large float32 matrix products in NumPy's BLAS."""
+    x = np.random.default_rng(0).random((size, size), np.float32)
+    return timed(lambda: [x @ x for _ in range(count)], count * 2 * size**3 / flops)
+
+
+def step_flops(preset: str) -> float:
+    """In the matrix products of the plain step: a forward pass, and twice that backward."""
+    c = tempdiv.configure(preset)
+    tokens, width = 2 * c.num_examples, c.embed_size
+    per_token = c.num_blocks * width * (4 * width + 2 * c.mlp_size + 2 * tokens)
+    return 3 * 2 * c.batch_size * tokens * per_token
+
+
+def _plain_start(preset: str) -> tuple[Any, Plain, Any, jax.Array]:
+    experiment = tempdiv.experiment(preset)
+    state = training.init(experiment, jax.random.key(0))
+    plain = Plain(experiment.make_model.num_heads, experiment.make_model.head)
+    return experiment, plain, weights_of(state.model), state.tasks
+
+
+RACES: dict[str, dict[str, Contender]] = {
+    "paper": {
+        "tempdiv": partial(command_steps, "paper", seconds=2),
+        "plain": partial(plain_steps, "paper", num_steps=2),
+        "matrix products": partial(products, step_flops("paper")),
+    },
+    "small": {
+        "tempdiv": partial(command_steps, "small", seconds=2),
+        "plain": partial(plain_steps, "small", num_steps=150),
+    },
+    "seeds": {
+        "tempdiv": partial(command_steps, "small", seconds=3, seeds=8),
+        "plain": partial(plain_steps, "small", num_steps=30, seeds=8),
+    },
+    "rollouts": {
+        "tempdiv": partial(command_rollouts, "paper-pmc", 512),
+        "plain": partial(plain_rollouts, "paper-pmc", 8),
+    },
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("races", nargs="*", default=list(RACES))
+    parser.add_argument("--repeats", type=int, default=7)
+    arguments = parser.parse_args()
+    for name in arguments.races:
+        times = race(RACES[name], arguments.repeats)
+        for who, seconds in times.items():
+            ratio = seconds / times["tempdiv"]
+            print(f"{name:9} {who:16} {1e3 * seconds:9.2f} ms {ratio:7.2f}×", flush=True)
+
+
+if __name__ == "__main__":
+    main()
