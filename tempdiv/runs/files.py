@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from tempdiv.errors import InputError
 
@@ -20,13 +20,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with _synced(partial, "wb", blame=path) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
         partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
     directory = os.open(path.parent, os.O_RDONLY)
@@ -53,10 +49,8 @@ def write_json(path: Path, value: Any) -> None:
 
 def append_json(path: Path, row: dict[str, Any]) -> None:
     """Add a line. A crash can leave it unfinished, which `read_json_lines` ignores."""
-    with path.open("ab") as file:
+    with _synced(path, "ab", blame=path) as file:
         file.write(to_json(row).encode() + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def read_json(path: Path) -> Any:
@@ -87,6 +81,18 @@ def check_format(path: Path, version: Any) -> None:
             f"{path} has format {version}, and this tempdiv reads format {FORMAT}: "
             "upgrade to a newer tempdiv."
         )
+
+
+@contextlib.contextmanager
+def _synced(path: Path, mode: Literal["wb", "ab"], blame: Path) -> Iterator[BinaryIO]:
+    """A file that is on the disk once closed. The error of a full disk would name no file."""
+    try:
+        with path.open(mode) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(blame)) from error
 
 
 def _parse(path: Path, text: bytes) -> Any:

@@ -1,0 +1,85 @@
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=20,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Set through the environment, so that subprocesses compute as this process does."""
+    os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+    # Tiny models take far longer to optimise than to run. `XLA_FLAGS= pytest` optimises them.
+    quick = "--xla_backend_optimization_level=0"
+    if importlib.metadata.version("jax").startswith("0.10."):
+        quick += " --xla_cpu_use_fusion_emitters=false"
+    os.environ.setdefault("XLA_FLAGS", quick)
+    os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="tempdiv-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(cache))
+
+    import tempdiv
+
+    tempdiv.use_all_cores()
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """The folder of a tiny run that was never interrupted. Copy it before changing it."""
+    from helpers import tiny
+
+    import tempdiv
+
+    folder = tmp_path_factory.mktemp("finished")
+    tempdiv.run(tiny(), folder)
+    return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs `tempdiv ...` in this process, in an empty folder: (status, output, errors)."""
+    from tempdiv.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["tempdiv", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def launch():
+    """Starts `tempdiv ...` as a real process, which cannot outlive the test."""
+    from helpers import TEMPDIV
+
+    processes = []
+
+    def start(*words, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen([*TEMPDIV, *map(str, words)], **pipes, **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,87 @@
+"""One tiny configuration serves most tests, so that they share its compilation."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import tempdiv
+from tempdiv.runs.folder import RunFolder
+
+TEMPDIV = [sys.executable, "-P", "-m", "tempdiv.cli"]
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+
+TINY = {
+    "M": 3,
+    "D": 2,
+    "K": 6,
+    "R": 20,
+    "num_components": 2,
+    "num_blocks": 1,
+    "embed_size": 8,
+    "mlp_size": 8,
+    "batch_size": 17,
+    "num_steps": 1200,
+    "eval_period": 70,
+    "eval_batch_size": 21,
+    "pmc_period": 300,
+    "pmc_rollouts": 15,
+    "checkpoint_period": 25,
+}
+
+
+def tiny(**changes):
+    return tempdiv.configure(**TINY | changes)
+
+
+def flags(**changes):
+    settings = {name: x for name, x in (TINY | changes).items() if x is not None}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def toml(**settings):
+    return "".join(f"{name} = {json.dumps(x)}\n" for name, x in settings.items() if x is not None)
+
+
+def weights(folder):
+    """A checkpoint's bytes after its header."""
+    return (folder / "ckpt.eqx").read_bytes().partition(b"\n")[2]
+
+
+def assert_same_run(folder, other):
+    assert weights(folder) == weights(other)
+    assert (folder / "metrics.jsonl").read_text() == (other / "metrics.jsonl").read_text()
+    assert sorted(x.name for x in folder.glob("pmc/*")) == sorted(
+        x.name for x in other.glob("pmc/*")
+    )
+    np.testing.assert_equal(list(RunFolder(folder).snapshots()), list(RunFolder(other).snapshots()))
+
+
+def assert_close(tree, other, tolerance):
+    for a, b in zip(jax.tree.leaves(tree), jax.tree.leaves(other), strict=True):
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
+
+
+def saved_step(folder):
+    return RunFolder(folder).recorded_status().step
+
+
+def wait_until(condition, process=None, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        assert process is None or process.poll() is None, process.communicate()
+        time.sleep(0.005)
+
+
+def stop_after(step):
+    """An `on_progress` that interrupts a run in this process."""
+
+    def on_progress(done, total):
+        if done >= step:
+            raise KeyboardInterrupt
+
+    return on_progress

@@ -1,0 +1,109 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+import tempdiv
+from tempdiv.runs.layers import PRESETS, Layer, resolve
+from tempdiv.runs.naming import folder_name
+
+TABLE_1 = {
+    "task_dim": 8,
+    "noise_var": 0.25,
+    "num_blocks": 8,
+    "num_heads": 2,
+    "embed_size": 128,
+    "mlp_size": 128,
+    "batch_size": 256,
+    "num_steps": 2**19,
+    "learning_rate": 3e-3,
+    "warmup_fraction": 0.1,
+    "lr_schedule": "constant",
+}
+
+
+@pytest.mark.parametrize(
+    ("preset", "own"),
+    [
+        ("paper", {"num_examples": 16, "head_type": "point"}),
+        ("paper-pmc", {"num_examples": 64, "head_type": "mog", "num_components": 4}),
+    ],
+)
+def test_the_papers_presets_have_table_1s_settings(preset, own):
+    assert tempdiv.configure(preset).model_dump().items() >= (TABLE_1 | own).items()
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_builds(preset):
+    assert tempdiv.experiment(preset).eval_steps()[-1] == tempdiv.configure(preset).num_steps
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"M": 0}, "--task-diversity (--M) is 0: give a whole number from 1"),
+        ({"M": 2**40}, "to 16,777,216, or inf"),
+        ({"M": 2.5}, "is 2.5: give a whole number"),
+        ({"M": True}, "is True: give a whole number"),
+        ({"R": 0}, "--num-resamples (--R) is 0"),
+        ({"gamma": -1}, "--mala-step-size (--gamma) is -1: give a number from 0"),
+        ({"gamma": "nan"}, "(--gamma) is nan"),
+        ({"noise_var": 0}, "--noise-var is 0"),
+        ({"embed_size": 33}, "--embed-size is 33, which --num-heads 2 does not divide"),
+        ({"nonstat": "mala", "R": 5}, "(--R) 5 does not apply with --nonstat mala"),
+        ({"gamma": 0.1, "R": 5}, "(--R) 5 does not apply"),
+        ({"gamma": 0.1, "M": "inf"}, "give a finite M"),
+        ({"head_type": "point", "num_components": 2}, "--num-components 2 does not apply"),
+        ({"head_type": "point", "pmc_period": 10}, "use --head-type mog or gaussian"),
+        ({"head_type": "banana"}, "--head-type is banana: give point, gaussian or mog"),
+        ({"pmc_period": 10, "pmc_length": 5}, "--pmc-length is 5: give a length from 6"),
+        ({"pmc_window": "5:1:1"}, "give START:END:PERIOD"),
+        ({"keep_checkpoints": "some"}, "give linear:COUNT or log:COUNT"),
+        ({"preset": "papr"}, "Did you mean paper?"),
+    ],
+)
+def test_the_library_and_the_command_refuse_a_bad_setting_alike(
+    command, tmp_path, settings, message
+):
+    with pytest.raises(tempdiv.InputError, match=re.escape(message)) as caught:
+        tempdiv.experiment(**settings)
+    words = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    assert command("train", *words) == (2, "", f"Error: {caught.value}\n")
+    assert not list(tmp_path.iterdir())
+
+
+def test_settings_are_read_as_people_write_them():
+    config = tempdiv.configure("PAPER", num_steps="1e5", M="Inf", head_type="MoG", K="1_0")
+    assert (config.num_steps, config.task_diversity, config.head_type) == (100_000, "inf", "mog")
+    assert config.num_examples == 10
+    assert tempdiv.configure(M=2**20).num_tasks == 2**20
+
+
+def test_later_layers_win_and_drop_the_settings_of_parts_that_they_replace():
+    file, flags = Layer.parse({"gamma": 0.5, "M": 2, "K": 20}), Layer.parse({"R": 7, "M": 3})
+    config = resolve("paper-1d", file, flags)
+    assert (config.nonstat, config.num_resamples, config.mala_step_size) == ("resample", 7, None)
+    assert (config.task_diversity, config.num_examples, config.task_dim) == (3, 20, 1)
+    point = tempdiv.configure("paper-pmc", head_type="point")
+    assert (point.num_components, point.pmc_period, point.pmc_rollouts) == (None, 0, None)
+
+
+def test_a_folders_name_follows_what_changes_training_and_not_the_periods():
+    def name(**settings):
+        return folder_name("small", tempdiv.configure(**settings))
+
+    assert name(R=100) == name(R="1e2", eval_period=7) == "small_M8_resample_R100"
+    changes = [{}, {"R": 10}, {"gamma": 0.1}, {"learning_rate": 1e-3}, {"precision": "bf16"}]
+    assert len({name(**x) for x in changes}) == len(changes)
+
+
+def test_help_and_bad_input_do_not_start_jax():
+    code = (
+        "import sys, tempdiv.cli.main as cli\n"
+        "for sys.argv[1:] in ['train', '--help'], ['train', '--M=0'], ['sweep', 'malla']:\n"
+        "    try: cli.main()\n"
+        "    except SystemExit as stop: print('status', stop.code, 'jax' in sys.modules)"
+    )
+    output = subprocess.run([sys.executable, "-Pc", code], capture_output=True, text=True).stdout
+    assert output.splitlines()[-3:] == ["status 0 False", "status 2 False", "status 2 False"]

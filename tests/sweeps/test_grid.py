@@ -1,0 +1,87 @@
+import itertools
+
+import pytest
+
+import tempdiv
+from tempdiv.sweeps.grid import STUDIES
+
+PAPERS_M = [2**n for n in range(1, 13)]
+
+
+def read(tmp_path, text):
+    (tmp_path / "grid.toml").write_text(text)
+    return tempdiv.read_sweep(tmp_path / "grid.toml")
+
+
+@pytest.mark.parametrize(
+    ("study", "name", "values"),
+    [
+        ("mala", "mala_step_size", [None, 1e-5, 1e-4, 1e-3, 1e-2]),
+        ("resample", "num_resamples", [None, 10, 100, 1000]),
+    ],
+)
+def test_the_papers_scale_has_the_papers_grid(study, name, values):
+    runs = tempdiv.read_sweep(study, "paper").runs.values()
+    cells = {(x.task_diversity, getattr(x, name), x.seed) for x in runs}
+    assert cells == set(itertools.product(PAPERS_M, values, range(7)))
+    assert {(x.num_steps, x.embed_size, x.head_type) for x in runs} == {(2**19, 128, "point")}
+
+
+@pytest.mark.parametrize("scale", ["small", "paper"])
+def test_studies_that_share_a_folder_agree_on_its_run(scale):
+    studies = [tempdiv.read_sweep(name, scale).runs for name in STUDIES]
+    shared = [
+        (a[x], b[x]) for a, b in itertools.combinations(studies, 2) for x in a.keys() & b.keys()
+    ]
+    assert shared
+    assert all(a == b for a, b in shared)
+
+
+def test_grids_are_united_and_equal_configurations_run_once(tmp_path):
+    text = """
+        seeds = 2
+        [[grid]]
+        gamma = [0, 0.01]
+        [[grid]]
+        R = [1, 10]
+        [[grid]]
+        R = 10
+        seeds = 3
+    """
+    assert sorted(read(tmp_path, text).runs) == [
+        f"small_M8_{cell}/seed-{seed}"
+        for cell, count in [("mala_gamma0.01", 2), ("resample_R10", 3), ("stationary", 2)]
+        for seed in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[grid]\ngama = [1]", "gama is not a setting. Did you mean gamma"),
+        ("[grid]\nM = []", "M is empty"),
+        ("[grid]\nM = [2, 0]", "M is 0"),
+        ("[grid]\nR = [2]\ngamma = [0.1]", "does not apply"),
+        ("seeds = 0", "--seeds is 0"),
+        ("grid = 3", "grid is not a table"),
+        ("[grid]\n" + "".join(f"{x} = {list(range(1, 99))}\n" for x in "MDK"), "over 100,000"),
+    ],
+)
+def test_a_bad_grid_is_refused_whole(tmp_path, text, message):
+    with pytest.raises(tempdiv.InputError, match=rf"grid\.toml.*{message}"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["malla"], "Did you mean mala?"),
+        (["mala", "--scale=huge"], "give small or paper"),
+        (["mala", "--gpus=1"], "add --slurm"),
+        (["mala", "--workers=0"], "--workers is 0"),
+    ],
+)
+def test_bad_flags_start_nothing(command, tmp_path, words, message):
+    status, _, errors = command("sweep", *words)
+    assert (status, list(tmp_path.iterdir())) == (2, [])
+    assert message in errors

@@ -1,0 +1,91 @@
+"""Real launchers and workers."""
+
+import json
+import signal
+
+import pandas as pd
+import psutil
+import pytest
+from helpers import TINY, saved_step, toml, wait_until
+
+import tempdiv
+from tempdiv.sweeps import pool
+
+
+def write_grid(path, **grid):
+    path.write_text(toml(**TINY, seeds=2) + "[grid]\n" + toml(**grid))
+    return path
+
+
+def is_alive(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_a_sweep_that_is_stopped_killed_and_grown_ends_as_one_left_alone(launch, command, tmp_path):
+    grid = write_grid(tmp_path / "grid.toml", R=[5, 9])
+    assert command("sweep", grid, "--out=alone")[0] == 0
+
+    write_grid(grid, R=[5])
+    first = tmp_path / "troubled" / next(iter(tempdiv.read_sweep(grid).runs))
+    for number, status, step in [(signal.SIGINT, 130, 100), (signal.SIGKILL, -9, 600)]:
+        launcher = launch("sweep", grid, "--out=troubled")
+        wait_until(lambda step=step: saved_step(first) >= step, launcher)
+        workers = psutil.Process(launcher.pid).children()
+        launcher.send_signal(number)
+        assert launcher.wait() == status
+        assert workers
+        wait_until(lambda workers=workers: not any(map(is_alive, workers)))
+        counts = json.loads(command("status", "troubled", "--json")[1])
+        assert (counts["running"], counts["failed"]) == (0, 0)
+        assert counts["stopped"] > 0
+
+    write_grid(grid, R=[5, 9])
+    assert command("sweep", grid, "--out=troubled")[0] == 0
+    for table in (tempdiv.results, tempdiv.histories):
+        pd.testing.assert_frame_equal(table("troubled"), table("alone"), check_exact=True)
+    assert tempdiv.results("alone")["ood_mse"].nunique() == 4
+
+    launches = {x: x.read_text() for x in tmp_path.glob("alone/*/*/launches.jsonl")}
+    assert command("sweep", grid, "--out=alone")[0] == 0
+    assert launches == {x: x.read_text() for x in launches}
+
+
+def test_a_cell_that_fails_or_diverges_does_not_stop_the_rest(command, tmp_path):
+    grid = tmp_path / "grid.toml"
+    cells = [
+        "embed_size = 16384\nmlp_size = 65536\nnum_blocks = 128",
+        "learning_rate = [1e30, 0.003]",
+    ]
+    grid.write_text(toml(**TINY) + "".join(f"[[grid]]\n{cell}\n" for cell in cells))
+    status, output, _ = command("sweep", grid)
+    assert status == 1
+    assert "3 runs: 1 done, 1 failed, 1 diverged" in output
+    assert "GB of memory" in command("status", "runs/grid")[1]
+
+
+def test_a_dry_run_lists_and_estimates_but_writes_nothing(command, tmp_path):
+    grid = write_grid(tmp_path / "grid.toml", R=[5, 9])
+    found = json.loads(command("sweep", grid, "--dry-run", "--json")[1])
+    assert [x["config"]["num_resamples"] for x in found["runs"]] == [5, 9, 5, 9]
+    assert found["estimated_seconds"] > 0
+    assert list(tmp_path.iterdir()) == [grid]
+
+
+@pytest.mark.parametrize(
+    ("platform", "runs", "workers", "expected"),
+    [
+        ("cpu", 99, None, ["1"] * 6),
+        ("cpu", 2, None, ["3", "3"]),
+        ("cpu", 99, 50, ["1"] * 6),
+        ("gpu", 99, None, ["2", "3", "5", "7"]),
+        ("gpu", 99, 2, ["2,3", "5,7"]),
+    ],
+)
+def test_workers_divide_the_machine_without_overlap(monkeypatch, platform, runs, workers, expected):
+    monkeypatch.setattr(pool, "usable_cores", lambda: list(range(6)))
+    monkeypatch.setattr(pool, "accelerators", lambda: (platform, 4))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
+    shares = pool.divide_machine(runs, workers)
+    assert [value for x in shares for value in x.variables.values()] == expected
+    if platform == "cpu":
+        assert [core for x in shares for core in x.cores] == list(range(6))
