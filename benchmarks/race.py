@@ -2,12 +2,14 @@
 
 import contextlib
 import multiprocessing
+import resource
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 Lap = Callable[[], float]
 """Does some work, and returns the seconds per unit of it."""
@@ -17,15 +19,39 @@ Contender = Callable[[], Lap]
 _lap: list[Lap] = []
 
 
-def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, float]:
-    """Each contender's median over interleaved laps, after one lap that compiles."""
+class Result(NamedTuple):
+    """The median, least and most seconds of the laps, and the process's peak memory in GB."""
+
+    seconds: float
+    least: float
+    most: float
+    peak: float
+
+
+def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Result]:
+    """Run interleaved laps, after one each that compiles."""
     with contextlib.ExitStack() as stack:
         pools = {name: stack.enter_context(process(_enter, x)) for name, x in contenders.items()}
         laps = [
             {name: pool.submit(_run_lap).result() for name, pool in pools.items()}
             for _ in range(repeats + 1)
         ]
-    return {name: statistics.median(lap[name] for lap in laps[1:]) for name in contenders}
+        times = {name: [lap[name] for lap in laps[1:]] for name in contenders}
+        return {
+            name: Result(statistics.median(x), min(x), max(x), pools[name].submit(_peak).result())
+            for name, x in times.items()
+        }
+
+
+def show(title: str, results: Mapping[str, Result]) -> None:
+    """Print each time, also as a multiple of the first."""
+    first, *_ = results.values()
+    for name, x in results.items():
+        print(
+            f"{title:10} {name:16} {1e3 * x.seconds:10.3f} ms {x.seconds / first.seconds:7.2f}× "
+            f"(laps {1e3 * x.least:.4g} to {1e3 * x.most:.4g} ms, peak {x.peak:.2f} GB)",
+            flush=True,
+        )
 
 
 def process(setup: Callable[..., None] | None = None, *args: Any) -> ProcessPoolExecutor:
@@ -89,6 +115,11 @@ def untrained(preset: str, **settings: Any) -> Any:
 
 def _enter(contender: Contender) -> None:
     _lap.append(contender())
+
+
+def _peak() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def _run_lap() -> float:

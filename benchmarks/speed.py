@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from plain import Plain, weights_of
-from race import Contender, Lap, command_rollouts, command_steps, race, timed
+from race import Contender, Lap, command_rollouts, command_steps, race, show, timed
 
 import tempdiv
 from tempdiv import training
@@ -99,10 +99,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     arguments = parser.parse_args()
     for name in arguments.races:
-        times = race(RACES[name], arguments.repeats)
-        for who, seconds in times.items():
-            ratio = seconds / times["tempdiv"]
-            print(f"{name:9} {who:16} {1e3 * seconds:9.2f} ms {ratio:7.2f}×", flush=True)
+        show(name, race(RACES[name], arguments.repeats))
 
 
 if __name__ == "__main__":

@@ -87,5 +87,5 @@ def test_cached_rollouts_equal_uncached_ones(head, prompt_length, seed):
 
 
 def test_a_sequence_longer_than_the_model_reads_is_refused():
-    with pytest.raises(tempdiv.InputError, match="10 examples is too long.*at most 9"):
+    with pytest.raises(tempdiv.InputError, match=r"10 examples is too long.*at most 9"):
         random_model(0)[1](jnp.zeros((10, 3)), jnp.zeros(10))

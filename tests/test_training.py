@@ -61,7 +61,7 @@ def test_seeds_and_swept_values_train_alike_alone_and_together():
 
 
 def test_a_shape_cannot_be_traced():
-    with pytest.raises(tempdiv.InputError, match="--task-diversity.*sets a shape"):
+    with pytest.raises(tempdiv.InputError, match=r"--task-diversity.*sets a shape"):
         jax.vmap(lambda m: tempdiv.experiment(M=m))(jnp.arange(2))
 
 

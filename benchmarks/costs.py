@@ -1,0 +1,108 @@
+"""What measuring and starting cost, and how time and memory grow with each size.
+
+python benchmarks/costs.py [--repeats N] [measuring] [starting] [R] [M] [K] [rollouts] [seeds]
+"""
+
+import argparse
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from race import (
+    Contender,
+    Lap,
+    command_rollouts,
+    command_steps,
+    process,
+    race,
+    show,
+    timed,
+    untrained,
+)
+
+import tempdiv
+
+
+def evaluation(preset: str, **settings: Any) -> Lap:
+    run = untrained(preset, **settings)
+    return timed(lambda: tempdiv.evaluate(run), 1)
+
+
+def saving(preset: str, folder: str) -> Lap:
+    run = untrained(preset)
+    return timed(lambda: tempdiv.save(Path(folder, "ckpt.eqx"), run), 1)
+
+
+def measuring(repeats: int) -> None:
+    """The share of a run that goes on evaluations and checkpoints, at their default periods."""
+    for preset in ["small", "paper"]:
+        config = tempdiv.configure(preset)
+        with tempfile.TemporaryDirectory() as folder:
+            contenders = {
+                "step": partial(command_steps, preset, 1, eval_period=10**9),
+                "evaluation": partial(evaluation, preset),
+                "checkpoint": partial(saving, preset, folder),
+            }
+            show(preset, results := race(contenders, repeats))
+        step, evaluate, save = (x.seconds for x in results.values())
+        saves = max(1 / config.checkpoint_period, step / config.checkpoint_seconds)
+        extra = evaluate / config.eval_period + save * saves
+        print(f"{preset:10} share of a run   {extra / (step + extra):10.2%}", flush=True)
+
+
+def first_step(cache: str, **settings: Any) -> None:
+    def stop(done: int, total: int) -> None:
+        if done:
+            raise KeyboardInterrupt
+
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+    tempdiv.use_all_cores()
+    with tempfile.TemporaryDirectory() as out, contextlib.suppress(KeyboardInterrupt):
+        tempdiv.run(tempdiv.configure(**settings), out, on_progress=stop)
+
+
+def starting(repeats: int) -> None:
+    """From a new process to its first step. Each start has another γ, rate and seed."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as cache:
+        for i in range(1, repeats + 2):
+            began = time.perf_counter()
+            with process() as pool:
+                pool.submit(
+                    first_step, cache, gamma=i / 100, learning_rate=i / 1000, seed=i
+                ).result()
+                seconds.append(time.perf_counter() - began)
+    print(f"starting   first {seconds[0]:.1f} s, later {statistics.median(seconds[1:]):.1f} s")
+
+
+SIZES: dict[str, dict[int, Contender]] = {
+    "R": {n: partial(command_steps, "small", 1, M=4096, R=n) for n in [10, 10_000]},
+    "M": {n: partial(evaluation, "small", M=n, eval_batch_size=64) for n in [4096, 40_960, 2**20]},
+    "K": {n: partial(command_steps, "small", 1, K=n, eval_period=10**9) for n in [16, 160]},
+    "rollouts": {n: partial(command_rollouts, "small", n) for n in [5000, 50_000]},
+    "seeds": {n: partial(command_steps, "small", 3, seeds=n, eval_period=10**9) for n in [8, 80]},
+}
+
+
+def main() -> None:
+    others = {"measuring": measuring, "starting": starting}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*others, *SIZES])
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        # Compiling sets much of the peak memory, so every size does its own.
+        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = str(name in others)
+        if name in others:
+            others[name](arguments.repeats)
+        else:
+            show(name, race({f"{n:,}": x for n, x in SIZES[name].items()}, arguments.repeats))
+
+
+if __name__ == "__main__":
+    main()
