@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy import stats
+from scipy import special
 
 _CONFIDENCE = 0.95
 
@@ -50,12 +50,12 @@ def threshold(shares: Mapping[float, Sequence[float]]) -> Threshold:
     above = int(np.searchsorted(diversities, estimate, side="right"))
     if any(len(x) < 2 for x in seeds[max(above - 1, 0) : above + 1]):
         return Threshold(estimate, math.nan, math.nan)
-    margins = np.array(
-        [
-            stats.t.ppf((1 + _CONFIDENCE) / 2, len(x) - 1) * stats.sem(x) if len(x) > 1 else 0
-            for x in seeds
-        ]
-    )
+    margins = np.array([_margin(x) if len(x) > 1 else 0 for x in seeds])
     return Threshold(
         estimate, crossing(diversities, means + margins), crossing(diversities, means - margins)
     )
+
+
+def _margin(x: Float[np.ndarray, " seeds"]) -> float:
+    """Half of Student's interval. Importing scipy.stats would slow the start of every command."""
+    return special.stdtrit(len(x) - 1, (1 + _CONFIDENCE) / 2) * x.std(ddof=1) / math.sqrt(len(x))

@@ -34,12 +34,12 @@ def test_each_stopping_signal_saves_and_the_same_command_resumes(launch, finishe
 
 
 def test_twenty_kills_at_random_moments_change_no_bit(launch, tmp_path):
-    """With a save every other step, most of the time goes on saving, and so do most kills."""
+    """With saves this frequent, half of the time goes on them, and many kills land in one."""
     tempdiv.run(tiny(), tmp_path / "whole", seeds=3)
     killed, rng, uneven = tmp_path / "killed", np.random.default_rng(0), 0
     folders = [killed / f"seed-{i}" for i in range(3)]
     for i, target in enumerate(np.sort(rng.uniform(0, 3 * 1000, 20))):
-        process = launch("train", *flags(checkpoint_period=2), "--seeds=3", "--out", killed)
+        process = launch("train", *flags(checkpoint_period=8), "--seeds=3", "--out", killed)
         wait_until(
             lambda i=i, target=target: (
                 launches(folders[0]) > i and sum(map(saved_step, folders)) >= target

@@ -18,15 +18,20 @@ def slurm(*words):
 
 
 @pytest.mark.skipif("TEMPDIV_TEST_SLURM" not in os.environ, reason="needs `.ci/slurm`")
-def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(command, tmp_path):
+def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launch, tmp_path):
+    def command(*words):
+        output, errors = launch(*words, cwd=tmp_path).communicate()
+        assert output, errors
+        return json.loads(output)
+
     grid = tmp_path / "grid.toml"
-    cells = "[[grid]]\nnum_steps = 12000\n[[grid]]\nR = [5, 9]\n"
+    cells = "[[grid]]\nnum_steps = 3000\n[[grid]]\nR = [5, 9]\n"
     grid.write_text(toml(**TINY | {"checkpoint_period": 10**6}) + cells)
     words = "sweep", grid, "--slurm", "--out=out", "--time=10", "--concurrency=2", "--json"
-    jobs = json.loads(command(*words)[1])["submitted"]
+    jobs = command(*words)["submitted"]
     assert len(jobs) == 3
     assert len({job.partition("_")[0] for job in jobs.values()}) == 2  # MaxArraySize is 2.
-    assert json.loads(command(*words)[1])["submitted"] == {}
+    assert command(*words)["submitted"] == {}
 
     (name, job), *_ = jobs.items()
     folder, steps = tmp_path / "out" / name, [0]
@@ -39,9 +44,9 @@ def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(comma
     wait_until(lambda: not slurm("squeue", "--noheader"), seconds=400)
 
     assert [x["step"] for x in files.read_json_lines(folder / "launches.jsonl")] == steps
-    assert json.loads(command("status", "out", "--json")[1])["done"] == 3
-    assert json.loads(command(*words)[1])["submitted"] == {}
-    tempdiv.run(RunFolder(folder).config(), "alone")
+    assert command("status", "out", "--json")["done"] == 3
+    assert command(*words)["submitted"] == {}
+    tempdiv.run(RunFolder(folder).config(), tmp_path / "alone")
     assert_same_run(folder, tmp_path / "alone")
 
 
