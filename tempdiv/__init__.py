@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tempdiv import analysis, bayes, models, priors, processes, schedules
+    from tempdiv import analysis, bayes, models, plots, priors, processes, schedules, training
     from tempdiv.devices import use_all_cores
     from tempdiv.errors import InputError
     from tempdiv.plots import plot
@@ -56,6 +56,7 @@ __all__ = [
     "load",
     "models",
     "plot",
+    "plots",
     "pmc",
     "priors",
     "processes",
@@ -67,6 +68,7 @@ __all__ = [
     "schedules",
     "train",
     "train_seeds",
+    "training",
     "use_all_cores",
 ]
 

@@ -42,7 +42,8 @@ def instability_figure(family: pd.DataFrame, histories: pd.DataFrame, kind: str)
         first = cell.iloc[0]
         title = [f"M = {style.diversity_label(first['task_diversity'])}"]
         title += [style.drift_label(kind, first["drift"]), *sorted(set(cell["flag"].dropna()))]
-        ax.set(yscale="log", ylabel="MSE in distribution", title=", ".join(title))
+        ax.set(ylabel="MSE in distribution", title=", ".join(title))
+        style.log_axis(ax)
         style.step_axis(ax)
     if len(cells) > len(shown):
         figure.suptitle(f"{len(shown)} of {len(cells)} unsteady configurations")

@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 DMMSE, RIDGE, MODEL, ALERT, GREY = "#009E73", "#0072B2", "#CC79A7", "#D55E00", "#999999"
@@ -59,6 +59,22 @@ def step_axis(ax: Axes, label: bool = True) -> None:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     if label:
         ax.set_xlabel("training step")
+
+
+def log_axis(ax: Axes) -> None:
+    """A logarithmic y axis, labelled in plain decimals."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(_Decades())
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+class _Decades(LogLocator):
+    """Powers of ten, with steps between them where the axis spans few."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        steps = range(1, 10) if vmax < 4 * vmin else [1, 2, 5] if vmax < 60 * vmin else [1]
+        return LogLocator(subs=list(steps), numticks=9).tick_values(vmin, vmax)
 
 
 def diversity_label(diversity: float) -> str:

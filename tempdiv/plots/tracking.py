@@ -58,12 +58,13 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
         }
         # An unbiased estimate can be zero or less, which a logarithm cannot show.
         ax.set_yscale("symlog", linthresh=0.01, linscale=0.4)
+        ax.yaxis.set_major_formatter("{x:g}")
     else:
         curves = {
             f"{view}_delta_dmmse": ("to dMMSE", style.DMMSE, "-"),
             f"{view}_delta_ridge": ("to ridge", style.RIDGE, "-"),
         }
-        ax.set_yscale("log")
+        style.log_axis(ax)
     for name, (label, colour, dashes) in curves.items():
         if name in rows and rows[name].notna().any():
             by_step = rows.dropna(subset=name).groupby("step")[name]

@@ -32,7 +32,8 @@ def transition_figure(family: pd.DataFrame, kind: str) -> Figure:
             own = family.groupby("task_diversity")[f"{side}_mse_{name}"].mean() / dim
             loss.plot(own.index, own, "--", color=colour, label=label)
         for ax, label in [(loss, "MSE / D"), (to_dmmse, "Δ to dMMSE"), (to_ridge, "Δ to ridge")]:
-            ax.set(yscale="log", ylabel=label, title=title)
+            ax.set(ylabel=label, title=title)
+            style.log_axis(ax)
     for ax in axes[-1]:
         style.diversity_axis(ax, sorted(set(family["task_diversity"])))
     style.legend(figure, "mean ± standard error over seeds")
@@ -46,7 +47,7 @@ def threshold_figure(family: pd.DataFrame, kind: str) -> Figure:
     figure, ((shares, crossings),) = style.panels(1, 2, (4.2, 3.4))
     _against_diversity(shares, family, kind, "ood_ridge_share")
     shares.axhline(0.5, color=style.GREY, linewidth=1, zorder=0)
-    shares.set(ylim=(0, 1), ylabel="ridge share on new tasks (0 dMMSE, 1 ridge)")
+    shares.set(ylim=(0, 1), ylabel="ridge share on new tasks")
     style.diversity_axis(shares, diversities)
 
     table = tables.thresholds(family).to_dict("records")
