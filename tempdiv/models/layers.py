@@ -70,19 +70,24 @@ def _inverse_std(x: Float[Array, "N E"]) -> Float[Array, "N 1"]:
 
 
 class Cache(eqx.Module):
-    """The keys and values of the tokens that one attention layer has seen, a row per head."""
+    """The keys and values of the tokens that one attention layer has seen, a row per head.
 
-    keys: Float[Array, "rows capacity size"]
+    Each is laid out as the right-hand factor of its product, so that no step transposes the cache.
+    """
+
+    keys: Float[Array, "rows size capacity"]
     values: Float[Array, "rows capacity size"]
 
     def write(self, new: "Cache", position: Int[ArrayLike, ""]) -> "Cache":
-        return jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, position, 1), self, new
+        return Cache(
+            jax.lax.dynamic_update_slice_in_dim(self.keys, new.keys, position, 2),
+            jax.lax.dynamic_update_slice_in_dim(self.values, new.values, position, 1),
         )
 
     def grow(self, capacity: int) -> "Cache":
-        return jax.tree.map(
-            lambda x: jnp.pad(x, [(0, 0), (0, capacity - x.shape[1]), (0, 0)]), self
+        same, more = (0, 0), (0, capacity - self.values.shape[1])
+        return Cache(
+            jnp.pad(self.keys, [same, same, more]), jnp.pad(self.values, [same, more, same])
         )
 
 
@@ -113,12 +118,12 @@ class Attention(eqx.Module):
             part.reshape(-1, length, self.num_heads, size).swapaxes(1, 2).reshape(-1, length, size)
             for part in jnp.split(self.qkv(x), 3, axis=-1)
         )
-        new = Cache(keys, values)
+        new = Cache(keys.mT, values)
         cache = new if cache is None else cache.write(new, position)
 
         places = (position + jnp.arange(length))[wanted]
-        visible = jnp.arange(cache.keys.shape[1])[None] <= places[:, None]
-        scores = jnp.einsum("rqd,rkd->rqk", queries[:, wanted] / math.sqrt(size), cache.keys)
+        visible = jnp.arange(cache.values.shape[1])[None] <= places[:, None]
+        scores = (queries[:, wanted] / math.sqrt(size)) @ cache.keys
         scores = scores.astype(jnp.float32) + jnp.where(visible, 0, -jnp.inf)[None]
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=2, keepdims=True)))
         # The softmax's division comes last, where there are fewer numbers to divide.
