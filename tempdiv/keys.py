@@ -20,6 +20,9 @@ class Stream(enum.IntEnum):
     IN_DISTRIBUTION = 4
     OUT_OF_DISTRIBUTION = 5
     ROLLOUTS = 6
+    FROZEN = 7
+    SHIFTED = 8
+    VALIDATION = 9
 
     def key(self, run_key: PRNGKeyArray, step: Int[ArrayLike, ""] = 0) -> PRNGKeyArray:
         """This stream's key at `step` of the run."""

@@ -5,8 +5,10 @@ import abc
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy import stats
+from jax.scipy import special, stats
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from tempdiv.errors import InputError
 
 
 class AbstractPrior(eqx.Module):
@@ -27,7 +29,18 @@ class AbstractPrior(eqx.Module):
         """The log density of one task. MALA differentiates it."""
 
 
-class Gaussian(AbstractPrior):
+class AbstractProductPrior(AbstractPrior):
+    """A prior whose coordinates are independent and alike, with mean 0."""
+
+    @abc.abstractmethod
+    def log_marginal(self, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """The log density of one coordinate, at each of `values`."""
+
+    def log_prob(self, task: Float[Array, " dim"]) -> Float[Array, ""]:
+        return self.log_marginal(task).sum()
+
+
+class Gaussian(AbstractProductPrior):
     """N(0, std² I)."""
 
     dim: int = eqx.field(static=True)
@@ -40,10 +53,92 @@ class Gaussian(AbstractPrior):
     def sample(self, key: PRNGKeyArray) -> Float[Array, " dim"]:
         return self.std * jax.random.normal(key, (self.dim,), jnp.float32)
 
-    def log_prob(self, task: Float[Array, " dim"]) -> Float[Array, ""]:
-        return stats.norm.logpdf(task, scale=self.std).sum()
+    def log_marginal(self, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        return stats.norm.logpdf(values, scale=self.std)
+
+
+class StudentT(AbstractProductPrior):
+    """Student's t with ν > 2 degrees of freedom, scaled to `std`. A lower ν has heavier tails."""
+
+    dim: int = eqx.field(static=True)
+    nu: Float[Array, ""]
+    std: Float[Array, ""]
+
+    def __init__(
+        self, dim: int, nu: float | Float[ArrayLike, ""], std: float | Float[ArrayLike, ""] = 1.0
+    ):
+        if isinstance(nu, int | float) and not 2 < nu < float("inf"):
+            raise InputError(f"nu is {nu}: give a number above 2, or use Gaussian for ν = ∞.")
+        self.dim = dim
+        self.nu = jnp.asarray(nu, jnp.float32)
+        self.std = jnp.asarray(std, jnp.float32)
+
+    def sample(self, key: PRNGKeyArray) -> Float[Array, " dim"]:
+        """By Bailey's (1994) polar method, which unlike `jax.random.t` has no rejection loop."""
+        radius, angle = jax.random.uniform(key, (2, self.dim), jnp.float32)
+        squared = (self.nu - 2) * jnp.expm1(-2 * jnp.log1p(-radius) / self.nu)
+        return self.std * jnp.sqrt(squared) * jnp.cos(2 * jnp.pi * angle)
+
+    def log_marginal(self, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        spread = (self.nu - 2) * self.std**2
+        constant = special.betaln(self.nu / 2, 0.5) + jnp.log(spread) / 2
+        return -(self.nu + 1) / 2 * jnp.log1p(values**2 / spread) - constant
+
+
+class GeneralisedNormal(AbstractProductPrior):
+    """Density ∝ exp(−|θ/a|^β) for β ≥ 1, scaled to `std`. 1 is Laplace's, and 2 the Gaussian."""
+
+    dim: int = eqx.field(static=True)
+    beta: Float[Array, ""]
+    std: Float[Array, ""]
+
+    def __init__(
+        self, dim: int, beta: float | Float[ArrayLike, ""], std: float | Float[ArrayLike, ""] = 1.0
+    ):
+        if isinstance(beta, int | float) and not 1 <= beta < float("inf"):
+            raise InputError(f"beta is {beta}: give a number of at least 1.")
+        self.dim = dim
+        self.beta = jnp.asarray(beta, jnp.float32)
+        self.std = jnp.asarray(std, jnp.float32)
+
+    @property
+    def scale(self) -> Float[Array, ""]:
+        """a."""
+        ratio = special.gammaln(1 / self.beta) - special.gammaln(3 / self.beta)
+        return self.std * jnp.exp(ratio / 2)
+
+    def sample(self, key: PRNGKeyArray) -> Float[Array, " dim"]:
+        """Uniform within ±a·G^(1/β), for G ~ Gamma(1 + 1/β)."""
+        reach_key, place_key = jax.random.split(key)
+        reach = gamma(reach_key, 1 + 1 / self.beta, (self.dim,)) ** (1 / self.beta)
+        return self.scale * reach * jax.random.uniform(place_key, (self.dim,), jnp.float32, -1, 1)
+
+    def log_marginal(self, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        constant = jnp.log(2 * self.scale) + special.gammaln(1 + 1 / self.beta)
+        return -(jnp.abs(values / self.scale) ** self.beta) - constant
 
 
 def draw(prior: AbstractPrior, key: PRNGKeyArray, count: int) -> Float[Array, "count dim"]:
     """`count` independent tasks. With one key, a smaller draw is the start of a larger one."""
     return jax.vmap(prior.sample)(jax.random.split(key, count))
+
+
+def gamma(
+    key: PRNGKeyArray, order: Float[Array, ""], shape: tuple[int, ...]
+) -> Float[Array, "..."]:
+    """Gamma(order ≥ 1) draws, by Marsaglia and Tsang's (2000) rejection, all at once.
+
+    On a CPU `jax.random.gamma` draws them one at a time, for longer than a training step takes.
+    """
+    d = order - 1 / 3
+
+    def propose(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        key, normal_key, test_key = jax.random.split(carry[0], 3)
+        x = jax.random.normal(normal_key, shape, jnp.float32)
+        v = (1 + x / jnp.sqrt(9 * d)) ** 3
+        bound = x**2 / 2 + d * (1 - v + jnp.log(v))
+        accept = -jax.random.exponential(test_key, shape, jnp.float32) < bound
+        return key, jnp.where((carry[1] == 0) & accept, d * v, carry[1])
+
+    unset = jnp.zeros(shape, jnp.float32)
+    return jax.lax.while_loop(lambda x: (x[1] == 0).any() & (d > 0), propose, (key, unset))[1]

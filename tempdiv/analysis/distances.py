@@ -31,7 +31,7 @@ def compare(
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
         batch = jax.vmap(draw)(indices)
-        dim = batch.xs.shape[-1]
+        dim = batch.xs.shape[-1] if batch.ys.ndim == 2 else 1  # Vector labels are averaged below.
         prediction = predictor.predict(batch.xs, batch.ys)
         mean = prediction.mean()
         others = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}

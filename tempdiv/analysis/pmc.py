@@ -5,14 +5,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tempdiv import devices
+from tempdiv import devices, priors
 from tempdiv.analysis.energy import energy_distance, energy_to_set
 from tempdiv.bayes import Dmmse, Ridge
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.priors import AbstractPrior
+from tempdiv.priors import AbstractPrior, Gaussian
 from tempdiv.processes import Regression, Sequence
 
-# Exact expectations over a task set take M² distances. A larger set is sampled this many times.
+# Exact expectations over a task set take M² distances. A larger set is sampled this many times,
+# and a set of this size stands in for a prior that has no exact rule.
 _LARGEST_EXACT_SET = 2**14
 
 
@@ -63,19 +64,24 @@ def read_out(
 ) -> Readout:
     """Sample a predictor's tasks, and compare them with the task set and with the prior.
 
-    With a prompt, all three are posteriors.
+    With a prompt, all three are posteriors, and only a Gaussian prior's is compared.
     """
     prompt = Sequence.empty(process.dim) if prompt is None else prompt
     rollout_key, prior_key, set_key = jax.random.split(key, 3)
     samples = sample_tasks(predictor, rollout_key, prompt, count, length)
 
-    ridge = Ridge(process.noise_var, prior.std)
-    draws = jax.vmap(lambda key: ridge.sample_posterior(key, prompt.xs, prompt.ys))(
-        jax.random.split(prior_key, count)
-    )
-    exact = sample_tasks(ridge, rollout_key, prompt, count, length)
-    distances = jax.lax.map(lambda x: energy_distance(x, draws), jnp.stack([samples, exact]))
-    metrics = {"energy_to_prior": distances[0], "energy_to_prior_floor": distances[1]}
+    metrics = {}
+    if isinstance(prior, Gaussian) or not len(prompt.xs):
+        if isinstance(prior, Gaussian):
+            rule = Ridge(process.noise_var, prior.std)
+        else:
+            rule = Dmmse(priors.draw(prior, set_key, _LARGEST_EXACT_SET), process.noise_var)
+        draws = jax.vmap(lambda key: rule.sample_posterior(key, prompt.xs, prompt.ys))(
+            jax.random.split(prior_key, count)
+        )
+        exact = sample_tasks(rule, rollout_key, prompt, count, length)
+        distances = jax.lax.map(lambda x: energy_distance(x, draws), jnp.stack([samples, exact]))
+        metrics = {"energy_to_prior": distances[0], "energy_to_prior_floor": distances[1]}
     if not len(tasks):
         return Readout(samples, tasks, jnp.zeros(0), metrics)
 

@@ -1,8 +1,29 @@
-"""Bayes-optimal predictors, the references that a model is measured against."""
+"""The references that a model is measured against: Bayes-optimal predictors, and simple ones."""
 
 from tempdiv.bayes.finite import Dmmse, dmmse
 from tempdiv.bayes.gaussian import Ridge, ridge
+from tempdiv.bayes.heavy import optimal, posterior_mean, posteriors
+from tempdiv.bayes.ou import ou_dmmse, ou_optimal
 from tempdiv.bayes.regressor import AbstractRegressor
-from tempdiv.bayes.selection import Reference, references
+from tempdiv.bayes.selection import Reference, baselines, references
+from tempdiv.bayes.simple import autoregression, last_value, least_squares, running_mean
 
-__all__ = ["AbstractRegressor", "Dmmse", "Reference", "Ridge", "dmmse", "references", "ridge"]
+__all__ = [
+    "AbstractRegressor",
+    "Dmmse",
+    "Reference",
+    "Ridge",
+    "autoregression",
+    "baselines",
+    "dmmse",
+    "last_value",
+    "least_squares",
+    "optimal",
+    "ou_dmmse",
+    "ou_optimal",
+    "posterior_mean",
+    "posteriors",
+    "references",
+    "ridge",
+    "running_mean",
+]

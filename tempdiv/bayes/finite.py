@@ -1,6 +1,7 @@
 """dMMSE: regression over a finite task set (Effiezal Aswadi et al. 2026, eq. 2 and 3)."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -22,27 +23,39 @@ def dmmse(
     This is `Dmmse(tasks, noise_var)(xs, ys).mean()`, in memory that does not grow with M.
     """
     xs, ys, tasks = jnp.asarray(xs), jnp.asarray(ys), jnp.asarray(tasks)
+
+    def fit(tasks: Float[Array, "m D"]) -> tuple[Float[Array, "K m"], Float[Array, "K 1 m"]]:
+        mixture = Dmmse(tasks=tasks, noise_var=noise_var)(xs, ys)
+        return mixture.logits, mixture.components.loc[:, None]
+
+    return average_over(tasks, fit)[:, 0]
+
+
+def average_over(
+    tasks: Float[Array, "M dim"],
+    fit: Callable[[Float[Array, "m dim"]], tuple[Float[Array, "K m"], Float[Array, "K label m"]]],
+) -> Float[Array, "K label"]:
+    """The tasks' predictions, weighted by the softmax of their logits. `fit` gets chunks."""
     size = min(len(tasks), devices.chunk_size(cpu=512, accelerator=4096))
 
     def absorb(index: Int[Array, ""], sums: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Add a chunk to a softmax-weighted sum, whose terms are relative to the `top` logit."""
+        """Add a chunk to the sums, whose terms are relative to the `top` logit."""
         top, mass, weighted = sums
         indices = index * size + jnp.arange(size)
-        part = Dmmse(tasks=jnp.take(tasks, indices, axis=0, mode="clip"), noise_var=noise_var)(
-            xs, ys
-        )
-        logits = jnp.where(indices[None] < len(tasks), part.logits, -jnp.inf)
-        new_top = jnp.maximum(top, logits.max(axis=1))
-        weights, decay = jnp.exp(logits - new_top[:, None]), jnp.exp(top - new_top)
+        logits, means = fit(jnp.take(tasks, indices, axis=0, mode="clip"))
+        logits = jnp.where(indices[None] < len(tasks), logits, -jnp.inf)
+        new_top = jnp.maximum(top, logits.max(axis=1, keepdims=True))
+        weights, decay = jnp.exp(logits - new_top), jnp.exp(top - new_top)
         return (
             new_top,
-            decay * mass + weights.sum(axis=1),
-            decay * weighted + jnp.sum(weights * part.components.loc, axis=1),
+            decay * mass + weights.sum(axis=1, keepdims=True),
+            decay * weighted + jnp.sum(weights[:, None] * means, axis=2),
         )
 
-    zeros = jnp.zeros(len(xs), jnp.result_type(xs, ys, tasks, noise_var, float))
-    num_chunks = math.ceil(len(tasks) / size)
-    _, mass, weighted = jax.lax.fori_loop(0, num_chunks, absorb, (zeros - jnp.inf, zeros, zeros))
+    logits, means = jax.eval_shape(fit, tasks[:size])
+    zeros = jnp.zeros(means.shape[:2], logits.dtype)
+    start = zeros[:, :1] - jnp.inf, zeros[:, :1], zeros
+    _, mass, weighted = jax.lax.fori_loop(0, math.ceil(len(tasks) / size), absorb, start)
     return weighted / mass
 
 

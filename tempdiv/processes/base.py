@@ -1,6 +1,7 @@
 """The contract of a process."""
 
 import abc
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -17,6 +18,17 @@ class Sequence(eqx.Module):
     def empty(cls, dim: int) -> "Sequence":
         """No examples, with scalar labels."""
         return cls(jnp.zeros((0, dim), jnp.float32), jnp.zeros(0, jnp.float32))
+
+
+class Targets(eqx.Module):
+    """Each label's mean given the task and the past, and that mean's variance if estimated."""
+
+    mean: Float[Array, "..."]
+    variance: Float[Array, "..."]
+
+    @classmethod
+    def exact(cls, mean: Float[Array, "..."]) -> "Targets":
+        return cls(mean, jnp.zeros_like(mean))
 
 
 class AbstractTokeniser(eqx.Module):
@@ -38,12 +50,28 @@ class AbstractTokeniser(eqx.Module):
 
 
 class AbstractProcess(eqx.Module):
-    """Turns a task into sequences of `num_examples` examples with `dim`-dimensional inputs."""
+    """Turns a task into sequences of `num_examples` examples with `dim`-dimensional inputs.
 
+    `task_std` is the spread of the tasks on which a model is tested under shift.
+    """
+
+    task_std: ClassVar[float] = 1.0
     dim: eqx.AbstractVar[int]
     num_examples: eqx.AbstractVar[int]
     tokeniser: eqx.AbstractVar[AbstractTokeniser]
 
+    @property
+    def task_dim(self) -> int:
+        """The size of a task."""
+        return self.dim
+
     @abc.abstractmethod
     def sample(self, key: PRNGKeyArray, task: Float[Array, " task"]) -> Sequence:
         """Draw one sequence of `task`."""
+
+    def sample_with_targets(
+        self, key: PRNGKeyArray, task: Float[Array, " task"]
+    ) -> tuple[Sequence, Targets]:
+        """`sample`, and its labels without their noise. By default the labels stand in."""
+        drawn = self.sample(key, task)
+        return drawn, Targets.exact(drawn.ys)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from tempdiv.processes.base import AbstractProcess, AbstractTokeniser, Sequence
+from tempdiv.processes.base import AbstractProcess, AbstractTokeniser, Sequence, Targets
 
 
 class Interleaved(AbstractTokeniser):
@@ -45,3 +45,9 @@ class Regression(AbstractProcess):
         normals = jax.random.normal(key, (self.num_examples, self.dim + 1), jnp.float32)
         xs, noise = normals[:, 1:], normals[:, 0]
         return Sequence(xs, jnp.dot(xs, task, precision="highest") + self.noise_var**0.5 * noise)
+
+    def sample_with_targets(
+        self, key: PRNGKeyArray, task: Float[Array, " D"]
+    ) -> tuple[Sequence, Targets]:
+        drawn = self.sample(key, task)
+        return drawn, Targets.exact(jnp.dot(drawn.xs, task, precision="highest"))

@@ -1,0 +1,55 @@
+"""Errors on tasks that have moved away from the prior (the priors paper, §4)."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv import devices
+from tempdiv.bayes import Reference
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.processes import AbstractProcess, Sequence, Targets
+
+
+def draw_shifted(
+    key: PRNGKeyArray, process: AbstractProcess, shift: Float[ArrayLike, ""]
+) -> tuple[Float[Array, " task"], Sequence, Targets]:
+    """A task from N(shift·1, task_std² I), whatever the prior was, and a sequence of it."""
+    task_key, sequence_key = jax.random.split(key)
+    task = process.task_std * jax.random.normal(task_key, (process.task_dim,), jnp.float32) + shift
+    return task, *process.sample_with_targets(sequence_key, task)
+
+
+def shift_errors(
+    predictor: AbstractPredictor,
+    references: Mapping[str, Reference],
+    key: PRNGKeyArray,
+    process: AbstractProcess,
+    shift: Float[ArrayLike, ""],
+    count: int,
+) -> dict[str, dict[str, Float[Array, " K"]]]:
+    """For the `model` and each reference, mean squared errors per coordinate at each position.
+
+    `mse` is against the noise-free targets, less their own variance where they are estimates, which
+    leaves it unbiased. `raw_mse` is against the labels. One key pairs the sequences of all shifts.
+    """
+
+    def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:
+        def average(x: Array) -> Float[Array, " K"]:
+            return (x.reshape(*x.shape[:2], -1).mean(axis=2) * weights[:, None]).sum(axis=0) / count
+
+        keys = jax.vmap(lambda i: jax.random.fold_in(key, i))(indices)
+        _, batch, targets = jax.vmap(lambda key: draw_shifted(key, process, shift))(keys)
+        means = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
+        means["model"] = predictor.predict(batch.xs, batch.ys).mean()
+        return {
+            name: {
+                "mse": average((mean - targets.mean) ** 2 - targets.variance),
+                "raw_mse": average((mean - batch.ys) ** 2),
+            }
+            for name, mean in means.items()
+        }
+
+    length = process.num_examples
+    return devices.total(measure, count, devices.chunk_size(1024 // length, 16384 // length))

@@ -1,0 +1,50 @@
+"""Predictors that know no prior. Prediction k reads `xs[:k + 1]` and `ys[:k]`."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+
+def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " K"]:
+    """From the fit of least norm to the examples before."""
+
+    def predict(k: Int[Array, ""]) -> Float[Array, ""]:
+        earlier = jnp.arange(len(xs)) < k
+        return xs[k] @ jnp.linalg.lstsq(xs * earlier[:, None], ys * earlier)[0]
+
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.map(predict, jnp.arange(len(xs)))
+
+
+def last_value(xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:
+    """The state stays where it is."""
+    return xs
+
+
+def running_mean(xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:
+    """The mean of the states so far."""
+    return jnp.cumsum(xs, axis=0) / jnp.arange(1, len(xs) + 1)[:, None]
+
+
+def autoregression(
+    xs: Float[Array, "K D"], ys: Float[Array, "K D"], order: int = 5
+) -> Float[Array, "K D"]:
+    """AR(p): each coordinate by least squares on a constant and its own last p values.
+
+    It gives the last value during its `warm_up`.
+    """
+    first = warm_up(order)
+    if len(xs) <= first:
+        return xs
+
+    def predict(states: Float[Array, " K"], labels: Float[Array, " K"]) -> Float[Array, " K"]:
+        windows = jnp.stack([states[i : len(xs) - order + 1 + i] for i in range(order)], axis=1)
+        fitted = least_squares(jnp.pad(windows, [(0, 0), (1, 0)], constant_values=1), labels)
+        return jnp.concatenate([states[:first], fitted[first - order + 1 :]])
+
+    return jax.vmap(predict, 1, 1)(xs, ys[order - 1 :])
+
+
+def warm_up(order: int) -> int:
+    """The examples after which AR(p) has twice as many equations as unknowns."""
+    return order - 1 + 2 * (order + 1)

@@ -1,0 +1,68 @@
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from tempdiv import processes
+
+KEY = jax.random.key(0)
+
+
+@jax.jit
+def sample(process, tasks):
+    return jax.vmap(process.sample_with_targets)(jax.random.split(KEY, len(tasks)), tasks)
+
+
+def drift(task, x):
+    dim = x.shape[-1]
+    w1, b1, w2, b2 = np.split(task, np.cumsum([16 * dim, 16, 16 * dim]))
+    inner = np.tanh(x @ w1.reshape(dim, 16) + b1) @ w2.reshape(dim, 16).T + b2
+    return np.clip(10 * inner, -2, 2) - 0.1 * x
+
+
+def volterra_paths(task, starts, alpha, noise_var, length, rng):
+    """Eq. D.1, literally."""
+    states, increments = [starts], []
+    for n in range(1, 10 * length + 1):
+        noise = (0.2 * noise_var) ** 0.5 * rng.normal(size=starts.shape)
+        increments.append(0.2 * drift(task, states[-1]) + noise)
+        states.append(starts + sum((n - i) ** -alpha * x for i, x in enumerate(increments)))
+    return np.stack(states[10::10], axis=1)
+
+
+def test_ou_steps_towards_its_mean_with_the_stated_noise():
+    task = np.float32([2, -1, 3])
+    drawn, targets = sample(processes.OrnsteinUhlenbeck(2, 5), np.tile(task, (1000, 1)))
+    xs, ys = np.array(drawn.xs), np.array(drawn.ys)
+    expected = xs + 0.8 * (0.3 + 0.2 * special.expit(-0.4 * 3)) * (task[:2] - xs)
+    np.testing.assert_allclose(targets.mean, expected, atol=1e-5)
+    np.testing.assert_array_equal(xs[:, 1:], ys[:, :-1])
+    normals = np.concatenate([xs[:, :1], (ys - expected) / (0.5 * 0.8**0.5)], axis=1)
+    assert stats.kstest(normals.ravel(), "norm").pvalue > 1e-3
+    np.testing.assert_allclose(np.cov(normals.reshape(1000, -1).T), np.eye(12), atol=0.2)
+
+
+@pytest.mark.parametrize("alpha", [1.0, 2.0])
+def test_volterra_follows_its_equation(alpha):
+    rng, quiet = np.random.default_rng(0), processes.Volterra(2, 3, alpha, noise_var=0.0)
+    task = 0.2 * rng.normal(size=quiet.task_dim)
+    tasks = np.tile(np.float32(task), (1500, 1))
+
+    drawn, _ = sample(quiet, tasks)
+    starts = np.array(drawn.xs, float)[:, 0]
+    np.testing.assert_allclose(drawn.ys, volterra_paths(task, starts, alpha, 0, 3, rng), atol=1e-3)
+
+    noisy = np.array(sample(processes.Volterra(2, 3, alpha), tasks)[0].ys) - np.array(drawn.ys)
+    expected = volterra_paths(task, starts, alpha, 0.36, 3, rng) - np.array(drawn.ys)
+    for k in range(3):
+        assert stats.ks_2samp(noisy[:, k, 0], expected[:, k, 0]).pvalue > 1e-3
+
+
+def test_volterras_targets_are_unbiased_and_know_their_variance():
+    """A label is one more continuation: it differs from a mean of 32 by 33 times its variance."""
+    process = processes.Volterra(2, 3, 1.0)
+    tasks = 0.2 * np.random.default_rng(0).normal(size=(1500, process.task_dim))
+    drawn, targets = sample(process, np.float32(tasks))
+    errors = np.array(drawn.ys) - np.array(targets.mean)
+    assert np.mean(errors**2) == pytest.approx(33 * float(targets.variance.mean()), rel=0.06)
+    assert abs(np.corrcoef(errors.ravel(), np.ravel(drawn.xs))[0, 1]) < 0.04
