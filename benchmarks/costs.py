@@ -1,6 +1,6 @@
 """What measuring and starting cost, and how time and memory grow with each size.
 
-python benchmarks/costs.py [--repeats N] [measuring] [starting] [R] [M] [K] [rollouts] [seeds]
+python benchmarks/costs.py [--repeats N] [measuring starting drawing R M K rollouts seeds]
 """
 
 import argparse
@@ -55,6 +55,42 @@ def measuring(repeats: int) -> None:
         print(f"{preset:10} share of a run   {extra / (step + extra):10.2%}", flush=True)
 
 
+def batches(preset: str, count: int, **settings: Any) -> Lap:
+    """Drawing batches alone, divided as a step divides them."""
+    import jax
+
+    from tempdiv import devices
+    from tempdiv.training.batches import sequence
+    from tempdiv.training.step import micro_batch_size
+
+    run = untrained(preset, **settings)
+    size, length = run.experiment.batch_size, run.experiment.process.num_examples
+
+    def batch(t: jax.Array) -> jax.Array:
+        def part(indices: jax.Array, weights: jax.Array) -> jax.Array:
+            draw = jax.vmap(lambda i: sequence(run.experiment, run.key, run.tasks, t, i))
+            return draw(indices).ys.sum()
+
+        return devices.total(part, size, micro_batch_size(size, length))
+
+    return timed(devices.together(lambda: jax.lax.map(batch, jax.numpy.arange(count))), count)
+
+
+def drawing(repeats: int) -> None:
+    """The share of a step that goes on drawing its batch."""
+    for preset, count in [
+        ("small-tails", 500),
+        ("small-ou", 500),
+        ("small-volterra", 200),
+        ("paper-volterra", 5),
+    ]:
+        contenders = {
+            "step": partial(command_steps, preset, 1, prior="gennormal", eval_period=10**9),
+            "batch": partial(batches, preset, count, prior="gennormal"),
+        }
+        show(preset, race(contenders, repeats))
+
+
 def first_step(cache: str, **settings: Any) -> None:
     def stop(done: int, total: int) -> None:
         if done:
@@ -90,7 +126,7 @@ SIZES: dict[str, dict[int, Contender]] = {
 
 
 def main() -> None:
-    others = {"measuring": measuring, "starting": starting}
+    others = {"measuring": measuring, "starting": starting, "drawing": drawing}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[*others, *SIZES])
     parser.add_argument("--repeats", type=int, default=3)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .output import AsJson, in_words, print_json, print_metrics, print_table
+from .output import AsJson, in_words, print_json, print_metrics, print_shifts, print_table
 
 Checkpoint = Annotated[Path, typer.Argument(help="A .eqx file or a run's folder.", metavar="CKPT")]
 Seed = Annotated[
@@ -20,18 +20,26 @@ def evaluate(
         str | None,
         typer.Option(help="Sequences of each kind.", show_default="the run's", metavar="N"),
     ] = None,
+    shift: Annotated[
+        str | None,
+        typer.Option(
+            help="Also measure the error on tasks from N(m·1, I), for each m, such as 0,1,2,4.",
+            show_default="none",
+            metavar="M,M,…",
+        ),
+    ] = None,
     by_position: Annotated[
         bool, typer.Option("--by-position", help="Show each of the K positions, too.")
     ] = False,
     seed: Seed = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a checkpoint's loss, and its distances to dMMSE and ridge."""
+    """Measure a checkpoint's loss, and its distances to the reference predictors."""
     import tempdiv
 
     tempdiv.use_all_cores()
     run = tempdiv.load(checkpoint)
-    metrics = tempdiv.evaluate(run, eval_batch_size=eval_batch_size, seed=seed)
+    metrics = tempdiv.evaluate(run, eval_batch_size=eval_batch_size, seed=seed, shift=shift)
     reading = tempdiv.analysis.reading(metrics, run.experiment.process.dim)
     if as_json:
         print_json(metrics | {"reading": reading})
@@ -46,4 +54,11 @@ def evaluate(
         print_table(["k", *names], [(k, *row) for k, row in enumerate(rows, 1)])
         print()
     print_metrics(metrics)
+    print_shifts(metrics.get("shifts", []), by_position)
+    if "generalisation_gap" in metrics:
+        print(
+            "\nGeneralisation gap in the loss: {generalisation_gap:.4f}, with "
+            "{generalisation_gap_tasks:.4f} from new tasks and "
+            "{generalisation_gap_sequences:.4f} from new sequences.".format_map(metrics)
+        )
     print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics)}")

@@ -22,6 +22,8 @@ _METRICS = {
     "mse": "mean squared error",
     "mse_dmmse": "  of dMMSE",
     "mse_ridge": "  of ridge",
+    "mse_last_value": "  of the last value",
+    "mse_running_mean": "  of the running mean",
     "delta_dmmse": "Δ to dMMSE",
     "delta_ridge": "Δ to ridge",
     "gap": "Δ from dMMSE to ridge",
@@ -58,12 +60,28 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     )
 
 
+def print_shifts(reports: Sequence[Mapping[str, Any]], by_position: bool = False) -> None:
+    """A table for each shift, of errors against the noise-free targets."""
+    names = ["mse_best", "mse_mean", "mse_last", "raw_mse_mean"]
+    for report in reports:
+        errors, title = {"model": report, **report["references"]}, f"shift {report['shift']:g}"
+        print()
+        if by_position:
+            rows = zip(*(x["by_position"]["mse"] for x in errors.values()), strict=True)
+            print_table([f"{title}, k", *errors], [(k, *row) for k, row in enumerate(rows, 1)])
+            print()
+        print_table([title, *names], [(who, *map(x.get, names)) for who, x in errors.items()])
+
+
 def in_words(reading: str | None, metrics: Mapping[str, Any]) -> str:
     if reading is not None:
         return f"The model is {_READINGS[reading]}."
     if "ood_gap" in metrics:
         return "The model cannot be placed: dMMSE and ridge coincide, or its loss is not finite."
-    return "With M = ∞ there is no dMMSE: ridge is the best possible predictor."
+    if baseline := metrics.get("ood_mse_last_value"):
+        ratio = (metrics["ood_mse"] or math.nan) / baseline
+        return f"On new tasks the model's error is {ratio:.2f} times that of the last value."
+    return "With M = ∞ there is no dMMSE, and so no ridge share."
 
 
 def suggest(*words: object) -> None:

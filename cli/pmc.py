@@ -63,7 +63,7 @@ def pmc(
     if as_json:
         print_json({"step": run.step, **metrics, "samples": str(samples), "picture": str(picture)})
         return
-    targets = {"tasks": "the training tasks", "prior": "the Gaussian prior"}
+    targets = {"tasks": "the training tasks", "prior": "the true prior"}
     print_table(
         [f"energy distance from the implicit {kind}", "model", "floor"],
         [

@@ -8,12 +8,12 @@ from .output import duration, warn
 
 
 @contextlib.contextmanager
-def show_progress() -> Iterator[Callable[[int, int], None]]:
+def show_progress(unit: str = "steps") -> Iterator[Callable[[int, int], None]]:
     """Yields a function to call with the steps done and the steps in all."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    console, clock = Console(stderr=True, markup=False, highlight=False, emoji=False), _Clock()
+    console, clock = Console(stderr=True, markup=False, highlight=False, emoji=False), _Clock(unit)
     if not console.is_interactive:
         yield _Lines(clock)
         return
@@ -28,13 +28,14 @@ def show_progress() -> Iterator[Callable[[int, int], None]]:
 class _Clock:
     """Estimates from the pace since the first step, which leaves out most compilation."""
 
-    def __init__(self):
+    def __init__(self, unit: str = "steps"):
+        self.unit = unit
         self.start: int | None = None
         self.since: tuple[float, int] | None = None
         self.has_estimate = False
 
     def describe(self, done: int, total: int) -> str:
-        steps, now = f"{done:,} of {total:,} steps", time.monotonic()
+        steps, now = f"{done:,} of {total:,} {self.unit}", time.monotonic()
         self.start = done if self.start is None else self.start
         if done == self.start:
             return f"{steps}, compiling"

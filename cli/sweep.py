@@ -24,7 +24,8 @@ def sweep(
     source: Annotated[
         str,
         typer.Argument(
-            help="A TOML grid, or a study: mala, resample, tracking or tracking-1d.",
+            help="A TOML grid, or a study: mala, resample, tracking, tracking-1d, tails, "
+            "tails-tasks, ou, volterra or selection.",
             metavar="STUDY_OR_TOML",
         ),
     ],
@@ -74,7 +75,9 @@ def sweep(
     number = None if workers is None else count("--workers", workers, 1, 2**16)
     runs, out = grid.read_sweep(source, scale), out or grid.default_folder(source, scale)
 
-    if dry_run:
+    if not runs.train and not slurm:
+        _measure(runs, out, dry_run, as_json)
+    elif dry_run:
         _rehearse(runs, out, number, as_json)
     elif slurm:
         jobs = submit(runs, out, resources)
@@ -97,6 +100,23 @@ def sweep(
         if not as_json:
             suggest("plot", out)
         raise typer.Exit(0 if all(x.state == "done" for x in ended.values()) else 1)
+
+
+def _measure(sweep: "Sweep", out: Path, dry_run: bool, as_json: bool) -> None:
+    import tempdiv
+
+    table = None
+    if not dry_run:
+        tempdiv.use_all_cores()
+        with show_progress("priors") as progress:
+            table = str(tempdiv.measure_posteriors(sweep, out, progress))
+    if as_json:
+        print_json({"folder": str(out), "priors": list(sweep.runs), "table": table})
+    elif table is None:
+        print(*sweep.runs, f"{len(sweep.runs)} posteriors to measure, with no training.", sep="\n")
+    else:
+        print("Table:", table)
+        suggest("plot", out)
 
 
 def _rehearse(sweep: "Sweep", out: Path, workers: int | None, as_json: bool) -> None:

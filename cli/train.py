@@ -1,5 +1,6 @@
 """`tempdiv train`."""
 
+import collections
 import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -110,14 +111,22 @@ def _print(reports: list[dict[str, Any]], config: Config, out: Path, several: bo
         names = [name for name in ["seed", *names, "reading"] if name in first]
         print_table(names, [[x[name] for name in names] for x in reports])
         print()
-        for reading in dict.fromkeys(x["reading"] for x in reports):
-            number = sum(x["reading"] == reading for x in reports)
-            print(f"{number} of {len(reports)} seeds:", in_words(reading, first))
+        for words, number in collections.Counter(
+            in_words(x["reading"], x) for x in reports
+        ).items():
+            print(f"{number} of {len(reports)} seeds:", words)
         print("Checkpoints:", out / "seed-*" / "ckpt.eqx")
     else:
         print_metrics(first)
+        if shifts := first.get("shifts"):
+            names = ["mse_best", "mse_mean", "mse_last"]
+            print()
+            print_table(
+                ["shift", *names], [(f"{x['shift']:g}", *map(x.get, names)) for x in shifts]
+            )
         print(f"\n{in_words(first['reading'], first)}\nCheckpoint: {first['checkpoint']}")
-    if config.head_type == "point" or config.num_examples < config.task_dim + 2:
+    has_rollouts = config.process == "regression" and config.head_type != "point"
+    if not has_rollouts or config.num_examples < config.task_dim + 2:
         suggest("plot", out)
     else:
         suggest("pmc", first["checkpoint"])

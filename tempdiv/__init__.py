@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tempdiv.runs.signals import Interrupted
     from tempdiv.sweeps.grid import read_sweep
     from tempdiv.sweeps.local import run_sweep
+    from tempdiv.sweeps.posteriors import measure_posteriors
+    from tempdiv.sweeps.shifts import shifts
     from tempdiv.sweeps.tables import histories, results
     from tempdiv.training import Experiment, Measuring, train, train_seeds
 
@@ -36,6 +38,8 @@ _HOMES = {
     "runs.signals": ["Interrupted"],
     "sweeps.grid": ["read_sweep"],
     "sweeps.local": ["run_sweep"],
+    "sweeps.posteriors": ["measure_posteriors"],
+    "sweeps.shifts": ["shifts"],
     "sweeps.tables": ["histories", "results"],
     "training": ["Experiment", "Measuring", "train", "train_seeds"],
 }
@@ -54,6 +58,7 @@ __all__ = [
     "experiment",
     "histories",
     "load",
+    "measure_posteriors",
     "models",
     "plot",
     "plots",
@@ -66,6 +71,7 @@ __all__ = [
     "run_sweep",
     "save",
     "schedules",
+    "shifts",
     "train",
     "train_seeds",
     "training",

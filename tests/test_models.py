@@ -9,10 +9,12 @@ from helpers import assert_close
 from hypothesis import given
 from hypothesis import strategies as st
 from plain import Plain, weights_of
+from scipy import stats
 
 import tempdiv
 from tempdiv import devices, training
 from tempdiv.predictors import plain_rollout
+from tempdiv.training import batches
 
 SHAPE = {"D": 3, "K": 9, "num_blocks": 2, "embed_size": 12, "mlp_size": 10, "batch_size": 67}
 KEY = jax.random.key(0)
@@ -48,12 +50,10 @@ def test_the_tuned_gradient_is_the_plain_one(head):
 
     @jax.jit
     def plain(weights):
-        batch = jax.vmap(lambda i: experiment.draw(jax.random.fold_in(KEY, i), tasks))(
-            jnp.arange(67)
-        )
+        batch = jax.vmap(lambda i: batches.sequence(experiment, KEY, tasks, 0, i))(jnp.arange(67))
         return jax.value_and_grad(Plain(2, model.head).loss)(weights, batch.xs, batch.ys)
 
-    loss, grads = gradient(experiment, KEY, model, tasks)
+    loss, grads = gradient(experiment, KEY, model, tasks, 0)
     with jax.default_matmul_precision("highest"):
         assert_close((loss, weights_of(grads)), plain(weights_of(model)), 2e-5)
 
@@ -62,7 +62,7 @@ def test_bf16_stays_near_float32():
     found = {}
     for precision in ["fp32", "bf16"]:
         experiment, model, tasks, _ = random_model(0, precision=precision)
-        loss, grads = gradient(experiment, KEY, model, tasks)
+        loss, grads = gradient(experiment, KEY, model, tasks, 0)
         assert {x.dtype.name for x in jax.tree.leaves((loss, grads))} == {"float32"}
         found[precision] = loss, np.concatenate([np.ravel(x) for x in jax.tree.leaves(grads)])
     (loss, grads), (rough_loss, rough_grads) = found.values()
@@ -84,6 +84,22 @@ def test_cached_rollouts_equal_uncached_ones(head, prompt_length, seed):
     cached, uncached, plain = rollouts(prompt_length, model, jax.random.key(seed), xs, ys)
     assert_close([cached, uncached], [plain, plain], 1e-3)
     np.testing.assert_array_equal(np.equal(cached, ys), np.arange(9) < prompt_length)
+
+
+def test_gpt2_blocks_have_gpt2s_weights_and_perceptron():
+    model = eqx.filter_jit(tempdiv.experiment("paper-ou", num_blocks=2).make_model)(KEY)
+    block = model.blocks[0]
+    layers = [block.attention.qkv, block.mlp_in, block.attention.out, block.mlp_out]
+    assert [np.std(x.weight) for x in layers] == pytest.approx([0.02, 0.02, 0.01, 0.01], rel=0.03)
+    assert not any(np.any(x.bias) or x.bias is None for x in layers)
+    x = np.float32([-2, -0.5, 1])
+    np.testing.assert_allclose(block.activation(x), x * stats.norm.cdf(x), atol=1e-3)
+
+
+def test_no_forecast_sees_a_later_state():
+    _, model, xs, _ = random_model(0, process="ou", block_style="gpt2")
+    before, after = (np.array(call(model, x, -x).mean()) for x in [xs, xs.at[5:, 0].add(1)])
+    np.testing.assert_array_equal(before != after, np.tile(np.arange(9)[:, None] >= 5, 3))
 
 
 def test_a_sequence_longer_than_the_model_reads_is_refused():

@@ -102,6 +102,23 @@ def test_adam_is_optaxs():
     assert_close(descend(training.Adam(0.1, 20)), expected, 1e-6)
 
 
+def test_adamw_is_optaxs_and_decays_only_the_blocks_matrices():
+    experiment = tempdiv.experiment(**TINY)
+    shapes = jax.eval_shape(experiment.make_model, KEY)
+    model = jax.tree.map(lambda x: np.full(x.shape, 2, np.float32), shapes)
+    nothing = jax.tree.map(lambda x: False, model)
+    mask = eqx.tree_at(
+        lambda x: x.blocks, nothing, jax.tree.map(lambda x: x.ndim == 2, model.blocks)
+    )
+
+    @eqx.filter_jit
+    def first_update(optimiser):
+        return optimiser.update(model, optimiser.init(model), model)[0]
+
+    found = first_update(training.Adam(0.1, 20, warmup_fraction=0, weight_decay=0.5))
+    assert_close(found, first_update(optax.adamw(0.1, weight_decay=0.5, mask=lambda _: mask)), 1e-6)
+
+
 def test_two_blocks_of_the_papers_model_step_and_roll_out():
     experiment = tempdiv.experiment("paper-pmc", batch_size=2, num_blocks=2)
     state = training.init(experiment, KEY)

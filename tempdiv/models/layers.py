@@ -1,6 +1,8 @@
 """The transformer's layers. Each takes a sequence of tokens, or a batch of sequences."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,14 +16,39 @@ def uniform(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Float[Array, "fan_i
     return jax.random.uniform(key, (fan_in, fan_out), jnp.float32, -bound, bound)
 
 
+def normal(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Float[Array, "fan_in fan_out"]:
+    """GPT-2's weights: N(0, 0.02²)."""
+    return 0.02 * jax.random.normal(key, (fan_in, fan_out), jnp.float32)
+
+
+Initialiser = Callable[[PRNGKeyArray, int, int], Array]
+
+
+class Style(NamedTuple):
+    """How blocks are built. `residual` makes the weights that write to the residual stream."""
+
+    activation: Callable[[Array], Array]
+    all_biases: bool
+    weights: Initialiser
+    residual: Initialiser
+
+    @classmethod
+    def named(cls, name: str, num_blocks: int) -> "Style":
+        if name == "plain":
+            return cls(jax.nn.relu, False, uniform, uniform)
+        return cls(jax.nn.gelu, True, normal, lambda *x: normal(*x) / math.sqrt(2 * num_blocks))
+
+
 class Linear(eqx.Module):
     """x ↦ xW + b, computed at the precision of x."""
 
     weight: Float[Array, "fan_in fan_out"]
     bias: Float[Array, " fan_out"] | None
 
-    def __init__(self, fan_in: int, fan_out: int, *, bias: bool, key: PRNGKeyArray):
-        self.weight = uniform(key, fan_in, fan_out)
+    def __init__(
+        self, fan_in: int, fan_out: int, make: Initialiser, *, bias: bool, key: PRNGKeyArray
+    ):
+        self.weight = make(key, fan_in, fan_out)
         self.bias = jnp.zeros(fan_out, jnp.float32) if bias else None
 
     def __call__(self, x: Float[Array, "*batch fan_in"]) -> Float[Array, "*batch fan_out"]:
@@ -44,8 +71,8 @@ class LayerNorm(eqx.Module):
         self.shift = jnp.zeros(size, jnp.float32)
 
     def __call__(self, x: Float[Array, "*batch E"]) -> Float[Array, "*batch E"]:
-        normal = _standardise(x.reshape(-1, x.shape[-1]))
-        return (normal * self.scale[None] + self.shift[None]).reshape(x.shape)
+        standard = _standardise(x.reshape(-1, x.shape[-1]))
+        return (standard * self.scale[None] + self.shift[None]).reshape(x.shape)
 
 
 @jax.custom_jvp
@@ -98,10 +125,10 @@ class Attention(eqx.Module):
     out: Linear
     num_heads: int = eqx.field(static=True)
 
-    def __init__(self, size: int, num_heads: int, *, key: PRNGKeyArray):
+    def __init__(self, size: int, num_heads: int, style: Style, *, key: PRNGKeyArray):
         qkv_key, out_key = jax.random.split(key)
-        self.qkv = Linear(size, 3 * size, bias=False, key=qkv_key)
-        self.out = Linear(size, size, bias=False, key=out_key)
+        self.qkv = Linear(size, 3 * size, style.weights, bias=style.all_biases, key=qkv_key)
+        self.out = Linear(size, size, style.residual, bias=style.all_biases, key=out_key)
         self.num_heads = num_heads
 
     def __call__(
@@ -133,22 +160,33 @@ class Attention(eqx.Module):
 
 
 class Block(eqx.Module):
-    """A pre-norm residual block: attention, then a ReLU perceptron."""
+    """A pre-norm residual block: attention, then a perceptron."""
 
     attention_norm: LayerNorm
     attention: Attention
     mlp_norm: LayerNorm
     mlp_in: Linear
     mlp_out: Linear
+    activation: Callable[[Array], Array] = eqx.field(static=True)
     dtype: str = eqx.field(static=True)
 
-    def __init__(self, size: int, num_heads: int, mlp_size: int, dtype: str, *, key: PRNGKeyArray):
+    def __init__(
+        self,
+        size: int,
+        num_heads: int,
+        mlp_size: int,
+        style: Style,
+        dtype: str,
+        *,
+        key: PRNGKeyArray,
+    ):
         attention_key, in_key, out_key = jax.random.split(key, 3)
         self.attention_norm = LayerNorm(size)
-        self.attention = Attention(size, num_heads, key=attention_key)
+        self.attention = Attention(size, num_heads, style, key=attention_key)
         self.mlp_norm = LayerNorm(size)
-        self.mlp_in = Linear(size, mlp_size, bias=True, key=in_key)
-        self.mlp_out = Linear(mlp_size, size, bias=True, key=out_key)
+        self.mlp_in = Linear(size, mlp_size, style.weights, bias=True, key=in_key)
+        self.mlp_out = Linear(mlp_size, size, style.residual, bias=True, key=out_key)
+        self.activation = style.activation
         self.dtype = dtype
 
     def __call__(
@@ -163,6 +201,5 @@ class Block(eqx.Module):
             self.attention_norm(x).astype(self.dtype), wanted, cache, position
         )
         x = x[..., wanted, :] + update
-        return x + self.mlp_out(
-            jax.nn.relu(self.mlp_in(self.mlp_norm(x).astype(self.dtype)))
-        ), cache
+        hidden = self.activation(self.mlp_in(self.mlp_norm(x).astype(self.dtype)))
+        return x + self.mlp_out(hidden), cache

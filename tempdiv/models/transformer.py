@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from typing import Literal
 
 import equinox as eqx
 import jax
@@ -12,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv.distributions import AbstractPrediction
 from tempdiv.errors import InputError
 from tempdiv.models.heads import AbstractHead
-from tempdiv.models.layers import Block, Cache, LayerNorm, Linear, uniform
+from tempdiv.models.layers import Block, Cache, LayerNorm, Linear, Style
 from tempdiv.predictors import AbstractPredictor, draw_label
 from tempdiv.processes import AbstractTokeniser
 
@@ -25,6 +26,8 @@ class Architecture(eqx.Module):
     """The shape of a transformer. Call it with a key to make one.
 
     `dtype` is that of the blocks' matrix products: "float32" or "bfloat16". Weights are float32.
+    The "plain" `style` has ReLU and uniform weights. "gpt2" has GELU, normal weights, and biases in
+    attention and the embedding too.
     """
 
     tokeniser: AbstractTokeniser = eqx.field(static=True)
@@ -35,6 +38,7 @@ class Architecture(eqx.Module):
     embed_size: int = eqx.field(static=True)
     mlp_size: int = eqx.field(static=True)
     dtype: str = eqx.field(static=True, default="float32")
+    style: Literal["plain", "gpt2"] = eqx.field(static=True, default="plain")
 
     def __call__(self, key: PRNGKeyArray) -> "Transformer":
         return Transformer(self, key=key)
@@ -54,16 +58,20 @@ class Transformer(AbstractPredictor):
     def __init__(self, shape: Architecture, *, key: PRNGKeyArray):
         embed_key, position_key, readout_key, *keys = jax.random.split(key, 3 + shape.num_blocks)
         tokeniser, size = shape.tokeniser, shape.embed_size
-        self.embedding = Linear(tokeniser.token_size, size, bias=False, key=embed_key)
-        self.positions = uniform(
+        style = Style.named(shape.style, shape.num_blocks)
+        self.embedding = Linear(
+            tokeniser.token_size, size, style.weights, bias=style.all_biases, key=embed_key
+        )
+        self.positions = style.weights(
             position_key, tokeniser.tokens_per_example * shape.num_examples, size
         )
         self.blocks = [
-            Block(size, shape.num_heads, shape.mlp_size, shape.dtype, key=key) for key in keys
+            Block(size, shape.num_heads, shape.mlp_size, style, shape.dtype, key=key)
+            for key in keys
         ]
         self.norm = LayerNorm(size)
         num_outputs = math.prod(tokeniser.label_shape) * shape.head.size
-        self.readout = Linear(size, num_outputs, bias=True, key=readout_key)
+        self.readout = Linear(size, num_outputs, style.weights, bias=True, key=readout_key)
         self.tokeniser = tokeniser
         self.head = shape.head
 

@@ -1,5 +1,6 @@
 """Every figure and table that a folder supports: what `tempdiv plot` writes."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
@@ -13,16 +14,18 @@ from tempdiv.errors import InputError, suggest
 from tempdiv.plots import style
 from tempdiv.plots.instability import instability_figure
 from tempdiv.plots.priors import Track, histograms_figure
+from tempdiv.plots.shift import positions_figure, selection_figure, shift_figure, tasks_figure
 from tempdiv.plots.tracking import View, tracking_figure, tracking_grid
 from tempdiv.plots.transition import threshold_figure, transition_figure
 from tempdiv.runs import files
 from tempdiv.runs.folder import RunFolder
 from tempdiv.runs.layers import configure
-from tempdiv.sweeps import tables
+from tempdiv.sweeps import shifts, tables
 from tempdiv.sweeps.folder import find_runs, registered
 from tempdiv.sweeps.grid import Sweep
 
 Products = Iterator[tuple[str, Figure | pd.DataFrame | None]]
+Families = Iterator[tuple[str, dict[str, Any], pd.DataFrame, Products]]
 
 _SUMMARY = [
     f"{side}_{name}"
@@ -40,35 +43,74 @@ def plot(
     that spiked or drifted. Each figure says how many of its runs were left out.
     """
     root, out = Path(root), Path(out) if out else Path(root, "figures")
-    results, histories = tables.results(root), tables.histories(root)
+    written = [
+        path
+        for source in sorted(root.glob("posteriors/*.csv"))
+        for name, figure in _of_posteriors(source)
+        for path in _write(out / name, figure)
+    ]
+    if written and not registered(root):
+        return written
+
+    results, histories, errors = tables.results(root), tables.histories(root), shifts.shifts(root)
     if histories.empty:
         raise InputError(f"No run in {root} has been measured yet: wait for a first evaluation.")
     results["excluded"] = _excluded(results, list(exclude))
-    files.make_folder(out)
+    written += _write(out / "results", results) + _write(out / "histories", histories)
+    written += _write(out / "shifts", None if errors.empty else errors)
 
-    written = _write(out / "results", results) + _write(out / "histories", histories)
     sweeps = registered(root)
     is_one_cell = not sweeps and len(tables.cells(results)) == 1
     for sweep in sweeps or [Sweep(name="runs", preset="small", runs=find_runs(root))]:
-        for kind, context, family in tables.families(
-            results[results["run"].isin(list(sweep.runs))]
+        runs = results[results["run"].isin(list(sweep.runs))]
+        if sweep.best_of:
+            runs = tables.best_rates(runs).assign(learning_rate=np.nan)
+        for kind, context, family, products in itertools.chain(
+            _by_drift(root, sweep, runs, histories, is_one_cell), _by_shift(sweep, runs, errors)
         ):
-            kept = family[~family["excluded"]]
-            rows = histories.merge(kept[["run", "drift"]], on="run")
-            if rows.empty:
-                continue
-            if is_one_cell:
-                prefix, products = "", _of_one_cell(root, rows, kind)
-            else:
-                prefix, products = (
-                    _prefix(sweep, kind, context),
-                    _of_family(root, sweep, kept, rows, kind),
-                )
+            prefix = "" if is_one_cell else _prefix(sweep.name, kind, context)
             for name, product in products:
                 if isinstance(product, Figure):
                     _annotate(product, family, context)
                 written += _write(out / f"{prefix}{name}", product)
     return written
+
+
+def _by_drift(
+    root: Path, sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame, is_one_cell: bool
+) -> Families:
+    if set(sweep.figures) <= {"shift", "positions", "tasks"}:
+        return
+    for kind, context, family in tables.families(runs):
+        kept = family[~family["excluded"]]
+        rows = histories.merge(kept[["run", "drift"]], on="run")
+        if len(rows) and is_one_cell:
+            yield kind, context, family, _of_one_cell(root, rows, kind)
+        elif len(rows):
+            yield kind, context, family, _of_family(root, sweep, kept, rows, kind)
+
+
+def _by_shift(sweep: Sweep, runs: pd.DataFrame, errors: pd.DataFrame) -> Families:
+    for axis, context, family in shifts.families(runs):
+        kept = family[~family["excluded"] & family["run"].isin(errors["run"])]
+        if len(kept):
+            yield axis, context, family, _of_shifts(sweep, kept, errors, axis)
+
+
+def _of_shifts(sweep: Sweep, family: pd.DataFrame, errors: pd.DataFrame, axis: str) -> Products:
+    errors = errors.merge(family[["run", "level", "reweight", "task_diversity"]], on="run")
+    yield "errors", shifts.summary(errors).rename(columns={"level": axis})
+    if "shift" in sweep.figures and errors["shift"].nunique() > 1:
+        yield "shift", shift_figure(errors, axis)
+    if "positions" in sweep.figures:
+        yield "positions", positions_figure(errors, axis)
+    if "tasks" in sweep.figures and family["task_diversity"].nunique() > 1:
+        yield "tasks", tasks_figure(errors, family, axis)
+
+
+def _of_posteriors(source: Path) -> Products:
+    for axis, context, family in shifts.families(pd.read_csv(source)):
+        yield _prefix(source.stem, axis, context) + "posterior", selection_figure(family, axis)
 
 
 def _of_one_cell(root: Path, rows: pd.DataFrame, kind: str) -> Products:
@@ -84,7 +126,8 @@ def _of_family(
     done = family[family["state"] == "done"]
     if len(done):
         yield "summary", tables.summary(family, [*_SUMMARY, "energy_to_tasks", "energy_to_prior"])
-    if done["task_diversity"][np.isfinite(done["task_diversity"])].nunique() > 1:
+    finite = done[np.isfinite(done["task_diversity"]) & (done["process"] == "regression")]
+    if finite["task_diversity"].nunique() > 1:
         if "transition" in sweep.figures:
             yield "transition", transition_figure(family, kind)
         if "threshold" in sweep.figures:
@@ -135,8 +178,8 @@ def _excluded(results: pd.DataFrame, names: list[str]) -> pd.Series:
     return excluded
 
 
-def _prefix(sweep: Sweep, kind: str, context: dict[str, Any]) -> str:
-    words = [sweep.name, kind, *(f"{name}={value}" for name, value in context.items())]
+def _prefix(sweep: str, kind: str, context: dict[str, Any]) -> str:
+    words = [sweep, kind, *(f"{name}={value}" for name, value in context.items())]
     return "_".join(dict.fromkeys(words)) + "_"
 
 
@@ -159,6 +202,7 @@ def _annotate(figure: Figure, family: pd.DataFrame, context: dict[str, Any]) -> 
 def _write(stem: Path, product: Figure | pd.DataFrame | None) -> list[Path]:
     if product is None:
         return []
+    files.make_folder(stem.parent)
     if isinstance(product, pd.DataFrame):
         product.to_csv(path := Path(f"{stem}.csv"), index=False, float_format="%.6g")
         return [path]

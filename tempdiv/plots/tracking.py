@@ -52,9 +52,9 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
     if view == "energy":
         curves = {
             "energy_to_tasks": ("to the current tasks", style.DMMSE, "-"),
-            "energy_to_prior": ("to the Gaussian prior", style.RIDGE, "-"),
-            "energy_to_tasks_floor": ("exact dMMSE's floor", style.DMMSE, ":"),
-            "energy_to_prior_floor": ("exact ridge's floor", style.RIDGE, ":"),
+            "energy_to_prior": ("to the prior", style.RIDGE, "-"),
+            "energy_to_tasks_floor": ("floor to the tasks", style.DMMSE, ":"),
+            "energy_to_prior_floor": ("floor to the prior", style.RIDGE, ":"),
         }
         # An unbiased estimate can be zero or less, which a logarithm cannot show.
         ax.set_yscale("symlog", linthresh=0.01, linscale=0.4)
@@ -63,6 +63,8 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
         curves = {
             f"{view}_delta_dmmse": ("to dMMSE", style.DMMSE, "-"),
             f"{view}_delta_ridge": ("to ridge", style.RIDGE, "-"),
+            f"{view}_delta_last_value": ("to the last value", style.ALERT, "-"),
+            f"{view}_delta_running_mean": ("to the running mean", style.GREY, "-"),
         }
         style.log_axis(ax)
     for name, (label, colour, dashes) in curves.items():

@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+import jax.numpy as jnp
 from jax.core import Tracer
 
 from tempdiv import models, priors, processes, schedules
@@ -10,20 +11,24 @@ from tempdiv.runs.config import SYMBOLS, Config, flag
 from tempdiv.runs.layers import configure
 from tempdiv.training import Adam, Experiment, Measuring
 
-# The settings that an experiment holds as arrays. 1 is a valid value of each.
-_TRACEABLE = {"mala_step_size", "num_resamples", "noise_var", "learning_rate", "warmup_fraction"}
+# The settings that an experiment holds as arrays.
+_TRACEABLE = {
+    *["mala_step_size", "num_resamples", "nu", "beta", "prior_std", "reweight"],
+    *["noise_var", "alpha", "learning_rate", "warmup_fraction", "weight_decay"],
+}
 
 
 def experiment(preset: str = "small", **settings: Any) -> Experiment:
     """The experiment of a preset with some settings changed: `experiment("small", R=100)`.
 
-    γ, R, the noise variance, the learning rate and the warm-up may be traced, as under `vmap`.
+    γ, R and every real-valued setting may be traced, as under `vmap`.
     """
     if "seed" in settings:
         raise InputError("An experiment has no seed: give `train` the key jax.random.key(seed).")
     traced = {key: x for key, x in settings.items() if isinstance(x, Tracer)}
     arrays = {SYMBOLS.get(key, key): x for key, x in traced.items()}
-    config = configure(preset, **settings | dict.fromkeys(traced, 1))
+    valid = {key: 3 if key == "nu" else 1 for key in traced}
+    config = configure(preset, **settings | valid)
     for name in arrays.keys() - _TRACEABLE:
         raise InputError(f"{flag(name)} sets a shape, so it cannot be traced: loop over it.")
     return build(config.model_copy(update=arrays))
@@ -31,9 +36,9 @@ def experiment(preset: str = "small", **settings: Any) -> Experiment:
 
 def build(config: Config) -> Experiment:
     """The experiment that `config` describes."""
-    process = processes.Regression(config.task_dim, config.num_examples, config.noise_var)
+    process = _process(config)
     return Experiment(
-        schedule=_schedule(config, priors.Gaussian(config.task_dim)),
+        schedule=_schedule(config, _prior(config, process.task_dim)),
         process=process,
         make_model=models.Architecture(
             tokeniser=process.tokeniser,
@@ -44,9 +49,14 @@ def build(config: Config) -> Experiment:
             embed_size=config.embed_size,
             mlp_size=config.mlp_size,
             dtype={"fp32": "float32", "bf16": "bfloat16"}[config.precision],
+            style=config.block_style,
         ),
         optimiser=Adam(
-            config.learning_rate, config.num_steps, config.warmup_fraction, config.lr_schedule
+            config.learning_rate,
+            config.num_steps,
+            config.warmup_fraction,
+            config.lr_schedule,
+            config.weight_decay,
         ),
         num_steps=config.num_steps,
         batch_size=config.batch_size,
@@ -58,7 +68,30 @@ def build(config: Config) -> Experiment:
             pmc_rollouts=config.pmc_rollouts or Measuring().pmc_rollouts,
             pmc_length=config.pmc_length,
         ),
+        reweight=None if config.reweight is None else jnp.asarray(config.reweight, jnp.float32),
+        sequences_per_task=config.sequences_per_task,
     )
+
+
+def _process(config: Config) -> processes.AbstractProcess:
+    sizes = config.task_dim, config.num_examples
+    match config.process:
+        case "regression":
+            return processes.Regression(*sizes, config.noise_var)
+        case "ou":
+            return processes.OrnsteinUhlenbeck(*sizes, config.noise_var)
+        case "volterra":
+            return processes.Volterra(*sizes, cast(float, config.alpha), config.noise_var)
+
+
+def _prior(config: Config, dim: int) -> priors.AbstractPrior:
+    match config.prior:
+        case "gaussian":
+            return priors.Gaussian(dim, config.prior_std)
+        case "student-t":
+            return priors.StudentT(dim, cast(float, config.nu), config.prior_std)
+        case "gennormal":
+            return priors.GeneralisedNormal(dim, cast(float, config.beta), config.prior_std)
 
 
 def _schedule(config: Config, prior: priors.AbstractPrior) -> schedules.AbstractSchedule:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -23,6 +24,8 @@ PERIODS = frozenset(
         "checkpoint_period",
         "checkpoint_seconds",
         "keep_checkpoints",
+        "shift",
+        "validation_size",
     ]
 )
 """The settings that may change when a run resumes."""
@@ -59,6 +62,25 @@ def _real(low: float, high: float) -> BeforeValidator:
         return _number(value) + 0.0  # Adding zero turns −0 into 0.
 
     return BeforeValidator(parse)
+
+
+def _above(low: float, high: float, or_inf: bool = False) -> BeforeValidator:
+    def parse(value: Any) -> float:
+        if not (low < _number(value) <= high or (or_inf and _number(value) == math.inf)):
+            raise ValueError(f"give a number above {low:g}, up to {high:g}" + ", or inf" * or_inf)
+        return _number(value)
+
+    return BeforeValidator(parse)
+
+
+def _shifts(value: Any) -> tuple[float, ...] | None:
+    if str(value).lower() == "none":
+        return None
+    parts = value.split(",") if isinstance(value, str) else value
+    numbers = [_number(x) for x in (parts if isinstance(parts, Iterable) else [parts])]
+    if not (0 < len(numbers) <= 100 and all(abs(x) <= 1000 for x in numbers)):
+        raise ValueError("give up to 100 numbers within ±1,000, such as 0,1,2,4")
+    return tuple(dict.fromkeys(numbers))
 
 
 def _diversity(value: Any) -> int | str:
@@ -114,12 +136,40 @@ class Config(BaseModel):
         "R, the values that each task takes in a run. Implies --nonstat resample.", None
     )
 
-    task_dim: Annotated[int, _whole(1, 256)] = _setting("D, the dimension of the inputs.")
-    num_examples: Annotated[int, _whole(1, 4096)] = _setting("K, the examples in a sequence.")
-    noise_var: Annotated[float, _real(1e-8, 1e8)] = _setting(
-        "σ², the variance of the labels' noise."
+    prior: Annotated[Literal["gaussian", "student-t", "gennormal"], _ANY_CASE] = _setting(
+        "Where tasks come from: gaussian, student-t or gennormal (generalised normal).", "gaussian"
+    )
+    nu: Annotated[float, _above(2, 1e4, or_inf=True)] | None = _setting(
+        "ν, the degrees of freedom of --prior student-t. Lower has heavier tails.", None
+    )
+    beta: Annotated[float, _real(1, 10)] | None = _setting(
+        "β, the shape of --prior gennormal. Lower has heavier tails.", None
+    )
+    prior_std: Annotated[float, _real(1e-4, 1e4)] = _setting(
+        "s, the standard deviation of a task's coordinates; 0.2 with --process volterra.", 1.0
+    )
+    reweight: Annotated[float, _real(0, 1)] | None = _setting(
+        "κ: weight each sequence's loss by its task's density to the power −κ.", None
     )
 
+    process: Annotated[Literal["regression", "ou", "volterra"], _ANY_CASE] = _setting(
+        "What a task generates: regression, ou (Ornstein-Uhlenbeck) or volterra.", "regression"
+    )
+    alpha: Annotated[float, _above(0, 100)] | None = _setting(
+        "α, the exponent of --process volterra's kernel. Lower remembers for longer.", None
+    )
+    sequences_per_task: Annotated[int, _whole(1, 2**30)] | None = _setting(
+        "S: train on only this many frozen sequences of each task.", None
+    )
+    task_dim: Annotated[int, _whole(1, 256)] = _setting("D, the dimension of inputs or states.")
+    num_examples: Annotated[int, _whole(1, 4096)] = _setting("K, the examples in a sequence.")
+    noise_var: Annotated[float, _real(1e-8, 1e8)] = _setting(
+        "σ², the variance of the noise; 0.36 with --process volterra."
+    )
+
+    block_style: Annotated[Literal["plain", "gpt2"], _ANY_CASE] = _setting(
+        "plain (ReLU, uniform weights) or gpt2 (GELU, normal weights, all biases).", "plain"
+    )
     head_type: Annotated[Literal["point", "gaussian", "mog"], _ANY_CASE] = _setting(
         "What the model predicts: point, gaussian or mog (a mixture of Gaussians)."
     )
@@ -139,6 +189,10 @@ class Config(BaseModel):
     )
     warmup_fraction: Annotated[float, _real(0, 1)] = _setting(
         "The part of the run in which the learning rate rises from 0.", 0.1
+    )
+    optimiser: Annotated[Literal["adam", "adamw"], _ANY_CASE] = _setting("adam or adamw.", "adam")
+    weight_decay: Annotated[float, _real(0, 1000)] | None = _setting(
+        "λ, with which --optimiser adamw decays the blocks' matrices.", None
     )
     precision: Annotated[Literal["fp32", "bf16"], _ANY_CASE] = _setting(
         "Of the blocks' matrix products: fp32 or bf16.", "fp32"
@@ -164,6 +218,13 @@ class Config(BaseModel):
         "L, the examples in a rollout: above D + 1, and at most K.", None
     )
 
+    shift: Annotated[tuple[float, ...] | None, BeforeValidator(_shifts)] = _setting(
+        "At the end, measure the error on tasks shifted by each of these, such as 0,1,2,4.", None
+    )
+    validation_size: Annotated[int, _whole(0, 2**20)] = _setting(
+        "At the end, measure validation_loss on this many sequences of their own.", 0
+    )
+
     checkpoint_period: _Period = _setting("Steps between saves.")
     checkpoint_seconds: Annotated[float, _real(0, 1e9)] = _setting(
         "Save after this many seconds, too.", 120.0
@@ -176,6 +237,11 @@ class Config(BaseModel):
     def num_tasks(self) -> int:
         """The size of the task set, which is empty if M = ∞."""
         return 0 if self.task_diversity == "inf" else self.task_diversity
+
+    @property
+    def num_tokens(self) -> int:
+        """In a sequence."""
+        return self.num_examples * (2 if self.process == "regression" else 1)
 
     def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
         """The settings, with both values, that keep one run from continuing as the other."""

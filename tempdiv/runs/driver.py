@@ -28,7 +28,10 @@ _STRETCH_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a seed ended. `metrics` is its last row, and `trained` says if this call took part."""
+    """How a seed ended. `trained` says if this call took part.
+
+    `metrics` is its last row, with what was measured once at the end.
+    """
 
     folder: Path
     seed: int
@@ -146,5 +149,5 @@ def _save_unfinished(recorders: list[Recorder], cause: BaseException) -> None:
 
 def _outcome(recorder: Recorder, trained: bool) -> Outcome:
     folder: RunFolder = recorder.folder
-    metrics = (folder.rows() or [{}])[-1]
+    metrics = (folder.rows() or [{}])[-1] | folder.final()
     return Outcome(folder.path, recorder.config.seed, recorder.status, metrics, trained)

@@ -20,9 +20,10 @@ State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
 
 # What tempdiv writes in a run's folder, and so all that a restart removes.
 _OWN_FILES = re.compile(
-    r"metrics\.jsonl|launches\.jsonl|status\.json|ckpt\.eqx"
+    r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|ckpt\.eqx"
     r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior)\.(npz|png)"
-    r"|figures/((distances|energy|prior)\.(png|pdf)|(results|histories)\.csv)"
+    r"|figures/(distances|energy|prior|shift|positions)\.(png|pdf)"
+    r"|figures/(results|histories|shifts|errors)\.csv"
 )
 
 
@@ -50,6 +51,7 @@ class RunFolder:
         self.launches = self.path / "launches.jsonl"
         self._config = self.path / "config.json"
         self._status = self.path / "status.json"
+        self._final = self.path / "final.json"
 
     def config(self) -> Config | None:
         """The run's configuration, or None if no run has begun here."""
@@ -121,6 +123,22 @@ class RunFolder:
     def rows(self) -> list[dict[str, Any]]:
         """The measurements so far, in order of step."""
         return files.read_json_lines(self.metrics)
+
+    def final(self) -> dict[str, Any]:
+        """What was measured once, at the end: `shifts`, and `validation_loss` with its size."""
+        return files.read_json(self._final) if self._final.exists() else {}
+
+    def add_final(self, found: dict[str, Any]) -> None:
+        files.write_json(self._final, self.final() | found)
+
+    def lacks(self, config: Config) -> set[str]:
+        """Which of `shift` and `validation_size` ask for something that `final` does not hold."""
+        final = self.final()
+        held = {
+            "shift": tuple(x["shift"] for x in final.get("shifts", [])),
+            "validation_size": final.get("validation_size"),
+        }
+        return {name for name, x in held.items() if getattr(config, name) not in (None, 0, x)}
 
     def snapshot(self, step: int) -> Path:
         return self.path / "pmc" / f"step-{step:08d}.npz"

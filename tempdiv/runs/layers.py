@@ -1,5 +1,6 @@
 """From a preset, a file and flags to a configuration. Later layers win."""
 
+import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -17,10 +18,20 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets"
 PART_DEFAULTS = {
     "mala_step_size": 0.01,
     "num_resamples": 100,
+    "nu": 3.0,
+    "beta": 1.5,
+    "alpha": 1.5,
     "num_components": 4,
+    "weight_decay": 0.1,
     "pmc_rollouts": 5000,
 }
 """For a part that is chosen without its setting."""
+
+_PROCESS_DEFAULTS = {
+    "regression": {"noise_var": 0.25, "prior_std": 1.0},
+    "ou": {"noise_var": 0.25, "prior_std": 1.0},
+    "volterra": {"noise_var": 0.36, "prior_std": 0.2},
+}
 
 _PARSERS = {
     name: TypeAdapter(field.rebuild_annotation()) for name, field in Config.model_fields.items()
@@ -103,6 +114,7 @@ def resolve(preset: str, *layers: Layer) -> Config:
     for layer in [Layer.parse(read_toml(PRESETS[preset_name(preset)])), *layers]:
         stack.push(layer)
     stack.settle_drift()
+    stack.settle_data()
     stack.settle_model()
     stack.settle_snapshots()
     return Config(**stack.values)
@@ -127,7 +139,8 @@ class _Stack:
     """The settings so far, and the layer that each came from."""
 
     def __init__(self):
-        self.values: dict[str, Any] = {"nonstat": "none"}
+        choices = ["nonstat", "prior", "process", "optimiser"]
+        self.values: dict[str, Any] = {x: Config.model_fields[x].default for x in choices}
         self.layers: dict[str, int] = {}
         self.depth = 0
 
@@ -150,7 +163,25 @@ class _Stack:
         self._part("mala_step_size", "nonstat", ["mala"])
         self._part("num_resamples", "nonstat", ["resample", "equispaced"])
 
+    def settle_data(self) -> None:
+        values = self.values
+        self._part("nu", "prior", ["student-t"])
+        self._part("beta", "prior", ["gennormal"])
+        self._part("alpha", "process", ["volterra"])
+        if values.get("nu") == math.inf:
+            values |= {"prior": "gaussian", "nu": None}
+        values["reweight"] = values.get("reweight") or None
+        for name, default in _PROCESS_DEFAULTS[values["process"]].items():
+            from_preset = self.layers.get(name, 0) <= 1
+            if name not in values or (from_preset and self.layers.get("process", 0) > 1):
+                values[name] = default
+        if values["task_diversity"] == "inf":
+            self._drop("sequences_per_task", "task_diversity", "give a finite M")
+        if values["nonstat"] != "none":
+            self._drop("sequences_per_task", "nonstat", "keep the tasks still with --nonstat none")
+
     def settle_model(self) -> None:
+        self._part("weight_decay", "optimiser", ["adamw"])
         self._part("num_components", "head_type", ["mog"])
         width, heads = self.values["embed_size"], self.values["num_heads"]
         if width % heads:
@@ -164,6 +195,9 @@ class _Stack:
         if values["head_type"] == "point":
             for name in filter(values.get, ["pmc_period", "pmc_window"]):
                 self._drop(name, "head_type", "use --head-type mog or gaussian")
+        if values["process"] != "regression":
+            for name in filter(values.get, ["pmc_period", "pmc_window"]):
+                self._drop(name, "process", "use --process regression")
         if values.get("pmc_window") and values["pmc_window"][0] > values["num_steps"]:
             self._drop("pmc_window", "num_steps", "start it before the run ends")
         if values.get("pmc_period") or values.get("pmc_window"):
@@ -172,7 +206,8 @@ class _Stack:
             check_length("--pmc-length", length, values["task_dim"], values["num_examples"])
             return
         values["pmc_period"] = 0
-        self.layers["pmc_period"] = max(self.layers.get(x, 0) for x in ["pmc_period", "head_type"])
+        causes = ["pmc_period", "head_type", "process"]
+        self.layers["pmc_period"] = max(self.layers.get(x, 0) for x in causes)
         for name in ["pmc_rollouts", "pmc_length"]:
             self._drop(name, "pmc_period", "give a --pmc-period or a --pmc-window")
 

@@ -7,6 +7,7 @@ import psutil
 
 from tempdiv import devices
 from tempdiv.errors import InputError
+from tempdiv.runs.build import build
 from tempdiv.runs.config import Config
 from tempdiv.training.step import micro_batch_size
 
@@ -23,14 +24,15 @@ def check_memory(config: Config, num_seeds: int = 1) -> None:
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
         copies, idle_seeds = math.ceil(num_seeds / num_teams), 0
 
-    tokens, width = 2 * config.num_examples, config.embed_size
+    tokens, width = config.num_tokens, config.embed_size
     weights = config.num_blocks * width * (4 * width + 2 * config.mlp_size) + tokens * width
     per_token = config.num_blocks * (8 * width + config.mlp_size + config.num_heads * tokens)
     sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
+    task_numbers = config.num_tasks * build(config).process.task_dim
     numbers = {
         "--embed-size, --mlp-size or --num-blocks": weights * (8 * copies + 3 * idle_seeds),
         "--num-examples or --batch-size": copies * sequences * tokens * per_token,
-        "--task-diversity": config.num_tasks * config.task_dim * (4 * copies + idle_seeds),
+        "--task-diversity": task_numbers * (4 * copies + idle_seeds),
     }
     if (needed := 4 * sum(numbers.values())) > limit:
         raise InputError(

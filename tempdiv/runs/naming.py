@@ -10,6 +10,12 @@ _SHORT = {long: symbol for symbol, long in SYMBOLS.items()} | {
     "batch_size": "B",
     "learning_rate": "lr",
     "num_components": "G",
+    "prior": "",
+    "nu": "nu",
+    "beta": "beta",
+    "alpha": "alpha",
+    "process": "",
+    "sequences_per_task": "S",
 }
 _LONGEST = 120
 

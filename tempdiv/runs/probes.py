@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +18,30 @@ from tempdiv.runs import files
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.config import MOST_ROLLOUTS
 from tempdiv.runs.layers import Layer, check_length, count
-from tempdiv.runs.recorder import floats
+from tempdiv.runs.reports import floats, shift_reports
 
 
 def evaluate(
-    run: Checkpoint, *, eval_batch_size: int | str | None = None, seed: int | str | None = None
+    run: Checkpoint,
+    *,
+    eval_batch_size: int | str | None = None,
+    seed: int | str | None = None,
+    shift: Iterable[float] | str | None = None,
 ) -> dict[str, Any]:
     """A checkpoint's metrics, and under `by_position` the same for each of the K positions.
 
-    By default the sequences are those of the run's own evaluation at that step.
+    By default the sequences are those of the run's own evaluation at that step. A run on a task
+    set also has its generalisation gap. With `shift`, such as [0, 2, 4], `shifts` has the errors
+    at each.
     """
     changes = Layer.parse({"eval_batch_size": eval_batch_size}).settings
-    means, curves = training.evaluate(*_arguments(run, seed, **changes))
-    return {"step": run.step, **floats(means), "by_position": floats(curves)}
+    shifts = Layer.parse({"shift": shift}).settings.get("shift")
+    arguments = _arguments(run, seed, **changes)
+    means, curves = training.evaluate(*arguments)
+    if len(run.tasks):
+        means |= analysis.generalisation_gap(means)
+    report = {"step": run.step, **floats(means), "by_position": floats(curves)}
+    return report | ({"shifts": shift_reports(*arguments[:2], run, shifts)} if shifts else {})
 
 
 def pmc(
@@ -44,7 +56,7 @@ def pmc(
 
     By default a rollout takes all the examples that the prompt leaves of K.
     """
-    process = run.experiment.process
+    process = training.regression_of(run.experiment)
     rollouts = count("--rollouts", rollouts, 2, MOST_ROLLOUTS)
     given = None if prompt is None else _checked(*prompt, process.dim)
     used = 0 if given is None else len(given.xs)

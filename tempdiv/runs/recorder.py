@@ -2,10 +2,10 @@
 
 import dataclasses
 import datetime
+import logging
 import platform
 import sys
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,6 +17,7 @@ from tempdiv.runs import checkpoint, files, header, signals
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, State, Status
+from tempdiv.runs.reports import floats, shift_reports
 from tempdiv.training import Experiment, TrainState
 
 
@@ -36,6 +37,7 @@ class Recorder:
         self.events = np.array(sorted(self.evaluations | self.snapshots | self.kept))
         self.status = folder.recorded_status()
         self.saved_at = time.monotonic()
+        self.warned = False
 
         if folder.checkpoint.exists():
             stored = checkpoint.load(folder.checkpoint)
@@ -53,7 +55,7 @@ class Recorder:
             self.now = Checkpoint(experiment, state, 0, config.seed, config)
 
         self.measured = any(row["step"] == self.step for row in folder.rows())
-        finished = self.step == config.num_steps and self.measured
+        finished = self.step == config.num_steps and self.measured and not folder.lacks(config)
         self.active = self.status.state != "diverged" and not finished
         if finished and self.status.state != "done":
             self.save("done")
@@ -101,6 +103,7 @@ class Recorder:
             files.append_json(self.folder.metrics, self._measure())
             self.measured = True
         if self.step == self.config.num_steps:
+            self._measure_once()
             self.save("done")
         elif (self.step > self.status.step and self.step % self.config.checkpoint_period == 0) or (
             time.monotonic() - self.saved_at >= self.config.checkpoint_seconds
@@ -113,12 +116,35 @@ class Recorder:
         metrics = {"train_loss": now.state.loss}
         if self.step in self.evaluations:
             metrics |= signals.wait_for(lambda: jax.device_get(training.evaluate(*args)[0]))
+            self._watch_weights(metrics.get("effective_sample_size"))
         if self.step in self.snapshots:
             readout = signals.wait_for(lambda: jax.device_get(training.snapshot(*args)))
             with files.replacing(self.folder.snapshot(self.step)) as file:
                 np.savez(file, step=self.step, samples=readout.samples, tasks=readout.tasks)
             metrics |= readout.metrics
         return {"step": self.step, **floats(metrics)}
+
+    def _measure_once(self) -> None:
+        if not (lacking := self.folder.lacks(self.config)):
+            return
+        self.save("running")
+        now, shifts, size = self.now, self.config.shift or (), self.config.validation_size
+        if "shift" in lacking:
+            reports = signals.wait_for(lambda: shift_reports(self.experiment, now.key, now, shifts))
+            self.folder.add_final({"shifts": reports})
+        if "validation_size" in lacking:
+            args = self.experiment, now.key, now.model, size
+            loss = signals.wait_for(lambda: float(training.validate(*args)))
+            self.folder.add_final({"validation_size": size, "validation_loss": loss})
+
+    def _watch_weights(self, effective: Any) -> None:
+        size = self.config.batch_size
+        if effective is not None and effective < size / 8 and not self.warned:
+            self.warned = True
+            logging.getLogger("tempdiv").warning(
+                f"In {self.folder.path}, reweighting leaves a batch of {size} worth only "
+                f"{effective:.1f} sequences. A lower --reweight would use more of them."
+            )
 
 
 def kept_steps(config: Config) -> set[int]:
@@ -132,11 +158,6 @@ def kept_steps(config: Config) -> set[int]:
     else:
         steps = np.linspace(last, 0, count, endpoint=False)
     return set(np.maximum(np.rint(steps), 1).astype(int).tolist())
-
-
-def floats(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """Arrays as Python's numbers and lists."""
-    return {name: np.asarray(x).tolist() for name, x in metrics.items()}
 
 
 def _launch(step: int) -> dict[str, Any]:

@@ -14,6 +14,10 @@ from tempdiv.sweeps.grid import Sweep
 
 def register(sweep: Sweep, root: Path) -> None:
     """List the sweep's runs, so that those not yet begun show as pending."""
+    if not sweep.train:
+        raise InputError(
+            f"{sweep.name} trains nothing: run it with `tempdiv sweep` and no --slurm."
+        )
     files.make_folder(root / "sweeps")
     files.write_json(root / "sweeps" / f"{sweep.name}.json", sweep.model_dump())
 
@@ -53,9 +57,10 @@ def statuses(root: str | os.PathLike) -> dict[str, Status]:
 
 
 def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
-    """The runs with training left to do. One that diverged would only diverge again."""
-    return {
-        name: config
-        for name, config in sweep.runs.items()
-        if RunFolder(root / name).recorded_status().state not in ("done", "diverged")
-    }
+    """The runs with work left to do. One that diverged would only diverge again."""
+    return {name: x for name, x in sweep.runs.items() if _has_work(RunFolder(root / name), x)}
+
+
+def _has_work(folder: RunFolder, config: Config) -> bool:
+    state = folder.recorded_status().state
+    return bool(folder.lacks(config)) if state == "done" else state != "diverged"

@@ -21,27 +21,49 @@ STUDIES = sorted(path.stem for path in (_STUDY_FILES / "small").glob("*.toml"))
 SCALES = ("small", "paper")
 MOST_RUNS = 100_000
 
-Figure = Literal["transition", "threshold", "instability", "tracking", "histograms"]
+Figure = Literal[
+    "transition",
+    "threshold",
+    "instability",
+    "tracking",
+    "histograms",
+    "shift",
+    "positions",
+    "tasks",
+]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
-_OWN_KEYS = ["preset", "seeds", "grid", "figures"]
+_OWN_KEYS = ["preset", "seeds", "grid", "figures", "best_of", "train"]
+_VALIDATION_SIZE = 4096
 
 
 class Sweep(BaseModel):
-    """Each run's configuration, by its folder within the sweep's. First seeds come first."""
+    """Each run's configuration, by its folder within the sweep's. First seeds come first.
+
+    Of runs that differ only in the setting `best_of`, figures show those that validate best. With
+    `train` false, the configurations are for `measure_posteriors`.
+    """
 
     format: int = FORMAT
     name: str
     preset: str
     figures: tuple[Figure, ...] = FIGURES
+    best_of: Literal["learning_rate"] | None = None
+    train: bool = True
     runs: dict[str, Config]
 
 
 def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
     """The runs of a TOML file, or of a shipped study at the scale "small" or "paper"."""
     path = _find(str(source), scale)
-    raw = read_toml(path)
+    if not (raw := read_toml(path)):
+        raise InputError(f"{path} is empty: give it a [grid], with a list on each line.")
     preset, seeds = raw.pop("preset", "small"), raw.pop("seeds", 1)
     grids, figures = raw.pop("grid", {}), raw.pop("figures", FIGURES)
+    best_of, train = raw.pop("best_of", None), raw.pop("train", True)
+    if best_of not in (None, "learning_rate"):
+        raise InputError(f'{path}: best_of is {best_of}: give "learning_rate", or leave it out.')
+    if not isinstance(train, bool):
+        raise InputError(f"{path}: train is {train}: give true or false.")
     base = Layer.parse(raw, path, _OWN_KEYS)
     grids: Any = grids if isinstance(grids, list) and grids else [grids]
     if not all(isinstance(grid, dict) for grid in grids):
@@ -55,6 +77,10 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
         for cell in _cells(grid, path):
             try:
                 config = _simplest(resolve(preset, base, cell))
+                if best_of and not config.validation_size:
+                    config = config.model_copy(update={"validation_size": _VALIDATION_SIZE})
+                if not train and config.process != "regression":
+                    raise InputError("train = false measures regression's posterior: leave it out.")
                 name = folder_name(preset_name(preset), config)
                 for own in with_seeds(config, count):
                     runs.setdefault(f"{name}/seed-{own.seed}", own)
@@ -62,7 +88,14 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
                 raise InputError(f"{path}: {error}") from None
             _check_size(len(runs), path)
     runs = dict(sorted(runs.items(), key=lambda run: run[1].seed))
-    return Sweep(name=path.stem, preset=preset_name(preset), figures=tuple(figures), runs=runs)
+    return Sweep(
+        name=path.stem,
+        preset=preset_name(preset),
+        figures=tuple(figures),
+        best_of=best_of,
+        train=train,
+        runs=runs,
+    )
 
 
 def default_folder(source: str | os.PathLike, scale: str | None = None) -> Path:
@@ -86,7 +119,8 @@ def _find(source: str, scale: str | None) -> Path:
 
 
 def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
-    axes = {key: x if isinstance(x, list) else [x] for key, x in grid.items()}
+    """A grid's `shift` is a list already, and every cell has all of it."""
+    axes = {key: x if isinstance(x, list) and key != "shift" else [x] for key, x in grid.items()}
     for key in (key for key, values in axes.items() if not values):
         raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
     _check_size(math.prod(map(len, axes.values())), path)
@@ -99,7 +133,9 @@ def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
 
 
 def _simplest(config: Config) -> Config:
-    """γ = 0 and R = 1 are the stationary run, bit for bit."""
+    """γ = 0 and R = 1 are the stationary run, bit for bit, and β = 2 is the Gaussian prior."""
+    if config.beta == 2:
+        config = config.model_copy(update={"prior": "gaussian", "beta": None})
     if config.mala_step_size != 0 and config.num_resamples != 1:
         return config
     return config.model_copy(

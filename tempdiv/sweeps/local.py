@@ -89,7 +89,7 @@ def estimate_seconds(sweep: Sweep, out: str | os.PathLike, workers: int | None =
 
 def _sequence_cost(config: Config) -> int:
     """The multiplications in one forward pass."""
-    tokens, width = 2 * config.num_examples, config.embed_size
+    tokens, width = config.num_tokens, config.embed_size
     return config.num_blocks * tokens * width * (4 * width + 2 * config.mlp_size + 2 * tokens)
 
 

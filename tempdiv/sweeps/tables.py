@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,14 @@ import pandas as pd
 from tempdiv import analysis
 from tempdiv.runs.config import PERIODS, Config
 from tempdiv.runs.folder import RunFolder
-from tempdiv.sweeps.folder import find_runs
+from tempdiv.sweeps.folder import find_runs, registered
 
 DRIFTS = {"mala": "mala_step_size", "resample": "num_resamples", "equispaced": "num_resamples"}
 """The setting that says how fast each kind of drift is."""
 
 SETTINGS = [name for name in Config.model_fields if name not in PERIODS]
-_TRAINING = [x for x in SETTINGS if x not in ("seed", "pmc_rollouts", "pmc_length")]
-_CONTEXT = [x for x in _TRAINING if x not in ("task_diversity", "nonstat", *DRIFTS.values())]
+TRAINING = [x for x in SETTINGS if x not in ("seed", "pmc_rollouts", "pmc_length")]
+_CONTEXT = [x for x in TRAINING if x not in ("task_diversity", "nonstat", *DRIFTS.values())]
 
 
 def results(root: str | os.PathLike) -> pd.DataFrame:
@@ -27,34 +28,42 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
 
     An unfinished run has no metrics. `reading` is "dmmse", "ridge" or "neither". `flag` marks a
     seed that left its siblings' path, with "spike" or "drift", and `converged` is False for every
-    seed of a configuration in which most read "neither".
+    seed of a configuration in which most read "neither". `chosen` is False where a sweep with
+    `best_of` found a better learning rate.
     """
     rows, curves = [], {}
     for name, config in find_runs(root).items():
         folder = RunFolder(Path(root, name))
         status = folder.status()
-        row = {"run": name, **_settings(config), "state": status.state, "step": status.step}
-        row |= {"reading": None, "flag": None}
+        row = {"run": name, **settings(config), "state": status.state, "step": status.step}
+        row |= {"reading": None, "flag": None, "validation_loss": math.nan}
         if status.state == "done" and (measured := folder.rows()):
             row |= measured[-1] | {"reading": analysis.reading(measured[-1], config.task_dim)}
+            row["validation_loss"] = folder.final().get("validation_loss")
+            if config.num_tasks:
+                known = {name: x for name, x in measured[-1].items() if x is not None}
+                row |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
             curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
         rows.append(row)
-    table = pd.DataFrame(rows).astype({"flag": object})
+    table = pd.DataFrame(rows).astype({"flag": object, "validation_loss": float})
 
-    table["converged"] = True
+    table["chosen"] = table["converged"] = True
+    for sweep in (x for x in registered(Path(root)) if x.best_of):
+        own = table[table["run"].isin(list(sweep.runs))]
+        table.loc[own.index.difference(best_rates(own).index), "chosen"] = False
     for seeds in cells(table[table["run"].isin(list(curves))]):
         table.loc[seeds.index, "converged"] = bool((seeds["reading"] == "neither").mean() <= 0.5)
         losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
         if len(seeds) >= 3 and len(losses):
             table.loc[seeds.index[analysis.drifts(losses.to_numpy().T)], "flag"] = "drift"
             table.loc[seeds.index[analysis.spikes(losses.to_numpy().T)], "flag"] = "spike"
-    return table.sort_values([*_TRAINING, "seed"], ignore_index=True)
+    return table.sort_values([*TRAINING, "seed"], ignore_index=True)
 
 
 def histories(root: str | os.PathLike) -> pd.DataFrame:
     """A row per measurement of each run, finished or not, with the run's settings."""
     rows = [
-        {"run": name, **_settings(config), **row}
+        {"run": name, **settings(config), **row}
         for name, config in find_runs(root).items()
         for row in RunFolder(Path(root, name)).rows()
     ]
@@ -63,7 +72,20 @@ def histories(root: str | os.PathLike) -> pd.DataFrame:
 
 def cells(table: pd.DataFrame) -> list[pd.DataFrame]:
     """Split runs into sets that differ only in the seed."""
-    return [seeds for _, seeds in table.groupby(_TRAINING, dropna=False)]
+    return [seeds for _, seeds in table.groupby(TRAINING, dropna=False)]
+
+
+def best_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """For each configuration, the runs of the learning rate with the least mean validation loss.
+
+    A rate at which a seed diverged comes after all others, and one with no result yet comes last.
+    """
+    losses = table["validation_loss"].mask(table["state"] == "diverged", math.inf)
+    best = []
+    for _, rows in table.groupby([x for x in TRAINING if x != "learning_rate"], dropna=False):
+        means = losses[rows.index].groupby(rows["learning_rate"]).agg(lambda x: x.dropna().mean())
+        best.append(rows[rows["learning_rate"] == means.sort_values().index[0]])
+    return pd.concat(best)
 
 
 def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
@@ -109,6 +131,7 @@ def thresholds(family: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["drift", "threshold", "low", "high", "least", "most"])
 
 
-def _settings(config: Config) -> dict[str, Any]:
+def settings(config: Config) -> dict[str, Any]:
+    """A configuration as the columns of a table."""
     values = {name: getattr(config, name) for name in SETTINGS}
     return values | {"task_diversity": config.num_tasks or math.inf}

@@ -2,7 +2,7 @@
 
 from tempdiv.training.experiment import Experiment, Measuring
 from tempdiv.training.loop import History, advance_seeds, train, train_seeds
-from tempdiv.training.measure import evaluate, snapshot
+from tempdiv.training.measure import evaluate, regression_of, snapshot, under_shift, validate
 from tempdiv.training.optimiser import Adam
 from tempdiv.training.step import TrainState, gradient, init, step
 
@@ -16,8 +16,11 @@ __all__ = [
     "evaluate",
     "gradient",
     "init",
+    "regression_of",
     "snapshot",
     "step",
     "train",
     "train_seeds",
+    "under_shift",
+    "validate",
 ]

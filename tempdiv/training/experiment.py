@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import bayes
 from tempdiv.predictors import AbstractPredictor
@@ -36,6 +36,9 @@ class Experiment(eqx.Module):
 
     `make_model` takes a key. `optimiser` is `Adam` or any of Optax's. `references` takes the
     prior, the process and the present tasks, and names the predictors to compare the model with.
+
+    `reweight` is κ: a sequence's loss is weighted by π(θ)^(−κ). With `sequences_per_task`, training
+    sees only that many frozen sequences of each task in the set.
     """
 
     schedule: AbstractSchedule
@@ -48,9 +51,11 @@ class Experiment(eqx.Module):
     references: Callable[[AbstractPrior, AbstractProcess, Array], Mapping[str, bayes.Reference]] = (
         eqx.field(static=True, default=bayes.references)
     )
+    reweight: Float[ArrayLike, ""] | None = None
+    sequences_per_task: int | None = eqx.field(static=True, default=None)
 
     def draw(self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]) -> Sequence:
-        """One sequence of the training distribution."""
+        """A new sequence of one of the training tasks."""
         task_key, sequence_key = jax.random.split(key)
         return self.process.sample(sequence_key, self.schedule.pick(task_key, tasks))
 

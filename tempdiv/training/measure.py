@@ -1,14 +1,17 @@
 """Measuring a run's model, with keys that training never uses."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv import analysis, devices
+from tempdiv import analysis, bayes, devices
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.processes import Regression, Sequence
+from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment
 
 
@@ -24,6 +27,9 @@ def evaluate(
 
     In-distribution sequences are new at every step. Out-of-distribution ones take their tasks from
     the prior, and are the same throughout a run, which keeps its curves smooth.
+
+    Where they apply, the means also have `frozen_loss`, on the frozen training sequences, and the
+    last batch's `effective_sample_size` under reweighting.
     """
     schedule, process = experiment.schedule, experiment.process
     references = experiment.references(schedule.prior, process, tasks)
@@ -51,7 +57,43 @@ def evaluate(
             for name, x in metrics.items()
         }
 
-    return named(by_position=False), named(by_position=True)
+    means, size = named(by_position=False), experiment.measuring.eval_batch_size
+    if experiment.sequences_per_task is not None:
+        means["frozen_loss"] = _loss(
+            model, lambda i: batches.sequence(experiment, key, tasks, step, i), size
+        )
+    if experiment.reweight is not None:
+        weights = batches.importance(experiment, key, tasks, step - 1)
+        means["effective_sample_size"] = weights.sum() ** 2 / jnp.sum(weights**2)
+    return means, named(by_position=True)
+
+
+@devices.together
+def validate(
+    experiment: Experiment, key: PRNGKeyArray, model: AbstractPredictor, count: int
+) -> Float[Array, ""]:
+    """The loss on `count` new tasks from the prior, which no other measurement uses."""
+
+    def draw(index: Int[Array, ""]) -> Sequence:
+        task_key, sequence_key = jax.random.split(Stream.VALIDATION.key(key, index))
+        return experiment.process.sample(sequence_key, experiment.schedule.prior.sample(task_key))
+
+    return _loss(model, draw, count)
+
+
+@devices.together
+def under_shift(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    model: AbstractPredictor,
+    tasks: Float[Array, "M dim"],
+    shift: Float[ArrayLike, ""],
+) -> dict[str, dict[str, Float[Array, " K"]]]:
+    """The errors of the model and of every reference on shifted tasks, as in `shift_errors`."""
+    prior, process = experiment.schedule.prior, experiment.process
+    references = {**bayes.baselines(prior, process), **experiment.references(prior, process, tasks)}
+    key, count = Stream.SHIFTED.key(key), experiment.measuring.eval_batch_size
+    return analysis.shift_errors(model, references, key, process, shift, count)
 
 
 @devices.together
@@ -64,14 +106,25 @@ def snapshot(
     prompt: Sequence | None = None,
 ) -> analysis.Readout:
     """The implicit prior after `step` updates, or with a prompt the implicit posterior."""
-    process, measuring = experiment.process, experiment.measuring
-    if not isinstance(process, Regression):
-        raise InputError(
-            "Predictive Monte Carlo fits least squares, so it needs regression, "
-            f"not {type(process).__name__}."
-        )
+    process, measuring = regression_of(experiment), experiment.measuring
     length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
     key, prior = Stream.ROLLOUTS.key(key, step), experiment.schedule.prior
     return analysis.read_out(
         model, key, prior, process, tasks, measuring.pmc_rollouts, length, prompt
     )
+
+
+def regression_of(experiment: Experiment) -> Regression:
+    """The experiment's process, which predictive Monte Carlo needs to be regression."""
+    if not isinstance(experiment.process, Regression):
+        raise InputError(
+            "Predictive Monte Carlo fits least squares, so it needs regression, not "
+            f"{type(experiment.process).__name__}. Measure this model with `tempdiv eval --shift`."
+        )
+    return experiment.process
+
+
+def _loss(
+    model: AbstractPredictor, draw: Callable[[Int[Array, ""]], Sequence], count: int
+) -> Float[Array, ""]:
+    return analysis.compare(model, {}, draw, count)["loss"].mean()

@@ -11,6 +11,7 @@ from tempdiv import devices, schedules
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.schedules.base import Step
+from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment
 
 # The examples of one micro-batch on a CPU: its activations then stay in the core's cache.
@@ -43,7 +44,7 @@ def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
 def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) -> TrainState:
     """Update t = 0, 1, …: move the tasks, draw a batch from them, and descend."""
     task_state = schedules.advance(experiment.schedule, key, state.task_state, t)
-    loss, grads = gradient(experiment, Stream.BATCHES.key(key, t), state.model, task_state.tasks)
+    loss, grads = gradient(experiment, key, state.model, task_state.tasks, t)
     params = eqx.filter(state.model, eqx.is_inexact_array)
     updates, opt_state = experiment.optimiser.update(grads, state.opt_state, params)
     return TrainState(eqx.apply_updates(state.model, updates), opt_state, task_state, loss)
@@ -54,15 +55,14 @@ def gradient(
     key: PRNGKeyArray,
     model: AbstractPredictor,
     tasks: Float[Array, "M dim"],
+    t: Step,
 ) -> tuple[Float[Array, ""], PyTree]:
-    """The mean loss of a fresh batch, and its gradient.
-
-    Sequence i has the key `fold_in(key, i)`, so the batch is the same however it is divided.
-    """
-    size = experiment.batch_size
+    """The mean loss of the batch of update `t`, and its gradient."""
+    size, importance = experiment.batch_size, batches.importance(experiment, key, tasks, t)
 
     def micro_batch(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> tuple[Array, PyTree]:
-        batch = jax.vmap(lambda i: experiment.draw(jax.random.fold_in(key, i), tasks))(indices)
+        batch = jax.vmap(lambda i: batches.sequence(experiment, key, tasks, t, i))(indices)
+        weights *= importance[indices]
 
         def loss(model: AbstractPredictor) -> Float[Array, ""]:
             losses = model.predict(batch.xs, batch.ys).loss(batch.ys)

@@ -60,6 +60,16 @@ def test_every_preset_builds(preset):
         ({"pmc_period": 10, "pmc_length": 5}, "--pmc-length is 5: give a length from 6"),
         ({"pmc_window": "5:1:1"}, "give START:END:PERIOD"),
         ({"keep_checkpoints": "some"}, "give linear:COUNT or log:COUNT"),
+        ({"prior": "student-t", "nu": 2}, "--nu is 2: give a number above 2"),
+        ({"prior": "gennormal", "beta": 0.5}, "--beta is 0.5: give a number from 1"),
+        ({"process": "volterra", "alpha": 0}, "--alpha is 0: give a number above 0"),
+        ({"nu": 3}, "--nu 3.0 does not apply with --prior gaussian"),
+        ({"alpha": 1}, "use --process volterra"),
+        ({"weight_decay": 0.1}, "use --optimiser adamw"),
+        ({"process": "ou", "pmc_period": 10}, "use --process regression"),
+        ({"M": "inf", "sequences_per_task": 1}, "give a finite M"),
+        ({"R": 5, "sequences_per_task": 1}, "keep the tasks still"),
+        ({"shift": "0,far"}, "--shift is 0,far: give up to 100 numbers"),
         ({"preset": "papr"}, "Did you mean paper?"),
     ],
 )
@@ -87,6 +97,15 @@ def test_later_layers_win_and_drop_the_settings_of_parts_that_they_replace():
     assert (config.task_diversity, config.num_examples, config.task_dim) == (3, 20, 1)
     point = tempdiv.configure("paper-pmc", head_type="point")
     assert (point.num_components, point.pmc_period, point.pmc_rollouts) == (None, 0, None)
+
+
+def test_a_new_process_replaces_the_presets_scales_and_keeps_the_users():
+    config = resolve(
+        "paper-pmc", Layer.parse({"noise_var": 2}), Layer.parse({"process": "volterra"})
+    )
+    assert (config.noise_var, config.prior_std, config.pmc_period) == (2, 0.2, 0)
+    back = tempdiv.configure("small-volterra", process="ou", prior="student-t", nu="inf")
+    assert (back.noise_var, back.prior_std, back.alpha, back.prior) == (0.25, 1, None, "gaussian")
 
 
 def test_a_folders_name_follows_what_changes_training_and_not_the_periods():

@@ -29,7 +29,7 @@ def test_the_papers_scale_has_the_papers_grid(study, name, values):
 
 @pytest.mark.parametrize("scale", ["small", "paper"])
 def test_studies_that_share_a_folder_agree_on_its_run(scale):
-    studies = [tempdiv.read_sweep(name, scale).runs for name in STUDIES]
+    studies = [x.runs for x in (tempdiv.read_sweep(name, scale) for name in STUDIES) if x.train]
     shared = [
         (a[x], b[x]) for a, b in itertools.combinations(studies, 2) for x in a.keys() & b.keys()
     ]
@@ -62,6 +62,7 @@ def test_grids_are_united_and_equal_configurations_run_once(tmp_path):
         ("[grid]\nM = []", "M is empty"),
         ("[grid]\nM = [2, 0]", "M is 0"),
         ("[grid]\nR = [2]\ngamma = [0.1]", "does not apply"),
+        ("# Nothing yet", "is empty"),
         ("seeds = 0", "--seeds is 0"),
         ("grid = 3", "grid is not a table"),
         ("[grid]\n" + "".join(f"{x} = {list(range(1, 99))}\n" for x in "MDK"), "over 100,000"),

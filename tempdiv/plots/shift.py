@@ -1,0 +1,157 @@
+"""Errors under shift (the priors paper, Figures 1 to 13), and Theorem 1's quantities.
+
+These take one of `shifts.families`, with `axis` as it is named there.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tempdiv.plots import style
+from tempdiv.sweeps import shifts
+
+_SYMBOLS = {"nu": "ν", "beta": "β", "prior_std": "prior s.d.", "alpha": "α"}
+_SUMMARIES = {"mse_best": "best position", "mse_mean": "mean", "mse_last": "last position"}
+_REFERENCES = {
+    "bayes": ("Bayes-optimal", ":"),
+    "ridge": ("ridge", "--"),
+    "last_value": ("last value", "--"),
+    "running_mean": ("running mean", "-."),
+    "ar5": ("AR(5)", (0, (1, 3))),
+}
+_SEEDS = "mean ± standard error over seeds"
+_MOST_PANELS = 5
+
+
+def shift_figure(errors: pd.DataFrame, axis: str) -> Figure:
+    """The best, mean and last error against the shift, at the largest M (Figures 1, 3, 4, 9)."""
+    errors = _most_diverse(errors)
+    figure, (axes,) = style.panels(1, 3, (3.4, 3.2), sharey=True)
+    table = shifts.summary(errors[errors["predictor"] == "model"])
+    for ax, (name, title) in zip(axes, _SUMMARIES.items(), strict=True):
+        for rows, line in _curves(table, axis):
+            style.band(ax, rows["shift"], rows[name], rows[f"{name}_sem"], **line)
+        ax.set(title=title, xlabel="task shift")
+    return _finish(figure, axes[0], "MSE")
+
+
+def positions_figure(errors: pd.DataFrame, axis: str) -> Figure:
+    """The error along the context, beside the references' (Figures 6, 7, 10, 11 and 12)."""
+    errors = _most_diverse(errors)
+    if errors["reweight"].isna().any():
+        errors = errors[errors["reweight"].isna()]
+    figure, (axes,) = style.panels(1, len(shown := _some_shifts(errors)), (3.0, 3.4))
+    for ax, shift in zip(axes, shown, strict=True):
+        here = errors[errors["shift"] == shift]
+        for rows, line in _curves(here, axis):
+            _mean_line(ax, rows[rows["predictor"] == "model"], "position", "mse", line)
+            for name, (_, dashes) in _REFERENCES.items():
+                # Other references see the same data at every level, and are drawn once, in grey.
+                if name == "bayes" or axis == "alpha":
+                    _reference(ax, rows, name, line["colour"], dashes)
+        for name, (label, dashes) in _REFERENCES.items():
+            if (here["predictor"] == name).any() and (name, axis) != ("ridge", "prior_std"):
+                shared = here if name != "bayes" and axis != "alpha" else here[:0]
+                _reference(ax, shared, name, style.GREY, dashes, label)
+        ax.set(title=f"shift {shift:g}", xlabel="position in the context")
+        style.log_axis(ax)
+    return _finish(figure, axes[0], "MSE")
+
+
+def tasks_figure(errors: pd.DataFrame, runs: pd.DataFrame, axis: str) -> Figure:
+    """The mean error and the generalisation gap against M (Figures 2, 5, 8 and 13).
+
+    A dotted line stands for M = ∞.
+    """
+    table = shifts.summary(errors[errors["predictor"] == "model"])
+    shown = _some_shifts(errors, _MOST_PANELS - 2)
+    figure, (axes,) = style.panels(1, len(shown) + 1, (3.2, 3.4))
+    for ax, shift in zip(axes, shown, strict=False):
+        for rows, line in _curves(table[table["shift"] == shift], axis):
+            finite = np.isfinite(rows["task_diversity"])
+            x, mean, error = (
+                rows[finite][x] for x in ["task_diversity", "mse_mean", "mse_mean_sem"]
+            )
+            style.band(ax, x, mean, error, **line)
+            for limit in rows[~finite]["mse_mean"]:
+                ax.axhline(limit, color=line["colour"], linestyle=":")
+                ax.plot([], [], ":", color=style.GREY, label="M = ∞")
+        ax.set(title=f"shift {shift:g}")
+        style.log_axis(ax)
+    runs = runs[np.isfinite(runs["task_diversity"])]
+    for rows, line in _curves(runs, axis):
+        _mean_line(axes[-1], rows, "task_diversity", "generalisation_gap", line)
+    axes[-1].set(title="generalisation gap", ylabel="loss on new tasks − training loss")
+    axes[-1].set_yscale("symlog", linthresh=0.01)
+    axes[-1].yaxis.set_major_formatter("{x:g}")
+    for ax in axes:
+        style.diversity_axis(ax, sorted(set(runs["task_diversity"])))
+    return _finish(figure, axes[0], "MSE, mean over positions")
+
+
+def selection_figure(table: pd.DataFrame, axis: str) -> Figure:
+    """The posterior's mean Rényi divergence beside Theorem 1's leading term, and the Bayes risk."""
+    shown = _some_shifts(table)
+    figure, axes = style.panels(2, len(shown), (3.0, 2.6), sharex=True, sharey="row")
+    for (top, bottom), shift in zip(axes.T, shown, strict=True):
+        for rows, line in _curves(table[table["shift"] == shift], axis):
+            line |= {"marker": ""}
+            _mean_line(top, rows, "examples", "renyi", line)
+            _mean_line(top, rows, "examples", "leading_term", {"colour": line["colour"], "ls": ":"})
+            _mean_line(bottom, rows, "examples", "risk", line)
+        top.plot([], [], ":", color=style.GREY, label="leading term")
+        top.set(title=f"shift {shift:g}")
+        bottom.set(xlabel="examples T")
+        bottom.set_xscale("log", base=2)
+        bottom.xaxis.set_major_formatter("{x:g}")
+        style.log_axis(top)
+    axes[0, 0].set_ylabel("posterior mean of D½")
+    return _finish(figure, axes[1, 0], "Bayes risk")
+
+
+def _curves(table: pd.DataFrame, axis: str) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+    """The rows of each level and reweighting, and how to draw them. Stars mark reweighting."""
+    levels = sorted(set(table["level"]))
+    colours = dict(zip(levels, style.ordered_colours(len(levels)), strict=True))
+    for _, rows in table.groupby(["level", "reweight"], dropna=False):
+        level, power = rows["level"].iloc[0], rows["reweight"].astype(float).iloc[0]
+        label = f"{_SYMBOLS[axis]} = {level:g}".replace("inf", "∞")
+        line = {"colour": colours[level], "label": label, "marker": "o", "markersize": 3}
+        if not math.isnan(power):
+            line |= {"label": f"{label}, κ = {power:g}", "marker": "*", "markersize": 7}
+            line["linestyle"] = ":" if power >= 1 else "--"
+        yield rows, line
+
+
+def _mean_line(ax: Axes, rows: pd.DataFrame, x: str, y: str, line: dict[str, Any]) -> None:
+    groups = rows.groupby(x)[y]
+    plain = {"marker": ""} if len(groups) > 12 else {}
+    style.band(ax, groups.mean().index, groups.mean(), groups.sem(), **line | plain)
+
+
+def _reference(
+    ax: Axes, rows: pd.DataFrame, name: str, colour: Any, dashes: Any, label: str | None = None
+) -> None:
+    mean = rows[rows["predictor"] == name].groupby("position")["mse"].mean()
+    ax.plot(mean.index, mean, color=colour, linestyle=dashes, linewidth=1.2, label=label)
+
+
+def _most_diverse(errors: pd.DataFrame) -> pd.DataFrame:
+    return errors[errors["task_diversity"] == errors["task_diversity"].max()]
+
+
+def _some_shifts(table: pd.DataFrame, most: int = _MOST_PANELS) -> list[float]:
+    known = sorted(set(table["shift"]))
+    return [known[round(i)] for i in np.linspace(0, len(known) - 1, min(len(known), most))]
+
+
+def _finish(figure: Figure, first: Axes, label: str) -> Figure:
+    first.set_ylabel(label)
+    style.log_axis(first)
+    style.legend(figure, _SEEDS)
+    return figure

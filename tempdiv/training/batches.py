@@ -1,0 +1,52 @@
+"""What an update trains on.
+
+Sequence i of update t has a key of its own, so a batch is the same however it is divided.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv.keys import Stream
+from tempdiv.processes import Sequence
+from tempdiv.schedules.base import Step
+from tempdiv.training.experiment import Experiment
+
+
+def sequence(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    tasks: Float[Array, "M dim"],
+    t: Step,
+    i: Int[ArrayLike, ""],
+) -> Sequence:
+    """Sequence `i` of update `t`, in the run with this key."""
+    return experiment.process.sample(*_origin(experiment, key, tasks, t, i))
+
+
+def importance(
+    experiment: Experiment, key: PRNGKeyArray, tasks: Float[Array, "M dim"], t: Step
+) -> Float[Array, " B"]:
+    """Each sequence's weight in the loss: π(θ)^(−κ), scaled to a mean of 1 over the whole batch."""
+    size = experiment.batch_size
+    if experiment.reweight is None:
+        return jnp.ones(size, jnp.float32)
+    chosen = jax.vmap(lambda i: _origin(experiment, key, tasks, t, i)[1])(jnp.arange(size))
+    log_densities = jax.vmap(experiment.schedule.prior.log_prob)(chosen)
+    return size * jax.nn.softmax(-log_densities * experiment.reweight)
+
+
+def _origin(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    tasks: Float[Array, "M dim"],
+    t: Step,
+    i: Int[ArrayLike, ""],
+) -> tuple[PRNGKeyArray, Float[Array, " dim"]]:
+    """A sequence's key and task. A frozen sequence is drawn again from its key, never stored."""
+    task_key, sequence_key = jax.random.split(jax.random.fold_in(Stream.BATCHES.key(key, t), i))
+    if experiment.sequences_per_task is None:
+        return sequence_key, experiment.schedule.pick(task_key, tasks)
+    index = jax.random.randint(task_key, (), 0, len(tasks), jnp.int32)
+    number = jax.random.randint(sequence_key, (), 0, experiment.sequences_per_task, jnp.int32)
+    return jax.random.fold_in(Stream.FROZEN.key(key, index), number), tasks[index]
