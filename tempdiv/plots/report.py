@@ -187,7 +187,7 @@ def _annotate(figure: Figure, family: pd.DataFrame, context: dict[str, Any]) -> 
     """Say which runs the figure rests on."""
     kept = family[~family["excluded"]]
     counts = {
-        "runs": len(family),
+        "runs in all": len(family),
         "excluded": family["excluded"].sum(),
         "flagged and kept": kept["flag"].notna().sum(),
         "diverged": (kept["state"] == "diverged").sum(),
