@@ -90,7 +90,10 @@ def test_plot_draws_an_unfinished_sweep_and_says_what_it_left_out(
     assert status == 0
     for name in ["transition", "threshold", "instability", "tracking-energy", "histograms-M2"]:
         assert f"figures/grid_mala_{name}.pdf" in json.loads(output)["files"]
-        assert f"36 runs, {note}, 9 unfinished" in figures[f"grid_mala_{name}.png"].get_suptitle()
+        assert (
+            f"36 runs in all, {note}, 9 unfinished"
+            in figures[f"grid_mala_{name}.png"].get_suptitle()
+        )
     assert len(pd.read_csv("figures/results.csv")) == 36
     summary = pd.read_csv("figures/grid_mala_summary.csv").set_index(["drift", "task_diversity"])
     assert summary.loc[(0, 16), "seeds"] == seeds
