@@ -33,6 +33,7 @@ def test_each_stopping_signal_saves_and_the_same_command_resumes(launch, finishe
     assert_same_run(tmp_path, finished)
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_change_no_bit(launch, tmp_path):
     """With saves this frequent, half of the time goes on them, and many kills land in one."""
     tempdiv.run(tiny(), tmp_path / "whole", seeds=3)

@@ -21,6 +21,7 @@ def is_alive(process):
     return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_stopped_killed_and_grown_ends_as_one_left_alone(launch, command, tmp_path):
     grid = write_grid(tmp_path / "grid.toml", R=[5, 9])
     assert command("sweep", grid, "--out=alone")[0] == 0
