@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from tempdiv import devices
 from tempdiv.bayes import Reference
@@ -42,13 +42,19 @@ def compare(
             errors[f"delta_{name}"] = (mean - other) ** 2 / dim
         if {"dmmse", "ridge"} <= others.keys():
             errors["gap"] = (others["dmmse"] - others["ridge"]) ** 2 / dim
-        return {
-            name: (x.reshape(*x.shape[:2], -1).mean(axis=2) * weights[:, None]).sum(axis=0) / count
-            for name, x in errors.items()
-        }
+        return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
     return devices.total(measure, count, devices.chunk_size(512 // length, 16384 // length))
+
+
+def part_of_mean(values: PyTree, weights: Float[Array, " n"], count: int) -> PyTree:
+    """What a chunk adds to means over `count` sequences: each (n, K, *label) array becomes (K,)."""
+
+    def part(x: Float[Array, "n K *label"]) -> Float[Array, " K"]:
+        return (x.reshape(*x.shape[:2], -1).mean(axis=2) * weights[:, None]).sum(axis=0) / count
+
+    return jax.tree.map(part, values)
 
 
 def summarise(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import devices
+from tempdiv.analysis.distances import part_of_mean
 from tempdiv.bayes import Reference
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.processes import AbstractProcess, Sequence, Targets
@@ -36,20 +37,18 @@ def shift_errors(
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:
-        def average(x: Array) -> Float[Array, " K"]:
-            return (x.reshape(*x.shape[:2], -1).mean(axis=2) * weights[:, None]).sum(axis=0) / count
-
         keys = jax.vmap(lambda i: jax.random.fold_in(key, i))(indices)
         _, batch, targets = jax.vmap(lambda key: draw_shifted(key, process, shift))(keys)
         means = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
         means["model"] = predictor.predict(batch.xs, batch.ys).mean()
-        return {
+        errors = {
             name: {
-                "mse": average((mean - targets.mean) ** 2 - targets.variance),
-                "raw_mse": average((mean - batch.ys) ** 2),
+                "mse": (mean - targets.mean) ** 2 - targets.variance,
+                "raw_mse": (mean - batch.ys) ** 2,
             }
             for name, mean in means.items()
         }
+        return part_of_mean(errors, weights, count)
 
     length = process.num_examples
     return devices.total(measure, count, devices.chunk_size(1024 // length, 16384 // length))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import bayes, devices
+from tempdiv.analysis.distances import part_of_mean
 from tempdiv.analysis.shift import draw_shifted
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import Regression
@@ -58,8 +59,7 @@ def concentration(
         }
 
     def chunk(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
-        found = jax.vmap(measure)(indices)
-        return jax.tree.map(lambda x: jnp.sum(weights[:, None] * x, axis=0) / count, found)
+        return part_of_mean(jax.vmap(measure)(indices), weights, count)
 
     return devices.total(chunk, count, devices.chunk_size(1024 // length, 16384 // length))
 
