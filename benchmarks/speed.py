@@ -16,6 +16,7 @@ from race import Contender, Lap, command_rollouts, command_steps, race, show, ti
 
 import tempdiv
 from tempdiv import training
+from tempdiv.training import batches
 
 
 def plain_steps(preset: str, num_steps: int, seeds: int = 1) -> Lap:
@@ -24,8 +25,8 @@ def plain_steps(preset: str, num_steps: int, seeds: int = 1) -> Lap:
 
     def update(carry: Any, key: jax.Array) -> tuple[Any, None]:
         weights, state = carry
-        keys = jax.random.split(key, experiment.batch_size)
-        batch = jax.vmap(lambda key: experiment.draw(key, tasks))(keys)
+        indices = jnp.arange(experiment.batch_size)
+        batch = jax.vmap(lambda i: batches.sequence(experiment, key, tasks, 0, i))(indices)
         updates, state = adam.update(jax.grad(plain.loss)(weights, batch.xs, batch.ys), state)
         return (optax.apply_updates(weights, updates), state), None
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 import equinox as eqx
-import jax
 import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
@@ -11,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv import bayes
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
-from tempdiv.processes import AbstractProcess, Sequence
+from tempdiv.processes import AbstractProcess
 from tempdiv.schedules import AbstractSchedule
 from tempdiv.training.optimiser import Adam
 
@@ -53,11 +52,6 @@ class Experiment(eqx.Module):
     )
     reweight: Float[ArrayLike, ""] | None = None
     sequences_per_task: int | None = eqx.field(static=True, default=None)
-
-    def draw(self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]) -> Sequence:
-        """A new sequence of one of the training tasks."""
-        task_key, sequence_key = jax.random.split(key)
-        return self.process.sample(sequence_key, self.schedule.pick(task_key, tasks))
 
     def eval_steps(self) -> Int[np.ndarray, " n"]:
         """The numbers of finished updates at which to evaluate."""
