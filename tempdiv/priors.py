@@ -128,7 +128,7 @@ def gamma(
 ) -> Float[Array, "..."]:
     """Gamma(order ≥ 1) draws, by Marsaglia and Tsang's (2000) rejection, all at once.
 
-    On a CPU `jax.random.gamma` draws them one at a time, for longer than a training step takes.
+    On a CPU `jax.random.gamma` draws them one at a time.
     """
     d = order - 1 / 3
 
