@@ -77,18 +77,19 @@ def batches(preset: str, count: int, **settings: Any) -> Lap:
 
 
 def drawing(repeats: int) -> None:
-    """The share of a step that goes on drawing its batch."""
-    for preset, count in [
-        ("small-tails", 500),
-        ("small-ou", 500),
-        ("small-volterra", 200),
-        ("paper-volterra", 5),
+    """The share of a step that goes on drawing its batch. gennormal is the slowest prior."""
+    for preset, prior, count in [
+        ("small-tails", "gennormal", 500),
+        ("small-ou", "gennormal", 500),
+        ("small-volterra", "gaussian", 500),
+        ("small-volterra", "gennormal", 500),
+        ("paper-volterra", "gennormal", 5),
     ]:
         contenders = {
-            "step": partial(command_steps, preset, 1, prior="gennormal", eval_period=10**9),
-            "batch": partial(batches, preset, count, prior="gennormal"),
+            "step": partial(command_steps, preset, 1, prior=prior, eval_period=10**9),
+            "batch": partial(batches, preset, count, prior=prior),
         }
-        show(preset, race(contenders, repeats))
+        show(f"{preset}, {prior}", race(contenders, repeats))
 
 
 def first_step(cache: str, **settings: Any) -> None:

@@ -13,7 +13,7 @@ import typer
 from tempdiv.errors import InputError
 from tempdiv.runs.signals import Interrupted
 
-from . import evaluate, plot, pmc, status, sweep, train
+from . import evaluate, memory, plot, pmc, status, sweep, train
 from .output import warn
 
 app = typer.Typer(
@@ -56,6 +56,7 @@ def _add(name: str, command: Callable[..., None]) -> None:
 _add("train", train.train)
 _add("eval", evaluate.evaluate)
 _add("pmc", pmc.pmc)
+_add("memory", memory.memory)
 _add("plot", plot.plot)
 _add("sweep", sweep.sweep)
 _add("status", status.status)

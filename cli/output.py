@@ -15,20 +15,27 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 
 _READINGS = {
     "dmmse": "nearer dMMSE: it has memorised its training tasks",
+    "pool": "nearest the whole pool's dMMSE: it has memorised the pool",
     "ridge": "nearer ridge: it generalises to new tasks",
     "neither": "far from both dMMSE and ridge, so its ridge share says little",
 }
 _METRICS = {
     "mse": "mean squared error",
     "mse_dmmse": "  of dMMSE",
+    "mse_pool": "  of the pool's dMMSE",
     "mse_ridge": "  of ridge",
     "mse_last_value": "  of the last value",
     "mse_running_mean": "  of the running mean",
     "delta_dmmse": "Δ to dMMSE",
+    "delta_pool": "Δ to the pool's dMMSE",
     "delta_ridge": "Δ to ridge",
     "gap": "Δ from dMMSE to ridge",
     "off_line": "Δ off the line between them",
     "ridge_share": "ridge share (0 dMMSE, 1 ridge)",
+    "weight_dmmse": "best mixture: dMMSE",
+    "weight_pool": "  the pool's dMMSE",
+    "weight_ridge": "  ridge",
+    "residual": "  Δ that it leaves",
 }
 
 
@@ -60,11 +67,11 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     )
 
 
-def print_shifts(reports: Sequence[Mapping[str, Any]], by_position: bool = False) -> None:
-    """A table for each shift, of errors against the noise-free targets."""
+def print_errors(reports: Mapping[str, Mapping[str, Any]], by_position: bool = False) -> None:
+    """A table under each title, of errors against the noise-free targets."""
     names = ["mse_best", "mse_mean", "mse_last", "raw_mse_mean"]
-    for report in reports:
-        errors, title = {"model": report, **report["references"]}, f"shift {report['shift']:g}"
+    for title, report in reports.items():
+        errors = {"model": report, **report["references"]}
         print()
         if by_position:
             rows = zip(*(x["by_position"]["mse"] for x in errors.values()), strict=True)
@@ -82,6 +89,15 @@ def in_words(reading: str | None, metrics: Mapping[str, Any]) -> str:
         ratio = (metrics["ood_mse"] or math.nan) / baseline
         return f"On new tasks the model's error is {ratio:.2f} times that of the last value."
     return "With M = ∞ there is no dMMSE, and so no ridge share."
+
+
+def window_in_words(memory: Mapping[str, Any]) -> str:
+    if memory["window"] is None:
+        return f"The memory window is not identifiable: {memory['reason']}."
+    return (
+        "The memory window is {window:,.1f} steps (95% interval {low:,.1f} to {high:,.1f}).\n"
+        "Its mixture has a ridge weight of {ridge_weight:.2f}, and leaves a Δ of {residual:.4f}."
+    ).format_map(memory)
 
 
 def suggest(*words: object) -> None:

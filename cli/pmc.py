@@ -38,7 +38,8 @@ def pmc(
 ) -> None:
     """Sample a model's implicit prior or posterior over tasks, by predictive Monte Carlo."""
     import tempdiv
-    from tempdiv.runs import files, header, probes
+    from tempdiv.runs import arrays, files, header
+    from tempdiv.runs.readout import save_readout
 
     tempdiv.use_all_cores()
     path, kind = header.locate(checkpoint), "posterior" if prompt else "prior"
@@ -50,13 +51,13 @@ def pmc(
         raise tempdiv.InputError(f"The samples would replace the prompt {prompt}: change --out.")
 
     run = tempdiv.load(path)
-    given = probes.read_prompt(prompt) if prompt else None
+    given = arrays.read_prompt(prompt) if prompt else None
     readout = tempdiv.pmc(run, rollouts=rollouts, length=length, prompt=given, seed=seed)
 
     from tempdiv import plots
 
     files.make_folder(out.parent)
-    probes.save_readout(samples, readout)
+    save_readout(samples, readout)
     plots.readout_figure(readout, f"Implicit {kind} after {run.step:,} steps").savefig(picture)
 
     metrics = {name: float(x) for name, x in readout.metrics.items()}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tempdiv.errors import InputError
-from tempdiv.runs.layers import count
+from tempdiv.runs.values import count
 
 from .output import AsJson, duration, print_json, suggest, warn
 from .progress import show_progress
@@ -25,7 +25,7 @@ def sweep(
         str,
         typer.Argument(
             help="A TOML grid, or a study: mala, resample, tracking, tracking-1d, tails, "
-            "tails-tasks, ou, volterra or selection.",
+            "tails-tasks, ou, volterra, selection, cycle or window.",
             metavar="STUDY_OR_TOML",
         ),
     ],

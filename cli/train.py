@@ -20,7 +20,16 @@ from tempdiv.runs.layers import (
 )
 from tempdiv.runs.naming import folder_name
 
-from .output import AsJson, in_words, print_json, print_metrics, print_table, suggest, warn
+from .output import (
+    AsJson,
+    in_words,
+    print_json,
+    print_metrics,
+    print_table,
+    suggest,
+    warn,
+    window_in_words,
+)
 from .progress import show_progress
 
 if TYPE_CHECKING:
@@ -61,12 +70,12 @@ def train(
     from tempdiv.runs.seeds import place_seeds
 
     stored = read_toml(config) if config else {}
-    stored_preset, stored_seeds = stored.pop("preset", "small"), stored.pop("seeds", None)
-    preset, seeds = preset_name(preset or stored_preset), stored_seeds if seeds is None else seeds
+    stored_preset, stored_seeds = stored.pop("preset", None), stored.pop("seeds", None)
+    preset, seeds = preset or stored_preset, stored_seeds if seeds is None else seeds
     settings = resolve(preset, Layer.parse(stored, config, ["preset", "seeds"]), Layer.parse(flags))
     if out is None:
         suffix = f"_seed{settings.seed}" if seeds is None else ""
-        out = Path("runs", folder_name(preset, settings) + suffix)
+        out = Path("runs", folder_name(preset_name(preset), settings) + suffix)
     place_seeds(settings, out, seeds, force_restart)
 
     with signals.deferred(), show_progress() as progress:
@@ -124,6 +133,8 @@ def _print(reports: list[dict[str, Any]], config: Config, out: Path, several: bo
             print_table(
                 ["shift", *names], [(f"{x['shift']:g}", *map(x.get, names)) for x in shifts]
             )
+        if memory := first.get("memory"):
+            print("\n" + window_in_words(memory))
         print(f"\n{in_words(first['reading'], first)}\nCheckpoint: {first['checkpoint']}")
     has_rollouts = config.process == "regression" and config.head_type != "point"
     if not has_rollouts or config.num_examples < config.task_dim + 2:

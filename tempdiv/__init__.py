@@ -7,17 +7,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tempdiv import analysis, bayes, models, plots, priors, processes, schedules, training
+    from tempdiv import (
+        analysis,
+        bayes,
+        devices,
+        distributions,
+        models,
+        plots,
+        predictors,
+        priors,
+        processes,
+        schedules,
+        training,
+    )
     from tempdiv.devices import use_all_cores
     from tempdiv.errors import InputError
     from tempdiv.plots import plot
-    from tempdiv.runs.build import experiment
     from tempdiv.runs.checkpoint import Checkpoint, load, save
     from tempdiv.runs.config import Config
     from tempdiv.runs.driver import run
+    from tempdiv.runs.evaluation import evaluate
+    from tempdiv.runs.experiment import experiment
     from tempdiv.runs.layers import configure
-    from tempdiv.runs.probes import evaluate, pmc
+    from tempdiv.runs.memory import memory
+    from tempdiv.runs.origin import going_on
+    from tempdiv.runs.readout import pmc
     from tempdiv.runs.signals import Interrupted
+    from tempdiv.sweeps.experiments import run_experiments
     from tempdiv.sweeps.grid import read_sweep
     from tempdiv.sweeps.local import run_sweep
     from tempdiv.sweeps.posteriors import measure_posteriors
@@ -29,13 +45,17 @@ _HOMES = {
     "devices": ["use_all_cores"],
     "errors": ["InputError"],
     "plots": ["plot"],
-    "runs.build": ["experiment"],
     "runs.checkpoint": ["Checkpoint", "load", "save"],
     "runs.config": ["Config"],
     "runs.driver": ["run"],
+    "runs.evaluation": ["evaluate"],
+    "runs.experiment": ["experiment"],
     "runs.layers": ["configure"],
-    "runs.probes": ["evaluate", "pmc"],
+    "runs.memory": ["memory"],
+    "runs.origin": ["going_on"],
+    "runs.readout": ["pmc"],
     "runs.signals": ["Interrupted"],
+    "sweeps.experiments": ["run_experiments"],
     "sweeps.grid": ["read_sweep"],
     "sweeps.local": ["run_sweep"],
     "sweeps.posteriors": ["measure_posteriors"],
@@ -54,20 +74,26 @@ __all__ = [
     "analysis",
     "bayes",
     "configure",
+    "devices",
+    "distributions",
     "evaluate",
     "experiment",
+    "going_on",
     "histories",
     "load",
     "measure_posteriors",
+    "memory",
     "models",
     "plot",
     "plots",
     "pmc",
+    "predictors",
     "priors",
     "processes",
     "read_sweep",
     "results",
     "run",
+    "run_experiments",
     "run_sweep",
     "save",
     "schedules",

@@ -69,6 +69,40 @@ def chunk_size(cpu: int, accelerator: int) -> int:
     return max(1, cpu if on_cpu() else accelerator)
 
 
+def one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function that calls LAPACK: on a CPU, `vmap` loops over it.
+
+    jaxlib gives a batch of matrices to XLA's thread pool and waits for it. With a device on every
+    core, all of the pool's threads can be waiting at once, and then they wait for ever.
+    """
+    return jax.custom_batching.sequential_vmap(function) if on_cpu() else function
+
+
+def batch_last(function: Callable[..., T]) -> Callable[..., T]:
+    """For a `function(shared, *arrays)` whose arrays and results may end in batch axes.
+
+    On a CPU, `vmap` over the arrays puts its axis there. Vector instructions then run across the
+    batch, which is faster where the other axes are too short to fill them.
+    """
+    if not on_cpu():
+        return function
+    mapped = jax.custom_batching.custom_vmap(function)
+
+    @mapped.def_vmap
+    def rule(size: int, is_batched: list, shared: Any, *arrays: Array) -> tuple[T, Any]:
+        if any(jax.tree.leaves(is_batched[0])) or not all(is_batched[1:]):
+            axes = jax.tree.map(lambda x: 0 if x else None, tuple(is_batched))
+            results = jax.vmap(function, axes)(shared, *arrays)
+        else:
+            results = function(shared, *[jnp.moveaxis(x, 0, -1) for x in arrays])
+            results = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
+        return results, jax.tree.map(lambda _: True, results)
+
+    differentiable = jax.custom_jvp(mapped)  # `custom_vmap` alone has no reverse mode.
+    differentiable.defjvp(functools.partial(jax.jvp, function))
+    return differentiable
+
+
 def count_teams(num_seeds: int, batch_size: int) -> int:
     """The fewest teams that give each seed its own, and each device a worthwhile share."""
     count = jax.local_device_count()

@@ -23,6 +23,7 @@ class Stream(enum.IntEnum):
     FROZEN = 7
     SHIFTED = 8
     VALIDATION = 9
+    MEMORY = 10
 
     def key(self, run_key: PRNGKeyArray, step: Int[ArrayLike, ""] = 0) -> PRNGKeyArray:
         """This stream's key at `step` of the run."""

@@ -15,6 +15,7 @@ class AbstractPrior(eqx.Module):
     """Where tasks come from: a distribution on R^dim.
 
     `std` is the standard deviation of a coordinate; ridge takes it as the scale of its own prior.
+    Only MALA and reweighting need `log_prob`.
     """
 
     dim: eqx.AbstractVar[int]
@@ -24,9 +25,11 @@ class AbstractPrior(eqx.Module):
     def sample(self, key: PRNGKeyArray) -> Float[Array, " dim"]:
         """Draw one task."""
 
-    @abc.abstractmethod
     def log_prob(self, task: Float[Array, " dim"]) -> Float[Array, ""]:
         """The log density of one task. MALA differentiates it."""
+        raise InputError(
+            f"MALA and reweighting need a density: give {type(self).__name__} a log_prob."
+        )
 
 
 class AbstractProductPrior(AbstractPrior):

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,8 @@ import jax
 import numpy as np
 import pytest
 
-from tempdiv import devices
+import tempdiv
+from tempdiv import devices, training
 
 # Three seeds and one seed, with a batch of 37: none of these divides by 2 or by 4.
 SCRIPT = """
@@ -73,3 +75,21 @@ def test_an_accelerator_takes_its_batch_whole(monkeypatch):
     for backend, size in {"cpu": 16, "gpu": 256, "tpu": 256}.items():
         monkeypatch.setattr(jax, "default_backend", lambda backend=backend: backend)
         assert micro_batch_size(256, 16) == size
+
+
+@pytest.mark.slow
+def test_no_measurement_gives_lapack_a_batch_which_can_deadlock_a_device_per_core():
+    key = jax.random.key(0)
+
+    def measure(preset):
+        experiment = tempdiv.experiment(preset, num_blocks=1)
+        state = training.init(experiment, key)
+        arguments = experiment, key, state.model, state.tasks
+        if preset == "small-ou":
+            return training.under_shift(*arguments, 0.0)
+        distorted = tempdiv.processes.Distorted(experiment.process)
+        return training.under_distortion(*arguments, distorted), training.snapshot(*arguments, 0)
+
+    text = jax.jit(lambda: [measure("small"), measure("small-ou")]).lower().as_text()
+    calls = re.findall(r'@lapack_s(gesdd|geqrf|getrf)_ffi.*num_batch_dims = "(\d+)"', text)
+    assert set(calls) == {("gesdd", "0"), ("geqrf", "0"), ("getrf", "0")}

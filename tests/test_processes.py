@@ -58,6 +58,24 @@ def test_volterra_follows_its_equation(alpha):
         assert stats.ks_2samp(noisy[:, k, 0], expected[:, k, 0]).pvalue > 1e-3
 
 
+def test_a_volterra_path_is_the_same_under_any_vmap_and_has_a_gradient():
+    def path(alpha, key, task):
+        return processes.Volterra(2, 2, alpha).sample(key, task).ys
+
+    alone = jax.jit(path)
+    tasks = np.float32(0.05 * np.random.default_rng(0).normal(size=(3, 82)))
+    given = np.float32([1, 1.5, 2]), jax.random.split(KEY, 3), tasks
+    for axes in [(None, 0, 0), (None, 0, None), (0, 0, 0)]:
+        arguments = [x[0] if axis is None else x for x, axis in zip(given, axes, strict=True)]
+        for i, found in enumerate(jax.jit(jax.vmap(path, axes))(*arguments)):
+            one = [x[0 if axis is None else i] for x, axis in zip(given, axes, strict=True)]
+            np.testing.assert_allclose(found, alone(*one), atol=1e-4)
+
+    slope = jax.jit(jax.grad(lambda alpha: path(alpha, KEY, tasks[0]).sum()))(1.5)
+    above, below = (alone(np.float32(x), KEY, tasks[0]).sum() for x in (1.51, 1.49))
+    np.testing.assert_allclose(slope, (above - below) / 0.02, rtol=0.01)
+
+
 def test_volterras_targets_are_unbiased_and_know_their_variance():
     """A label is one more continuation: it differs from a mean of 32 by 33 times its variance."""
     process = processes.Volterra(2, 3, 1.0)
@@ -66,3 +84,24 @@ def test_volterras_targets_are_unbiased_and_know_their_variance():
     errors = np.array(drawn.ys) - np.array(targets.mean)
     assert np.mean(errors**2) == pytest.approx(33 * float(targets.variance.mean()), rel=0.06)
     assert abs(np.corrcoef(errors.ravel(), np.ravel(drawn.xs))[0, 1]) < 0.04
+
+
+def test_distorted_inputs_have_the_stated_spectrum_and_labels_the_stated_noise():
+    plain, key = processes.Regression(3, 20_000, 0.25), jax.random.key(0)
+    task = np.float32([1, -2, 0.5])
+
+    @jax.jit
+    def draw(scale, skew, rank, noise):
+        settings = {"input_scale": scale, "input_skew": skew, "input_rank": rank}
+        process = processes.Distorted(plain, noise_var=noise, **settings)
+        return process.sample_with_targets(key, task)
+
+    for settings, spectrum in [
+        ((2, 0, 3, 0.25), [4, 4, 4]),
+        ((1, 2, 3, 1.0), np.array([1 / 9, 1 / 4, 1]) * 3 / (1 + 1 / 4 + 1 / 9)),
+        ((1, 0, 2, 0.0), [0, 1.5, 1.5]),
+    ]:
+        drawn, targets = draw(*map(np.float32, settings))
+        np.testing.assert_allclose(np.linalg.eigvalsh(np.cov(drawn.xs.T)), spectrum, 0.05, 1e-5)
+        np.testing.assert_allclose(targets.mean, drawn.xs @ task, atol=1e-4)
+        assert np.var(drawn.ys - targets.mean) == pytest.approx(settings[-1], rel=0.05)

@@ -120,3 +120,44 @@ def test_sequences_pick_uniformly_from_a_set_or_freshly_from_the_prior():
     assert len(counts) == 5
     assert stats.chisquare(counts).pvalue > UNLIKELY
     assert stats.kstest(picks(schedules.Fresh(LINE)), "norm").pvalue > UNLIKELY
+
+
+def test_a_cycle_moves_one_place_a_period_through_the_stationary_runs_tasks():
+    pool = np.array(begin(schedules.Stationary(SPACE, 5), KEY).tasks)
+    tasks = history(schedules.Cycle(SPACE, 2, 5, period=3), KEY, 33)
+    np.testing.assert_array_equal(tasks[0], pool[:2])
+    for t, present in enumerate(tasks[1:]):
+        np.testing.assert_array_equal(present, np.roll(pool, -(t // 3), axis=0)[:2])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "steps"),
+    [
+        (schedules.Stationary(LINE, 4), 100),
+        (schedules.Resample(LINE, 50, 11, 400), 400),
+        (schedules.Resample(LINE, 50, 11, 400), 60),
+        (schedules.Equispaced(LINE, 3, 11, 400), 120),
+        (schedules.Cycle(LINE, 3, 9, 20), 50),
+        (schedules.Cycle(LINE, 3, 9, 20), 300),
+    ],
+)
+def test_diversity_is_the_mean_count_of_distinct_tasks(schedule, steps):
+    tasks = history(schedule, KEY, 400)
+    counts = [len(np.unique(tasks[i : i + steps + 1])) for i in range(401 - steps)]
+    assert schedule.diversity(steps) == pytest.approx(np.mean(counts), rel=0.08)
+
+
+def test_malas_diversity_counts_integrated_autocorrelation_times():
+    schedule = schedules.Mala(priors.Gaussian(1, std=2.0), 3000, 0.4)
+    tasks = history(schedule, KEY, 400)[:, :, 0]
+    # The variance of a long mean is the variance of one task over the number of new ones.
+    independent = tasks.var() / tasks.mean(axis=0).var()
+    assert schedule.diversity(400) / 3000 == pytest.approx(independent, rel=0.1)
+
+
+def test_a_later_start_keeps_its_tasks_and_repeats_no_drift():
+    schedule, given = schedules.Equispaced(SPACE, 2, 10, 10), jnp.ones((2, 3))
+    steps = np.arange(11)
+    later = schedules.tasks_after(schedule, KEY, steps, schedules.Start(given, 10))
+    np.testing.assert_array_equal(later[:2], [given, given])
+    assert not np.isin(later[2:], schedules.tasks_after(schedule, KEY, steps)).any()

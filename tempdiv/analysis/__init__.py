@@ -2,13 +2,17 @@
 
 from tempdiv.analysis.distances import compare, reading, ridge_share, summarise
 from tempdiv.analysis.energy import energy_distance, energy_to_set
+from tempdiv.analysis.memory import Memory, fit_memory, spaced_lags
+from tempdiv.analysis.mixtures import Blend, fit_mixture
 from tempdiv.analysis.pmc import Readout, read_out, sample_tasks
-from tempdiv.analysis.shift import draw_shifted, shift_errors
+from tempdiv.analysis.shift import draw_shifted, shift_errors, target_errors
 from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.analysis.theory import concentration, generalisation_gap, renyi_divergence
-from tempdiv.analysis.thresholds import Threshold, crossing, threshold
+from tempdiv.analysis.thresholds import Threshold, crossing, margin, predicted_threshold, threshold
 
 __all__ = [
+    "Blend",
+    "Memory",
     "Readout",
     "Threshold",
     "compare",
@@ -18,14 +22,20 @@ __all__ = [
     "drifts",
     "energy_distance",
     "energy_to_set",
+    "fit_memory",
+    "fit_mixture",
     "generalisation_gap",
+    "margin",
+    "predicted_threshold",
     "read_out",
     "reading",
     "renyi_divergence",
     "ridge_share",
     "sample_tasks",
     "shift_errors",
+    "spaced_lags",
     "spikes",
     "summarise",
+    "target_errors",
     "threshold",
 ]

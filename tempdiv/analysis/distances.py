@@ -9,12 +9,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
 from tempdiv import devices
+from tempdiv.analysis.mixtures import nearest_mixture
 from tempdiv.bayes import Reference
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.processes import Sequence
 
 # Below this Δ between the references, float32 cannot place a model between them.
 _LEAST_GAP = 1e-6
+
+_GAPS = {
+    "gap": ("dmmse", "ridge"),
+    "gap_pool_dmmse": ("pool", "dmmse"),
+    "gap_pool_ridge": ("pool", "ridge"),
+}
+_BLENDED = ("dmmse", "pool", "ridge")
 
 
 def compare(
@@ -26,7 +34,8 @@ def compare(
     """Means over the sequences `draw(0)`, …, `draw(count − 1)`, at each position.
 
     These are `loss` and `mse`; for each reference, `delta_<name>` and its own `mse_<name>`; and
-    `gap`, the Δ between dMMSE and ridge, where both are given.
+    `gap`, the Δ between dMMSE and ridge, where both are given. With a `pool` there are its gaps to
+    those two as well.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
@@ -40,8 +49,9 @@ def compare(
         for name, other in others.items():
             errors[f"mse_{name}"] = (other - batch.ys) ** 2
             errors[f"delta_{name}"] = (mean - other) ** 2 / dim
-        if {"dmmse", "ridge"} <= others.keys():
-            errors["gap"] = (others["dmmse"] - others["ridge"]) ** 2 / dim
+        for name, (one, other) in _GAPS.items():
+            if {one, other} <= others.keys():
+                errors[name] = (others[one] - others[other]) ** 2 / dim
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
@@ -60,12 +70,24 @@ def part_of_mean(values: PyTree, weights: Float[Array, " n"], count: int) -> PyT
 def summarise(
     curves: Mapping[str, Float[Array, " K"]], by_position: bool = False
 ) -> dict[str, Float[Array, "*K"]]:
-    """`compare`'s result, averaged over positions or not, with `ridge_share` and `off_line`."""
+    """`compare`'s result, averaged over positions or not, with `ridge_share` and `off_line`.
+
+    With a pool, the means also have the best mixture of the three references: each one's
+    `weight_<name>`, and the `residual` Δ.
+    """
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
     if "gap" in metrics:
         metrics["ridge_share"], metrics["off_line"] = ridge_share(
             metrics["delta_dmmse"], metrics["delta_ridge"], metrics["gap"]
         )
+    if _GAPS.keys() <= metrics.keys() and not by_position:
+        deltas = jnp.stack([metrics[f"delta_{name}"] for name in _BLENDED])
+        apart = jnp.zeros((3, 3), deltas.dtype)
+        for name, pair in _GAPS.items():
+            apart = apart.at[tuple(map(_BLENDED.index, pair))].set(metrics[name])
+        products = (deltas[:, None] + deltas[None] - apart - apart.T) / 2
+        weights, metrics["residual"] = nearest_mixture(products)
+        metrics |= {f"weight_{name}": x for name, x in zip(_BLENDED, weights, strict=True)}
     return metrics
 
 
@@ -82,16 +104,24 @@ def ridge_share(
     return share, jnp.maximum(delta_dmmse - share * (2 * along - share) * gap, 0)
 
 
-def reading(metrics: Mapping[str, Any], dim: int) -> Literal["dmmse", "ridge", "neither"] | None:
+def reading(
+    metrics: Mapping[str, Any], dim: int
+) -> Literal["dmmse", "pool", "ridge", "neither"] | None:
     """What a row of metrics says that the model is like. None if it has no ridge share.
 
     The out-of-distribution share decides between the references. A model is like neither if, in
     distribution as in the paper's Appendix D, it is further off their line than the line is long.
     At large M the line shrinks to nothing, so it must also be off by a quarter of ridge's own loss.
+
+    With a pool, the largest of the three weights decides, and the residual stands for the distance
+    off the line.
     """
-    share, off_line = metrics.get("ood_ridge_share"), metrics.get("id_off_line")
+    share = metrics.get("ood_ridge_share")
+    off_line = metrics.get("id_residual", metrics.get("id_off_line"))
     if share is None or off_line is None or math.isnan(share):
         return None
     if off_line > max(metrics["id_gap"], metrics["id_mse_ridge"] / dim / 4):
         return "neither"
+    if "ood_weight_pool" in metrics:
+        return max(_BLENDED, key=lambda name: metrics[f"ood_weight_{name}"])
     return "ridge" if share > 0.5 else "dmmse"

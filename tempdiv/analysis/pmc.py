@@ -45,7 +45,7 @@ def sample_tasks(
         xs = jax.random.normal(input_key, (length, prompt.xs.shape[1]), jnp.float32)
         ys = predictor.rollout(label_key, jnp.concatenate([prompt.xs, xs]), prompt.ys)[-length:]
         with jax.default_matmul_precision("highest"):
-            return jnp.linalg.solve(xs.T @ xs, xs.T @ ys)
+            return devices.one_at_a_time(jnp.linalg.solve)(xs.T @ xs, xs.T @ ys)
 
     total = len(prompt.xs) + length
     return devices.gather(jax.vmap(fit), count, devices.chunk_size(1024 // total, 2**16 // total))

@@ -1,6 +1,6 @@
 """Errors on tasks that have moved away from the prior (the priors paper, §4)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -30,15 +30,28 @@ def shift_errors(
     shift: Float[ArrayLike, ""],
     count: int,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
+    """`target_errors` on shifted tasks. One key pairs the sequences of all shifts."""
+
+    def draw(index: Int[Array, ""]) -> tuple[Sequence, Targets]:
+        return draw_shifted(jax.random.fold_in(key, index), process, shift)[1:]
+
+    return target_errors(predictor, references, draw, count)
+
+
+def target_errors(
+    predictor: AbstractPredictor,
+    references: Mapping[str, Reference],
+    draw: Callable[[Int[Array, ""]], tuple[Sequence, Targets]],
+    count: int,
+) -> dict[str, dict[str, Float[Array, " K"]]]:
     """For the `model` and each reference, mean squared errors per coordinate at each position.
 
     `mse` is against the noise-free targets, less their own variance where they are estimates, which
-    leaves it unbiased. `raw_mse` is against the labels. One key pairs the sequences of all shifts.
+    leaves it unbiased. `raw_mse` is against the labels.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:
-        keys = jax.vmap(lambda i: jax.random.fold_in(key, i))(indices)
-        _, batch, targets = jax.vmap(lambda key: draw_shifted(key, process, shift))(keys)
+        batch, targets = jax.vmap(draw)(indices)
         means = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
         means["model"] = predictor.predict(batch.xs, batch.ys).mean()
         errors = {
@@ -50,5 +63,5 @@ def shift_errors(
         }
         return part_of_mean(errors, weights, count)
 
-    length = process.num_examples
+    length = jax.eval_shape(draw, jnp.int32(0))[0].xs.shape[0]
     return devices.total(measure, count, devices.chunk_size(1024 // length, 16384 // length))

@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
+from tempdiv.schedules import AbstractSchedule, Cycle
+
 _CONFIDENCE = 0.95
 
 
@@ -50,12 +52,28 @@ def threshold(shares: Mapping[float, Sequence[float]]) -> Threshold:
     above = int(np.searchsorted(diversities, estimate, side="right"))
     if any(len(x) < 2 for x in seeds[max(above - 1, 0) : above + 1]):
         return Threshold(estimate, math.nan, math.nan)
-    margins = np.array([_margin(x) if len(x) > 1 else 0 for x in seeds])
+    margins = np.array([margin(x) if len(x) > 1 else 0 for x in seeds])
     return Threshold(
         estimate, crossing(diversities, means + margins), crossing(diversities, means - margins)
     )
 
 
-def _margin(x: Float[np.ndarray, " seeds"]) -> float:
-    """Half of Student's interval. Importing scipy.stats would slow the start of every command."""
+def predicted_threshold(stationary: float, schedule: AbstractSchedule, steps: float) -> float:
+    """The M at which this drift shows as many tasks in `steps` updates as the threshold without it.
+
+    With the run's length that is what total task diversity predicts (§6.2), and with a memory
+    window what effective diversity does (§6.3). A cycle through too small a pool never gets there.
+    """
+    if isinstance(schedule, Cycle):
+        if schedule.pool_size < stationary:
+            return math.inf
+        return max(stationary - steps / float(schedule.period), 0)
+    return stationary * schedule.num_tasks / float(schedule.diversity(steps))
+
+
+def margin(x: Float[np.ndarray, " seeds"]) -> float:
+    """Half of Student's 95% interval for the mean; NaN for fewer than two values."""
+    if len(x) < 2:
+        return math.nan
+    # Importing scipy.stats would slow the start of every command.
     return special.stdtrit(len(x) - 1, (1 + _CONFIDENCE) / 2) * x.std(ddof=1) / math.sqrt(len(x))

@@ -4,13 +4,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from tempdiv import devices
+
 
 def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " K"]:
     """From the fit of least norm to the examples before."""
 
     def predict(k: Int[Array, ""]) -> Float[Array, ""]:
         earlier = jnp.arange(len(xs)) < k
-        return xs[k] @ jnp.linalg.lstsq(xs * earlier[:, None], ys * earlier)[0]
+        fit = devices.one_at_a_time(lambda xs, ys: jnp.linalg.lstsq(xs, ys)[0])
+        return xs[k] @ fit(xs * earlier[:, None], ys * earlier)
 
     with jax.default_matmul_precision("highest"):
         return jax.lax.map(predict, jnp.arange(len(xs)))

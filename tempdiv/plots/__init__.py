@@ -1,15 +1,19 @@
 """Tables and arrays in, matplotlib figures out. `plot` draws all that a folder supports."""
 
+from tempdiv.plots.explanations import cycle_figure, memory_figure, window_figure
 from tempdiv.plots.instability import instability_figure
 from tempdiv.plots.priors import histograms_figure, readout_figure
 from tempdiv.plots.report import plot
 from tempdiv.plots.shift import positions_figure, selection_figure, shift_figure, tasks_figure
-from tempdiv.plots.tracking import tracking_figure, tracking_grid
+from tempdiv.plots.tracking import experiment_figure, tracking_figure, tracking_grid
 from tempdiv.plots.transition import threshold_figure, transition_figure
 
 __all__ = [
+    "cycle_figure",
+    "experiment_figure",
     "histograms_figure",
     "instability_figure",
+    "memory_figure",
     "plot",
     "positions_figure",
     "readout_figure",
@@ -20,4 +24,5 @@ __all__ = [
     "tracking_figure",
     "tracking_grid",
     "transition_figure",
+    "window_figure",
 ]

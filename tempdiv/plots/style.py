@@ -12,6 +12,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 DMMSE, RIDGE, MODEL, ALERT, GREY = "#009E73", "#0072B2", "#CC79A7", "#D55E00", "#999999"
+POOL = "#E69F00"
 
 
 def panels(
@@ -89,7 +90,7 @@ def diversity_axis(ax: Axes, diversities: Sequence[float]) -> None:
 
 
 def drift_symbol(kind: str) -> str:
-    return "γ" if kind == "mala" else "R"
+    return {"mala": "γ", "cycle": "N"}.get(kind, "R")
 
 
 def drift_label(kind: str, drift: float) -> str:

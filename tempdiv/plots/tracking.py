@@ -47,6 +47,22 @@ def tracking_grid(family: pd.DataFrame, kind: str, view: View) -> Figure:
     return figure
 
 
+def experiment_figure(rows: pd.DataFrame) -> Figure:
+    """The loss and the distances of one experiment made from parts."""
+    figure, (axes,) = style.panels(1, 3, sharex=True)
+    for side, label, colour in [("id", "in", style.MODEL), ("ood", "out of", "black")]:
+        by_step = rows.dropna(subset=f"{side}_loss").groupby("step")[f"{side}_loss"]
+        mean, label = by_step.mean(), f"{label} distribution"
+        style.band(axes[0], mean.index, mean, by_step.sem(), colour, label=label)
+    draw_view(axes[1], rows, "id")
+    draw_view(axes[2], rows, "ood")
+    for ax, label in zip(axes, ["loss", _LABELS["id"], _LABELS["ood"]], strict=True):
+        ax.set_ylabel(label)
+        style.step_axis(ax)
+    style.legend(figure)
+    return figure
+
+
 def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
     """The distances from one configuration's models to both references."""
     if view == "energy":
@@ -62,6 +78,7 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
     else:
         curves = {
             f"{view}_delta_dmmse": ("to dMMSE", style.DMMSE, "-"),
+            f"{view}_delta_pool": ("to the pool's dMMSE", style.POOL, "-"),
             f"{view}_delta_ridge": ("to ridge", style.RIDGE, "-"),
             f"{view}_delta_last_value": ("to the last value", style.ALERT, "-"),
             f"{view}_delta_running_mean": ("to the running mean", style.GREY, "-"),

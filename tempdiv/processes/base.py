@@ -7,6 +7,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tempdiv.processes.tokens import AbstractTokeniser, Interleaved
+
 
 class Sequence(eqx.Module):
     """K examples of one task. Label `ys[k]` is predicted from `xs[:k + 1]` and `ys[:k]`."""
@@ -18,6 +20,11 @@ class Sequence(eqx.Module):
     def empty(cls, dim: int) -> "Sequence":
         """No examples, with scalar labels."""
         return cls(jnp.zeros((0, dim), jnp.float32), jnp.zeros(0, jnp.float32))
+
+    @classmethod
+    def of_path(cls, start: Float[Array, " D"], later: Float[Array, "K D"]) -> "Sequence":
+        """The examples (X₀, X₁), (X₁, X₂), … of a stochastic process."""
+        return cls(jnp.concatenate([start[None], later[:-1]]), later)
 
 
 class Targets(eqx.Module):
@@ -31,34 +38,20 @@ class Targets(eqx.Module):
         return cls(mean, jnp.zeros_like(mean))
 
 
-class AbstractTokeniser(eqx.Module):
-    """How a sequence is laid out for a transformer.
-
-    Each example becomes `tokens_per_example` tokens. The first is its query: it holds nothing of
-    the example's label, and the label's prediction is read there.
-    """
-
-    tokens_per_example: eqx.AbstractClassVar[int]
-    token_size: eqx.AbstractVar[int]
-    label_shape: eqx.AbstractVar[tuple[int, ...]]
-
-    @abc.abstractmethod
-    def __call__(
-        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
-    ) -> Float[Array, "tokens token_size"]:
-        """The tokens of a sequence, example after example."""
-
-
 class AbstractProcess(eqx.Module):
     """Turns a task into sequences of `num_examples` examples with `dim`-dimensional inputs.
 
-    `task_std` is the spread of the tasks on which a model is tested under shift.
+    Only `sample` is required. `task_std` is the spread of the tasks of a test under shift.
     """
 
     task_std: ClassVar[float] = 1.0
     dim: eqx.AbstractVar[int]
     num_examples: eqx.AbstractVar[int]
-    tokeniser: eqx.AbstractVar[AbstractTokeniser]
+
+    @property
+    def tokeniser(self) -> AbstractTokeniser:
+        """By default that of scalar labels."""
+        return Interleaved(self.dim)
 
     @property
     def task_dim(self) -> int:

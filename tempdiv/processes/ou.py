@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
-from tempdiv.processes.series import States, path
+from tempdiv.processes.tokens import States
 
 
 class OrnsteinUhlenbeck(AbstractProcess):
@@ -21,13 +21,15 @@ class OrnsteinUhlenbeck(AbstractProcess):
     dim: int = eqx.field(static=True)
     num_examples: int = eqx.field(static=True)
     noise_var: Float[Array, ""]
-    tokeniser: States
 
     def __init__(self, dim: int, num_examples: int, noise_var: float | Float[ArrayLike, ""] = 0.25):
         self.dim = dim
         self.num_examples = num_examples
         self.noise_var = jnp.asarray(noise_var, jnp.float32)
-        self.tokeniser = States(dim)
+
+    @property
+    def tokeniser(self) -> States:
+        return States(self.dim)
 
     @property
     def task_dim(self) -> int:
@@ -52,7 +54,7 @@ class OrnsteinUhlenbeck(AbstractProcess):
             return state, state
 
         normals = jax.random.normal(key, (self.num_examples + 1, self.dim), jnp.float32)
-        return path(normals[0], jax.lax.scan(step, normals[0], normals[1:])[1])
+        return Sequence.of_path(normals[0], jax.lax.scan(step, normals[0], normals[1:])[1])
 
     def sample_with_targets(
         self, key: PRNGKeyArray, task: Float[Array, " D+1"]

@@ -1,30 +1,11 @@
 """In-context linear regression (Effiezal Aswadi et al. 2026, §3 and Appendix A)."""
 
-from typing import ClassVar
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from tempdiv.processes.base import AbstractProcess, AbstractTokeniser, Sequence, Targets
-
-
-class Interleaved(AbstractTokeniser):
-    """The tokens (0, x₁), (y₁, 0), (0, x₂), (y₂, 0), … in R^(D+1)."""
-
-    tokens_per_example: ClassVar[int] = 2
-    token_size: int = eqx.field(static=True)
-    label_shape: tuple[int, ...] = eqx.field(static=True)
-
-    def __init__(self, dim: int):
-        self.token_size = dim + 1
-        self.label_shape = ()
-
-    def __call__(self, xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, "2*K D+1"]:
-        queries = jnp.pad(xs, ((0, 0), (1, 0)))
-        labels = jnp.pad(ys[:, None], ((0, 0), (0, xs.shape[1])))
-        return jnp.stack([queries, labels], axis=1).reshape(-1, self.token_size)
+from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 
 
 class Regression(AbstractProcess):
@@ -33,13 +14,11 @@ class Regression(AbstractProcess):
     dim: int = eqx.field(static=True)
     num_examples: int = eqx.field(static=True)
     noise_var: Float[Array, ""]
-    tokeniser: Interleaved
 
     def __init__(self, dim: int, num_examples: int, noise_var: float | Float[ArrayLike, ""]):
         self.dim = dim
         self.num_examples = num_examples
         self.noise_var = jnp.asarray(noise_var, jnp.float32)
-        self.tokeniser = Interleaved(dim)
 
     def sample(self, key: PRNGKeyArray, task: Float[Array, " D"]) -> Sequence:
         normals = jax.random.normal(key, (self.num_examples, self.dim + 1), jnp.float32)

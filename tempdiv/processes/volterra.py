@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from tempdiv import devices
 from tempdiv.errors import InputError
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
-from tempdiv.processes.series import States, path
+from tempdiv.processes.tokens import States
 
 _HIDDEN = 16
 _INNER_STEPS = 10
@@ -29,7 +30,6 @@ class Volterra(AbstractProcess):
     num_examples: int = eqx.field(static=True)
     alpha: Float[Array, ""]
     noise_var: Float[Array, ""]
-    tokeniser: States
 
     def __init__(
         self,
@@ -44,15 +44,20 @@ class Volterra(AbstractProcess):
         self.num_examples = num_examples
         self.alpha = jnp.asarray(alpha, jnp.float32)
         self.noise_var = jnp.asarray(noise_var, jnp.float32)
-        self.tokeniser = States(dim)
+
+    @property
+    def tokeniser(self) -> States:
+        return States(self.dim)
 
     @property
     def task_dim(self) -> int:
         return _HIDDEN * (2 * self.dim + 1) + self.dim
 
-    def drift(self, task: Float[Array, " task"], x: Float[Array, " D"]) -> Float[Array, " D"]:
+    def drift(
+        self, task: Float[Array, " task *batch"], x: Float[Array, " D *batch"]
+    ) -> Float[Array, " D *batch"]:
         """b(x) = clip(10·(W₂ tanh(W₁x + b₁) + b₂), ±2) − x/10, for the task (W₁ᵀ, b₁, W₂, b₂)."""
-        layers = task[: -self.dim].reshape(2 * self.dim + 1, _HIDDEN)
+        layers = task[: -self.dim].reshape(2 * self.dim + 1, _HIDDEN, *task.shape[1:])
         w1, b1, w2, b2 = (
             layers[: self.dim],
             layers[self.dim],
@@ -85,36 +90,44 @@ class Volterra(AbstractProcess):
         """A sequence and, for each of its intervals, what the earlier ones add to each state."""
         length = self.num_examples * _INNER_STEPS
         normals = jax.random.normal(jax.random.fold_in(key, 0), (length + 1, self.dim), jnp.float32)
-        start, noises = normals[0], normals[1:].reshape(-1, _INNER_STEPS, self.dim)
+        states, echoes = devices.batch_last(Volterra._integrate)(self, task, normals)
+        return Sequence.of_path(normals[0], states), echoes
+
+    def _integrate(
+        self, task: Float[Array, " task *batch"], normals: Float[Array, "1+K*inner D *batch"]
+    ) -> tuple[Float[Array, "K D *batch"], Float[Array, "K inner D *batch"]]:
+        """The observed states and the echoes, from X₀ and then each step's noise."""
+        start, length = normals[0], len(normals) - 1
+        noises = normals[1:].reshape(-1, _INNER_STEPS, *start.shape)
         weights = self._kernel(jnp.arange(1 - length, length + 1))
 
         def observe(carry: tuple[Array, Array], k: Int[Array, ""]) -> tuple[tuple, tuple]:
             state, history = carry
             first = k * _INNER_STEPS
             lags = first + jnp.arange(_INNER_STEPS)[:, None] - jnp.arange(length)[None]
-            echo = start[None] + jnp.dot(weights[lags + length], history, precision="highest")
+            past = jnp.tensordot(weights[lags + length], history, 1, precision="highest")
+            echo = start[None] + past
             state, increments = self._interval(task, state, echo, noises[k])
             history = jax.lax.dynamic_update_slice_in_dim(history, increments, first, 0)
             return (state, history), (state, echo)
 
-        blank = jnp.zeros((length, self.dim), jnp.float32)
-        _, (states, echoes) = jax.lax.scan(observe, (start, blank), jnp.arange(self.num_examples))
-        return path(start, states), echoes
+        blank = jnp.zeros_like(normals[1:])
+        return jax.lax.scan(observe, (start, blank), jnp.arange(self.num_examples))[1]
 
     def _interval(
         self,
-        task: Float[Array, " task"],
-        state: Float[Array, " D"],
-        echo: Float[Array, "inner D"],
-        noises: Float[Array, "inner D"],
-    ) -> tuple[Float[Array, " D"], Float[Array, "inner D"]]:
+        task: Float[Array, " task *batch"],
+        state: Float[Array, " D *batch"],
+        echo: Float[Array, "inner D *batch"],
+        noises: Float[Array, "inner D *batch"],
+    ) -> tuple[Float[Array, " D *batch"], Float[Array, "inner D *batch"]]:
         """The next observed state, and the increments on the way to it."""
         steps = jnp.arange(_INNER_STEPS)
 
         def step(carry: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], Array]:
             (state, coming), (i, weights, noise) = carry, inputs
             increment = _STEP * self.drift(task, state) + (self.noise_var * _STEP) ** 0.5 * noise
-            coming += weights[:, None] * increment[None]
+            coming += jax.vmap(lambda weight: weight * increment)(weights)
             return (coming[i], coming), increment
 
         weights = self._kernel(steps[None] + 1 - steps[:, None])

@@ -1,42 +1,17 @@
 """From a configuration to an experiment: the only code that knows parts by name."""
 
-from typing import Any, cast
+from typing import cast
 
 import jax.numpy as jnp
-from jax.core import Tracer
 
 from tempdiv import models, priors, processes, schedules
-from tempdiv.errors import InputError
-from tempdiv.runs.config import SYMBOLS, Config, flag
-from tempdiv.runs.layers import configure
+from tempdiv.runs.config import Config
 from tempdiv.training import Adam, Experiment, Measuring
-
-# The settings that an experiment holds as arrays.
-_TRACEABLE = {
-    *["mala_step_size", "num_resamples", "nu", "beta", "prior_std", "reweight"],
-    *["noise_var", "alpha", "learning_rate", "warmup_fraction", "weight_decay"],
-}
-
-
-def experiment(preset: str = "small", **settings: Any) -> Experiment:
-    """The experiment of a preset with some settings changed: `experiment("small", R=100)`.
-
-    γ, R and every real-valued setting may be traced, as under `vmap`.
-    """
-    if "seed" in settings:
-        raise InputError("An experiment has no seed: give `train` the key jax.random.key(seed).")
-    traced = {key: x for key, x in settings.items() if isinstance(x, Tracer)}
-    arrays = {SYMBOLS.get(key, key): x for key, x in traced.items()}
-    valid = {key: 3 if key == "nu" else 1 for key in traced}
-    config = configure(preset, **settings | valid)
-    for name in arrays.keys() - _TRACEABLE:
-        raise InputError(f"{flag(name)} sets a shape, so it cannot be traced: loop over it.")
-    return build(config.model_copy(update=arrays))
 
 
 def build(config: Config) -> Experiment:
-    """The experiment that `config` describes."""
-    process = _process(config)
+    """The experiment that `config` describes, but for the files that it starts from."""
+    process = build_process(config)
     return Experiment(
         schedule=_schedule(config, _prior(config, process.task_dim)),
         process=process,
@@ -73,7 +48,7 @@ def build(config: Config) -> Experiment:
     )
 
 
-def _process(config: Config) -> processes.AbstractProcess:
+def build_process(config: Config) -> processes.AbstractProcess:
     sizes = config.task_dim, config.num_examples
     match config.process:
         case "regression":
@@ -103,6 +78,9 @@ def _schedule(config: Config, prior: priors.AbstractPrior) -> schedules.Abstract
         case "resample" | "equispaced":
             kind = schedules.Resample if config.nonstat == "resample" else schedules.Equispaced
             return kind(prior, config.num_tasks, cast(int, config.num_resamples), config.num_steps)
+        case "cycle":
+            pool_size, period = cast(int, config.pool_size), cast(int, config.cycle_period)
+            return schedules.Cycle(prior, config.num_tasks, pool_size, period)
 
 
 def _head(config: Config) -> models.AbstractHead:

@@ -1,10 +1,11 @@
 """A run at one step, in one self-contained file: a line of JSON, then Equinox's leaves."""
 
+import dataclasses
 import io
 import itertools
 import math
 import os
-from dataclasses import dataclass
+import re
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,10 +21,11 @@ from tempdiv.runs import files, header
 from tempdiv.runs.build import build
 from tempdiv.runs.config import Config
 from tempdiv.runs.header import Header, Leaf
+from tempdiv.schedules import Start
 from tempdiv.training import Experiment, TrainState
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Checkpoint:
     """A run after `step` updates. `config` is None if its experiment was made from parts."""
 
@@ -79,7 +81,8 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
             f"{path} was made from parts, not from settings: "
             "open it with tempdiv.load(path, like=experiment)."
         )
-    template = eqx.filter_eval_shape(training.init, experiment, jax.random.key(0))
+    started = like or dataclasses.replace(experiment, start=_start_shapes(found, experiment))
+    template = eqx.filter_eval_shape(training.init, started, jax.random.key(0))
     for stored, expected in itertools.zip_longest(found.leaves, _describe(template)):
         if stored != expected:
             reason = f"it holds {_show(stored)} in the place of {_show(expected)}"
@@ -100,9 +103,23 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
     )
 
 
+def _start_shapes(found: Header, experiment: Experiment) -> Start | None:
+    """The shapes of the start that the file holds, if it has one."""
+    paths, shape = {leaf.path for leaf in found.leaves}, experiment.schedule.start_shape
+    if ".start.steps" not in paths:
+        return None
+    tasks = jax.ShapeDtypeStruct(shape, np.float32) if ".start.tasks" in paths else None
+    return eqx.filter_eval_shape(Start, tasks)
+
+
 def _describe(state: TrainState) -> list[Leaf]:
+    """In the file, the weights go by the name `model`."""
     return [
-        Leaf(path=jax.tree_util.keystr(path), shape=leaf.shape, dtype=str(leaf.dtype))
+        Leaf(
+            path=re.sub(r"^\.weights", ".model", jax.tree_util.keystr(path)),
+            shape=leaf.shape,
+            dtype=str(leaf.dtype),
+        )
         for path, leaf in jax.tree.leaves_with_path(state)
     ]
 

@@ -13,12 +13,15 @@ import jax
 import numpy as np
 
 from tempdiv import devices, training
+from tempdiv.errors import InputError
 from tempdiv.runs import signals
 from tempdiv.runs.build import build
+from tempdiv.runs.capacity import check_memory
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.runs.memory import check_memory
+from tempdiv.runs.origin import first_checkpoint
+from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.recorder import Recorder
 from tempdiv.runs.seeds import place_seeds
 from tempdiv.training import Experiment
@@ -41,31 +44,46 @@ class Outcome:
 
 
 def run(
-    config: Config,
+    config: Config | Experiment,
     out: str | os.PathLike,
     *,
     seeds: int | str | None = None,
     force_restart: bool = False,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
+    **settings: Any,
 ) -> list[Outcome]:
     """Train `config` in the folder `out`, or resume it there: what `tempdiv train` does.
 
-    With `seeds`, train that many, counting up from the configuration's, in `out/seed-N`.
-    `on_progress` gets the steps done and the steps in all, summed over seeds. On SIGINT, SIGTERM
-    or SIGUSR2 this saves, and raises `Interrupted`.
+    With `seeds`, train that many, counting up from the configuration's, in `out/seed-N`. An
+    `Experiment` may stand for the configuration; `settings` then give what it does not hold: the
+    `seed`, when to save, and what to measure at the end.
+
+    `on_progress` gets the steps done and the steps in all, summed over seeds. `on_metrics` gets
+    each new row of `metrics.jsonl`, with its `seed`. On SIGINT, SIGTERM or SIGUSR2 this saves, and
+    raises `Interrupted`.
     """
-    places = place_seeds(config, Path(out), seeds, force_restart)
-    check_memory(config, len(places))
-    experiment = build(config)
+    recipe: Recipe
+    if isinstance(config, Experiment):
+        experiment, recipe = config, Parts.of(config, Path(out).resolve().name, settings)
+    elif settings:
+        raise InputError(f"{next(iter(settings))} belongs in the configuration: give it there.")
+    else:
+        experiment, recipe = build(config), config
+    places = place_seeds(recipe, Path(out), seeds, force_restart)
+    if isinstance(recipe, Config):
+        check_memory(recipe, len(places))
 
     with signals.deferred(), contextlib.ExitStack() as stack:
+        if force_restart or not places[0][0].checkpoint.exists():
+            first_checkpoint(experiment, recipe)  # A start that fails must cost nothing on disk.
         for folder, own in places:
             stack.enter_context(folder.lock())
             folder.check(own, force_restart)
         if force_restart:
             for folder, _ in places:
                 folder.clear()
-        recorders = [Recorder(folder, experiment, own) for folder, own in places]
+        recorders = [Recorder(folder, experiment, own, on_metrics) for folder, own in places]
         trained = [recorder.active for recorder in recorders]
         try:
             _train(experiment, recorders, on_progress)

@@ -14,14 +14,15 @@ from pydantic import ValidationError
 
 from tempdiv.errors import InputError
 from tempdiv.runs import files, header
-from tempdiv.runs.config import Config, flag
+from tempdiv.runs.config import AT_THE_END, Config, flag
+from tempdiv.runs.parts import Parts, Recipe
 
 State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
 
 # What tempdiv writes in a run's folder, and so all that a restart removes.
 _OWN_FILES = re.compile(
     r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|ckpt\.eqx"
-    r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior)\.(npz|png)"
+    r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior|memory)\.(npz|png)"
     r"|figures/(distances|energy|prior|shift|positions)\.(png|pdf)"
     r"|figures/(results|histories|shifts|errors)\.csv"
 )
@@ -53,24 +54,24 @@ class RunFolder:
         self._status = self.path / "status.json"
         self._final = self.path / "final.json"
 
-    def config(self) -> Config | None:
+    def config(self) -> Recipe | None:
         """The run's configuration, or None if no run has begun here."""
         if not self._config.exists():
             return header.read(self.checkpoint)[0].config if self.checkpoint.exists() else None
         fields = files.read_json(self._config)
         try:
             files.check_format(self._config, fields.pop("format"))
-            return Config.model_validate(fields)
+            return (Parts if "parts" in fields else Config).model_validate(fields)
         except (AttributeError, KeyError, TypeError, ValidationError):
             raise InputError(
                 f"{self._config} is not a configuration that this tempdiv wrote: "
                 "move it away, or choose another folder."
             ) from None
 
-    def write_config(self, config: Config) -> None:
+    def write_config(self, config: Recipe) -> None:
         files.write_json(self._config, {"format": files.FORMAT, **config.model_dump()})
 
-    def check(self, config: Config, restart: bool = False) -> None:
+    def check(self, config: Recipe, restart: bool = False) -> None:
         """Refuse to train `config` here if that would overwrite or mix with something else."""
         found = self.config()
         if found is None:
@@ -78,10 +79,7 @@ class RunFolder:
                 raise InputError(
                     f"{path} is not from a run that can be resumed: choose another --out."
                 )
-        elif not restart and (differences := found.differences(config)):
-            listed = ", ".join(
-                f"{flag(x)} {old} (not {new})" for x, (old, new) in differences.items()
-            )
+        elif not restart and (listed := _differences(found, config)):
             raise InputError(
                 f"{self.path} holds a run with {listed}.\n"
                 "Choose another --out, or discard that run with --force-restart."
@@ -125,20 +123,17 @@ class RunFolder:
         return files.read_json_lines(self.metrics)
 
     def final(self) -> dict[str, Any]:
-        """What was measured once, at the end: `shifts`, and `validation_loss` with its size."""
+        """What was measured once, at the end: `shifts`, `validation_loss` and `memory`."""
         return files.read_json(self._final) if self._final.exists() else {}
 
     def add_final(self, found: dict[str, Any]) -> None:
         files.write_json(self._final, self.final() | found)
 
-    def lacks(self, config: Config) -> set[str]:
-        """Which of `shift` and `validation_size` ask for something that `final` does not hold."""
-        final = self.final()
-        held = {
-            "shift": tuple(x["shift"] for x in final.get("shifts", [])),
-            "validation_size": final.get("validation_size"),
-        }
-        return {name for name, x in held.items() if getattr(config, name) not in (None, 0, x)}
+    def lacks(self, config: Recipe) -> set[str]:
+        """The settings that ask for something at the end that `final` does not hold."""
+        held = self.final()
+        held["shift"] = tuple(x["shift"] for x in held.get("shifts", []))
+        return {x for x in AT_THE_END if getattr(config, x) not in (None, 0, held.get(x))}
 
     def snapshot(self, step: int) -> Path:
         return self.path / "pmc" / f"step-{step:08d}.npz"
@@ -169,3 +164,13 @@ class RunFolder:
         for path in sorted([*self.path.glob("*"), *self.path.glob("*/*")]):
             if _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()):
                 path.unlink()
+
+
+def _differences(found: Recipe, wanted: Recipe) -> str:
+    if isinstance(found, Config) and isinstance(wanted, Config):
+        pairs = {flag(name): pair for name, pair in found.differences(wanted).items()}
+    elif isinstance(found, Parts) and isinstance(wanted, Parts):
+        pairs = found.differences(wanted)
+    else:
+        return "an experiment made from parts" if isinstance(found, Parts) else "a configuration"
+    return ", ".join(f"{name} {old} (not {new})" for name, (old, new) in pairs.items())

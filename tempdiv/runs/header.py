@@ -29,9 +29,8 @@ class Leaf(BaseModel):
 class Header(BaseModel):
     """`config` is None if the experiment was made from parts.
 
-    `origin` is None if the run began from its seed alone. It is the place to describe a start from
-    given tasks or from another checkpoint. `checksum` is the SHA-256 of the whole file, taken with
-    zeros in its own place.
+    `origin` is None if the run began from its seed alone. Otherwise it names the files that the run
+    started from. `checksum` is the SHA-256 of the whole file, taken with zeros in its own place.
     """
 
     kind: Literal["tempdiv checkpoint"] = KIND

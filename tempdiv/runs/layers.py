@@ -11,13 +11,16 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from tempdiv.errors import InputError, suggest
-from tempdiv.runs.config import SYMBOLS, Config, flag, whole
+from tempdiv.runs import header
+from tempdiv.runs.config import MOST_MEMORY_TASKS, SYMBOLS, Config, flag
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
 PART_DEFAULTS = {
     "mala_step_size": 0.01,
     "num_resamples": 100,
+    "pool_size": 16,
+    "cycle_period": 100,
     "nu": 3.0,
     "beta": 1.5,
     "alpha": 1.5,
@@ -46,7 +49,10 @@ class Layer:
 
     @classmethod
     def parse(
-        cls, raw: Mapping[str, Any], source: os.PathLike | None = None, also: Iterable[str] = ()
+        cls,
+        raw: Mapping[str, Any],
+        source: str | os.PathLike | None = None,
+        also: Iterable[str] = (),
     ) -> "Layer":
         """Check `raw`, where None stands for not given. `source` is the file to blame.
 
@@ -74,8 +80,8 @@ class Layer:
         return cls(settings)
 
 
-def configure(preset: str = "small", **settings: Any) -> Config:
-    """A preset with some settings changed: `configure("paper", M=64, gamma=1e-3)`."""
+def configure(preset: str | None = None, **settings: Any) -> Config:
+    """A preset, by default small, with some settings changed: `configure("paper", M=64)`."""
     return resolve(preset, Layer.parse(settings))
 
 
@@ -90,33 +96,34 @@ def read_toml(path: os.PathLike) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
 
 
-def count(label: str, value: Any, low: int, high: int) -> int:
-    """A whole number that is not a run's setting, checked as those are."""
-    try:
-        return whole(value, low, high)
-    except ValueError as error:
-        raise InputError(f"{label} is {value}: {error}.") from None
-
-
 def preset_name(name: Any) -> str:
-    if (known := str(name).lower()) not in PRESETS:
+    if (known := "small" if name is None else str(name).lower()) not in PRESETS:
         raise InputError(f"--preset is {name}, which is not a preset. {suggest(known, PRESETS)}")
     return known
 
 
-def resolve(preset: str, *layers: Layer) -> Config:
-    """Lay `layers` over a preset.
+def resolve(
+    preset: str | None, *layers: Layer, tasks_shape: tuple[int, ...] | None = None
+) -> Config:
+    """Lay `layers` over a preset or, with none, over the settings of the run in `init_from`.
 
     A setting that the chosen parts would ignore is dropped if a later layer chose them, and is an
-    error otherwise.
+    error otherwise. `tasks_shape` is that of first tasks that come as an array, not as a file.
     """
     stack = _Stack()
-    for layer in [Layer.parse(read_toml(PRESETS[preset_name(preset)])), *layers]:
+    for layer in [_first_layer(preset, layers), *layers]:
         stack.push(layer)
+    if (path := stack.values.get("tasks")) is not None:
+        from tempdiv.runs.arrays import read_tasks  # NumPy would slow --help.
+
+        tasks_shape = read_tasks(path).shape
+    if tasks_shape is not None:
+        stack.settle_tasks(*tasks_shape)
     stack.settle_drift()
     stack.settle_data()
     stack.settle_model()
     stack.settle_snapshots()
+    stack.settle_memory()
     return Config(**stack.values)
 
 
@@ -135,6 +142,15 @@ def check_length(
         )
 
 
+def _first_layer(preset: str | None, layers: Iterable[Layer]) -> Layer:
+    sources = [x.settings["init_from"] for x in layers if "init_from" in x.settings]
+    if preset is None and sources:
+        found, _ = header.read(header.locate(sources[-1]))
+        if found.config is not None:
+            return Layer.parse(found.config.model_dump(exclude={"init_from", "tasks"}))
+    return Layer.parse(read_toml(PRESETS[preset_name(preset)]))
+
+
 class _Stack:
     """The settings so far, and the layer that each came from."""
 
@@ -143,6 +159,7 @@ class _Stack:
         self.values: dict[str, Any] = {x: Config.model_fields[x].default for x in choices}
         self.layers: dict[str, int] = {}
         self.depth = 0
+        self.first_process = self.values["process"]
 
     def push(self, layer: Layer) -> None:
         given = dict(layer.settings)
@@ -152,9 +169,27 @@ class _Stack:
             elif "num_resamples" in given:
                 is_spaced = self.values["nonstat"] == "equispaced"
                 given["nonstat"] = "equispaced" if is_spaced else "resample"
+            elif given.keys() & {"pool_size", "cycle_period"}:
+                given["nonstat"] = "cycle"
         self.depth += 1
         self.values |= given
+        if self.depth == 1:
+            self.first_process = self.values["process"]
         self.layers |= dict.fromkeys(given, self.depth)
+
+    def settle_tasks(self, rows: int, columns: int) -> None:
+        """Given tasks decide their own number and, in regression, D."""
+        source, layer = self.values.get("tasks", "`tasks`"), self.layers.get("tasks", self.depth)
+        sizes = {"pool_size" if self.values["nonstat"] == "cycle" else "task_diversity": rows}
+        if self.values["process"] == "regression":
+            sizes["task_dim"] = columns
+        for name, size in Layer.parse(sizes, source).settings.items():
+            if self.layers.get(name, 0) >= layer and self.values[name] != size:
+                raise InputError(
+                    f"{flag(name)} is {self.values[name]}, but {source} holds {rows} tasks of "
+                    f"{columns} numbers: leave it out."
+                )
+            self.values[name], self.layers[name] = size, layer
 
     def settle_drift(self) -> None:
         if self.values["task_diversity"] == "inf" and self.values["nonstat"] != "none":
@@ -162,6 +197,14 @@ class _Stack:
             self.values["nonstat"], self.layers["nonstat"] = "none", self.layers["task_diversity"]
         self._part("mala_step_size", "nonstat", ["mala"])
         self._part("num_resamples", "nonstat", ["resample", "equispaced"])
+        self._part("pool_size", "nonstat", ["cycle"])
+        self._part("cycle_period", "nonstat", ["cycle"])
+        pool, size = self.values.get("pool_size"), self.values["task_diversity"]
+        if pool is not None and pool < size:
+            raise InputError(
+                f"--pool-size is {pool}, which cannot hold a set of --task-diversity (--M) {size}: "
+                "give a larger pool or a smaller M."
+            )
 
     def settle_data(self) -> None:
         values = self.values
@@ -173,7 +216,7 @@ class _Stack:
         values["reweight"] = values.get("reweight") or None
         for name, default in _PROCESS_DEFAULTS[values["process"]].items():
             from_preset = self.layers.get(name, 0) <= 1
-            if name not in values or (from_preset and self.layers.get("process", 0) > 1):
+            if name not in values or (from_preset and values["process"] != self.first_process):
                 values[name] = default
         if values["task_diversity"] == "inf":
             self._drop("sequences_per_task", "task_diversity", "give a finite M")
@@ -210,6 +253,13 @@ class _Stack:
         self.layers["pmc_period"] = max(self.layers.get(x, 0) for x in causes)
         for name in ["pmc_rollouts", "pmc_length"]:
             self._drop(name, "pmc_period", "give a --pmc-period or a --pmc-window")
+
+    def settle_memory(self) -> None:
+        values = self.values
+        if values.get("memory_size") and values["process"] != "regression":
+            self._drop("memory_size", "process", "use --process regression")
+        if values.get("memory_size") and float(values["task_diversity"]) > MOST_MEMORY_TASKS:
+            self._drop("memory_size", "task_diversity", f"give an M up to {MOST_MEMORY_TASKS:,}")
 
     def _part(self, name: str, chooser: str, users: list[str]) -> None:
         """Settle a setting that applies only where `chooser` is one of `users`."""

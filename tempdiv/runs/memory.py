@@ -1,42 +1,49 @@
-"""Refusing a run that cannot fit, before anything is allocated."""
+"""A checkpoint's memory of its own task history: what `tempdiv memory` measures."""
 
+import dataclasses
 import math
+from typing import Any
 
-import jax
-import psutil
+import numpy as np
 
-from tempdiv import devices
+from tempdiv import analysis, schedules, training
 from tempdiv.errors import InputError
-from tempdiv.runs.build import build
-from tempdiv.runs.config import Config
-from tempdiv.training.step import micro_batch_size
+from tempdiv.keys import Stream
+from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.runs.config import MOST_MEMORY_SEQUENCES, MOST_MEMORY_TASKS
+from tempdiv.runs.probes import measuring_key
+from tempdiv.runs.reports import floats
+from tempdiv.runs.values import count
 
 
-def check_memory(config: Config, num_seeds: int = 1) -> None:
-    """Raise if a rough count of the run's float32 arrays exceeds the device's whole memory."""
-    count = jax.local_device_count()
-    num_teams = devices.count_teams(num_seeds, config.batch_size)
-    share = math.ceil(config.batch_size * num_teams / count)
-    if devices.on_cpu():
-        # Every device has its own copy in the one memory, beside each seed's state.
-        limit, copies, idle_seeds = psutil.virtual_memory().total, count, num_seeds
-    else:
-        limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-        copies, idle_seeds = math.ceil(num_seeds / num_teams), 0
-
-    tokens, width = config.num_tokens, config.embed_size
-    weights = config.num_blocks * width * (4 * width + 2 * config.mlp_size) + tokens * width
-    per_token = config.num_blocks * (8 * width + config.mlp_size + config.num_heads * tokens)
-    sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
-    task_numbers = config.num_tasks * build(config).process.task_dim
-    numbers = {
-        "--embed-size, --mlp-size or --num-blocks": weights * (8 * copies + 3 * idle_seeds),
-        "--num-examples or --batch-size": copies * sequences * tokens * per_token,
-        "--task-diversity": task_numbers * (4 * copies + idle_seeds),
-    }
-    if (needed := 4 * sum(numbers.values())) > limit:
+def memory(
+    run: Checkpoint, *, sequences: int | str = 1024, seed: int | str | None = None
+) -> analysis.Memory:
+    """Replay the run's tasks, and fit the window over them that best explains its model."""
+    process = training.regression_of(run.experiment, "A memory window is fitted against ridge")
+    sequences = count("--sequences", sequences, 1, MOST_MEMORY_SEQUENCES)
+    schedule, key = run.experiment.schedule, Stream.MEMORY.key(measuring_key(run, seed))
+    if not 0 < schedule.num_tasks <= MOST_MEMORY_TASKS:
         raise InputError(
-            f"This run needs about {needed / 1e9:,.0f} GB of memory, and the device has "
-            f"{limit / 1e9:,.0f} GB. Reduce {max(numbers, key=numbers.__getitem__)}"
-            + (", or --seeds." if num_seeds > 1 else ".")
+            f"This run has M = {schedule.num_tasks or '∞'}, and a memory window needs a task set "
+            f"of at most {MOST_MEMORY_TASKS:,}. Measure it with `tempdiv eval`."
         )
+    lags = analysis.spaced_lags(max(run.step, 1))
+    steps = np.int32(run.step - lags[::-1])
+    history = schedules.tasks_after(schedule, run.key, steps, run.state.start)[::-1]
+    return analysis.fit_memory(run.model, key, schedule.prior, process, history, lags, sequences)
+
+
+def memory_report(
+    run: Checkpoint, found: analysis.Memory, threshold: float | None = None
+) -> dict[str, Any]:
+    """`found` as plain numbers, with the run's total and effective task diversity.
+
+    Given the `threshold` without drift, it adds those that the two predict under this drift.
+    """
+    schedule, report = run.experiment.schedule, floats(dataclasses.asdict(found))
+    for name, steps in {"total": run.step, "effective": found.window or math.nan}.items():
+        report[f"{name}_diversity"] = float(schedule.diversity(steps))
+        if threshold is not None:
+            report[f"{name}_threshold"] = analysis.predicted_threshold(threshold, schedule, steps)
+    return report

@@ -6,6 +6,7 @@ import logging
 import platform
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,10 +14,12 @@ import numpy as np
 
 from tempdiv import training
 from tempdiv.errors import InputError
-from tempdiv.runs import checkpoint, files, header, signals
+from tempdiv.runs import checkpoint, files, header, origin, signals
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, State, Status
+from tempdiv.runs.memory import memory, memory_report
+from tempdiv.runs.parts import Recipe
 from tempdiv.runs.reports import floats, shift_reports
 from tempdiv.training import Experiment, TrainState
 
@@ -28,9 +31,16 @@ class Recorder:
     step. Later rows are dropped on resuming and made again, with the same bits.
     """
 
-    def __init__(self, folder: RunFolder, experiment: Experiment, config: Config):
+    def __init__(
+        self,
+        folder: RunFolder,
+        experiment: Experiment,
+        config: Recipe,
+        on_metrics: Callable[[dict[str, Any]], None],
+    ):
         """Read the folder. Nothing is written until `begin`."""
         self.folder, self.experiment, self.config = folder, experiment, config
+        self.on_metrics = on_metrics
         self.evaluations = set(experiment.eval_steps().tolist())
         self.snapshots = set(experiment.pmc_steps().tolist())
         self.kept = kept_steps(config)
@@ -38,21 +48,10 @@ class Recorder:
         self.status = folder.recorded_status()
         self.saved_at = time.monotonic()
         self.warned = False
-
         if folder.checkpoint.exists():
-            stored = checkpoint.load(folder.checkpoint)
-            if stored.config is None or stored.config.differences(config):
-                raise InputError(
-                    f"{folder.checkpoint} is from another run than the config.json beside it: "
-                    "put the right one back, or start over with --force-restart."
-                )
-            self.now = dataclasses.replace(
-                stored, state=jax.device_get(stored.state), config=config
-            )
+            self.now = _stored(folder, experiment, config)
         else:
-            key = jax.random.key(config.seed)
-            state = signals.wait_for(lambda: jax.device_get(training.init(experiment, key)))
-            self.now = Checkpoint(experiment, state, 0, config.seed, config)
+            self.now = origin.first_checkpoint(experiment, config)
 
         self.measured = any(row["step"] == self.step for row in folder.rows())
         finished = self.step == config.num_steps and self.measured and not folder.lacks(config)
@@ -79,7 +78,9 @@ class Recorder:
 
     def arrive(self, state: TrainState, step: int) -> None:
         """Take the state that training has reached, unless it is no longer finite."""
-        numbers = jax.tree.leaves((state.loss, state.model, state.opt_state))
+        # Some of Optax's states hold ∞ on purpose.
+        moments = state.opt_state if isinstance(self.experiment.optimiser, training.Adam) else None
+        numbers = jax.tree.leaves((state.loss, state.weights, moments))
         if not all(np.isfinite(x).all() for x in numbers):
             self.save("diverged", f"not finite by step {step:,}")
             return
@@ -100,8 +101,9 @@ class Recorder:
         if self.step in self.kept:
             checkpoint.save(self.folder.kept_checkpoint(self.step), self.now)
         if not self.measured and (self.step in self.evaluations or self.step in self.snapshots):
-            files.append_json(self.folder.metrics, self._measure())
+            files.append_json(self.folder.metrics, row := self._measure())
             self.measured = True
+            self.on_metrics(row | {"seed": self.config.seed})
         if self.step == self.config.num_steps:
             self._measure_once()
             self.save("done")
@@ -115,7 +117,9 @@ class Recorder:
         args = self.experiment, now.key, now.model, now.tasks, np.int32(now.step)
         metrics = {"train_loss": now.state.loss}
         if self.step in self.evaluations:
-            metrics |= signals.wait_for(lambda: jax.device_get(training.evaluate(*args)[0]))
+            metrics |= signals.wait_for(
+                lambda: jax.device_get(training.evaluate(*args, now.state.pool)[0])
+            )
             self._watch_weights(metrics.get("effective_sample_size"))
         if self.step in self.snapshots:
             readout = signals.wait_for(lambda: jax.device_get(training.snapshot(*args)))
@@ -136,9 +140,13 @@ class Recorder:
             args = self.experiment, now.key, now.model, size
             loss = signals.wait_for(lambda: float(training.validate(*args)))
             self.folder.add_final({"validation_size": size, "validation_loss": loss})
+        if "memory_size" in lacking:
+            size = self.config.memory_size
+            report = signals.wait_for(lambda: memory_report(now, memory(now, sequences=size)))
+            self.folder.add_final({"memory_size": size, "memory": report})
 
     def _watch_weights(self, effective: Any) -> None:
-        size = self.config.batch_size
+        size = self.experiment.batch_size
         if effective is not None and effective < size / 8 and not self.warned:
             self.warned = True
             logging.getLogger("tempdiv").warning(
@@ -147,7 +155,22 @@ class Recorder:
             )
 
 
-def kept_steps(config: Config) -> set[int]:
+def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:
+    settings = config if isinstance(config, Config) else None
+    stored = checkpoint.load(folder.checkpoint, like=None if settings else experiment)
+    is_other = settings and (stored.config is None or stored.config.differences(settings))
+    if is_other or stored.seed != config.seed:
+        raise InputError(
+            f"{folder.checkpoint} is from another run than the config.json beside it: "
+            "put the right one back, or start over with --force-restart."
+        )
+    if settings:
+        origin.warn_if_changed(stored, settings, folder.path)
+    state = jax.device_get(stored.state)
+    return dataclasses.replace(stored, experiment=experiment, state=state, config=settings)
+
+
+def kept_steps(config: Recipe) -> set[int]:
     """The steps of `--keep-checkpoints`, which end at the last."""
     if config.keep_checkpoints is None:
         return set()

@@ -18,13 +18,18 @@ def floats(metrics: Mapping[str, Any]) -> dict[str, Any]:
 def shift_reports(
     experiment: training.Experiment, key: jax.Array, run: Checkpoint, shifts: Iterable[float]
 ) -> list[dict[str, Any]]:
-    """For each `shift`, the model's errors, and under `references` the same for each of those."""
-    reports = []
-    for shift in shifts:
-        found = training.under_shift(experiment, key, run.model, run.tasks, np.float32(shift))
-        errors = {name: _summarise(x) for name, x in jax.device_get(found).items()}
-        reports.append({"shift": shift, **errors.pop("model"), "references": errors})
-    return reports
+    """An `error_report` for each `shift`."""
+    arguments = experiment, key, run.model, run.tasks
+    return [
+        {"shift": shift, **error_report(training.under_shift(*arguments, np.float32(shift)))}
+        for shift in shifts
+    ]
+
+
+def error_report(found: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The model's best, mean and last error, and under `references` the same for each of those."""
+    errors = {name: _summarise(x) for name, x in jax.device_get(found).items()}
+    return {**errors.pop("model"), "references": errors}
 
 
 def _summarise(curves: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -1,22 +1,26 @@
 """Which folder each seed of a run goes to."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from tempdiv.errors import InputError
 from tempdiv.runs.config import MOST_SEEDS, Config
 from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.layers import count
+from tempdiv.runs.parts import Recipe
+from tempdiv.runs.values import count
+
+Kind = TypeVar("Kind", bound=Recipe)
 
 
-def with_seeds(config: Config, seeds: object) -> list[Config]:
+def with_seeds(config: Kind, seeds: object) -> list[Kind]:
     """`seeds` configurations, with seeds that count up from this one's."""
     number = count("--seeds", seeds, 1, min(MOST_SEEDS, 2**31 - config.seed))
     return [config.model_copy(update={"seed": config.seed + i}) for i in range(number)]
 
 
 def place_seeds(
-    config: Config, out: Path, seeds: object = None, restart: bool = False
-) -> list[tuple[RunFolder, Config]]:
+    config: Kind, out: Path, seeds: object = None, restart: bool = False
+) -> list[tuple[RunFolder, Kind]]:
     """Each seed's folder and configuration, once it is known that they may be used."""
     if seeds is None:
         if any(out.glob("seed-*/config.json")):
@@ -31,5 +35,19 @@ def place_seeds(
                 f"{out} holds a single run: leave out --seeds, or choose another --out."
             )
     for folder, own in places:
+        if isinstance(own, Config) and own.init_from:
+            _protect(Path(own.init_from), folder)
         folder.check(own, restart)
     return places
+
+
+def _protect(source: Path, folder: RunFolder) -> None:
+    own = folder.path.resolve()
+    if (
+        source.resolve() in (own, own / "ckpt.eqx")
+        or source.resolve().parent == own / "checkpoints"
+    ):
+        raise InputError(
+            f"--init-from {source} is in {folder.path}, where the new run would replace it: "
+            "choose another --out."
+        )

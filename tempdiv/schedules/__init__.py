@@ -1,6 +1,15 @@
 """Schedules: which tasks exist at each step of training."""
 
-from tempdiv.schedules.base import AbstractSchedule, TaskState, advance, begin, replay
+from tempdiv.schedules.base import (
+    AbstractSchedule,
+    Start,
+    TaskState,
+    advance,
+    begin,
+    replay,
+    tasks_after,
+)
+from tempdiv.schedules.cycle import Cycle, CycleState
 from tempdiv.schedules.equispaced import Equispaced, EquispacedState
 from tempdiv.schedules.mala import Mala
 from tempdiv.schedules.resample import Resample, ResampleState
@@ -8,15 +17,19 @@ from tempdiv.schedules.stationary import Fresh, Stationary
 
 __all__ = [
     "AbstractSchedule",
+    "Cycle",
+    "CycleState",
     "Equispaced",
     "EquispacedState",
     "Fresh",
     "Mala",
     "Resample",
     "ResampleState",
+    "Start",
     "Stationary",
     "TaskState",
     "advance",
     "begin",
     "replay",
+    "tasks_after",
 ]

@@ -1,18 +1,20 @@
 """The contract of a schedule, and how a run drives one."""
 
 import abc
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from tempdiv import priors
+from tempdiv.errors import InputError
 from tempdiv.keys import Stream
 from tempdiv.priors import AbstractPrior
 
 Step = Int[ArrayLike, ""]
+Span = Real[ArrayLike, ""]
 State = TypeVar("State")
 
 
@@ -23,9 +25,10 @@ class TaskState(eqx.Module):
 
 
 class AbstractSchedule(eqx.Module, Generic[State]):
-    """A set of `num_tasks` tasks that may move during training.
+    """A set of `num_tasks` tasks that may move during training. Only `step` is required.
 
-    Its state is any PyTree of arrays whose attribute `tasks` has shape (num_tasks, prior.dim).
+    Its state is any PyTree of arrays whose attribute `tasks` has shape (num_tasks, prior.dim). If
+    it also has a `pool` of tasks, evaluations compare the model with that pool's dMMSE too.
     Update t = 0, 1, … first calls `step(key, state, t)` and then trains on the result. A schedule
     with no set at all (M = ∞) has `num_tasks = 0`.
     """
@@ -33,13 +36,30 @@ class AbstractSchedule(eqx.Module, Generic[State]):
     prior: eqx.AbstractVar[AbstractPrior]
     num_tasks: eqx.AbstractVar[int]
 
-    @abc.abstractmethod
     def init(self, key: PRNGKeyArray) -> State:
-        """The state before training."""
+        """The state before training: by default a `TaskState`."""
+        return cast(State, TaskState(self.draw_tasks(key)))
 
     @abc.abstractmethod
     def step(self, key: PRNGKeyArray, state: State, t: Step) -> State:
         """The state that update `t` trains on."""
+
+    @property
+    def start_shape(self) -> tuple[int, int]:
+        """That of the tasks which `start_from` takes."""
+        return self.num_tasks, self.prior.dim
+
+    def start_from(self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]) -> State:
+        """As `init`, with these tasks in place of drawn ones."""
+        return eqx.tree_at(lambda state: state.tasks, self.init(key), tasks)
+
+    def diversity(self, steps: Span) -> Float[Array, ""]:
+        """The mean number of distinct tasks in a stretch of this many updates. NaN if unknown.
+
+        Over a whole run this is §6.2's total task diversity, and over a memory window §6.3's
+        effective one.
+        """
+        return jnp.float32(jnp.nan)
 
     def draw_tasks(self, key: PRNGKeyArray) -> Float[Array, "M dim"]:
         """A whole new set. Starting from `draw_tasks(key)` pairs runs that differ only in drift."""
@@ -52,29 +72,73 @@ class AbstractSchedule(eqx.Module, Generic[State]):
         return tasks[jax.random.randint(key, (), 0, self.num_tasks, jnp.int32)]
 
 
-def begin(schedule: AbstractSchedule[State], run_key: PRNGKeyArray) -> State:
+class Start(eqx.Module):
+    """How a run starts, if not from its key alone.
+
+    `tasks` are its first tasks, or a cycle's pool. `steps` are the updates that its model has had
+    already. Its random streams go on from there, so that it repeats no batch and no drift.
+    """
+
+    tasks: Float[Array, "M dim"] | None
+    steps: Int[Array, ""]
+
+    def __init__(self, tasks: Float[ArrayLike, "M dim"] | None = None, steps: Step = 0):
+        self.tasks = None if tasks is None else jnp.asarray(tasks, jnp.float32)
+        self.steps = jnp.asarray(steps, jnp.int32)
+
+
+def stream_step(t: Step, start: Start | None) -> Step:
+    """The place of update `t` in the random streams."""
+    return t if start is None else t + start.steps
+
+
+def begin(
+    schedule: AbstractSchedule[State], run_key: PRNGKeyArray, start: Start | None = None
+) -> State:
     """The schedule's first state in the run with this key."""
-    return schedule.init(Stream.FIRST_TASKS.key(run_key))
+    key = Stream.FIRST_TASKS.key(run_key, stream_step(0, start))
+    if start is None or start.tasks is None:
+        return schedule.init(key)
+    if start.tasks.shape != schedule.start_shape:
+        raise InputError(
+            f"The given tasks have shape {start.tasks.shape}: "
+            f"give {schedule.start_shape}, with a task in each row."
+        )
+    return schedule.start_from(key, start.tasks)
 
 
 def advance(
-    schedule: AbstractSchedule[State], run_key: PRNGKeyArray, state: State, t: Step
+    schedule: AbstractSchedule[State],
+    run_key: PRNGKeyArray,
+    state: State,
+    t: Step,
+    start: Start | None = None,
 ) -> State:
     """The schedule's state for update `t` of the run with this key."""
-    return schedule.step(Stream.TASKS.key(run_key, t), state, t)
+    return schedule.step(Stream.TASKS.key(run_key, stream_step(t, start)), state, t)
 
 
-@eqx.filter_jit
 def replay(
     schedule: AbstractSchedule, run_key: PRNGKeyArray, num_steps: int, period: int = 1
 ) -> Float[Array, "frames M dim"]:
     """A run's task history, without training: the tasks after `period`, 2·`period`, … updates."""
+    return tasks_after(schedule, run_key, jnp.arange(period, num_steps + 1, period, jnp.int32))
 
-    def frame(state: Any, start: Step) -> tuple[Any, Float[Array, "M dim"]]:
+
+@eqx.filter_jit
+def tasks_after(
+    schedule: AbstractSchedule,
+    run_key: PRNGKeyArray,
+    steps: Int[ArrayLike, " frames"],
+    start: Start | None = None,
+) -> Float[Array, "frames M dim"]:
+    """The tasks after each of these numbers of updates, which must not decrease."""
+
+    def frame(carry: tuple[Any, Array], stop: Array) -> tuple[tuple[Any, Array], Array]:
         state = jax.lax.fori_loop(
-            0, period, lambda i, state: advance(schedule, run_key, state, start + i), state
+            carry[1], stop, lambda t, state: advance(schedule, run_key, state, t, start), carry[0]
         )
-        return state, state.tasks
+        return (state, stop), state.tasks
 
-    starts = period * jnp.arange(num_steps // period, dtype=jnp.int32)
-    return jax.lax.scan(frame, begin(schedule, run_key), starts)[1]
+    first = begin(schedule, run_key, start), jnp.int32(0)
+    return jax.lax.scan(frame, first, jnp.asarray(steps, jnp.int32))[1]

@@ -3,10 +3,10 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tempdiv.priors import AbstractPrior
-from tempdiv.schedules.base import AbstractSchedule, Step
+from tempdiv.schedules.base import Step
+from tempdiv.schedules.resample import AbstractRedrawing
 
 
 class EquispacedState(eqx.Module):
@@ -16,25 +16,8 @@ class EquispacedState(eqx.Module):
     phase: Int[Array, ""]
 
 
-class Equispaced(AbstractSchedule[EquispacedState]):
+class Equispaced(AbstractRedrawing[EquispacedState]):
     """R task sets in T updates: the whole set is redrawn whenever ⌊tR/T⌋ grows."""
-
-    prior: AbstractPrior
-    num_tasks: int = eqx.field(static=True)
-    num_resamples: Int[Array, ""]
-    num_steps: Int[Array, ""]
-
-    def __init__(
-        self,
-        prior: AbstractPrior,
-        num_tasks: int,
-        num_resamples: Int[ArrayLike, ""],
-        num_steps: Int[ArrayLike, ""],
-    ):
-        self.prior = prior
-        self.num_tasks = num_tasks
-        self.num_resamples = jnp.asarray(num_resamples, jnp.int32)
-        self.num_steps = jnp.asarray(num_steps, jnp.int32)
 
     def init(self, key: PRNGKeyArray) -> EquispacedState:
         return EquispacedState(self.draw_tasks(key), jnp.zeros((), jnp.int32))

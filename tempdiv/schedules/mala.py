@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tempdiv.priors import AbstractPrior
-from tempdiv.schedules.base import AbstractSchedule, Step, TaskState
+from tempdiv.schedules.base import AbstractSchedule, Span, Step, TaskState
 
 
 class Mala(AbstractSchedule[TaskState]):
@@ -27,11 +27,16 @@ class Mala(AbstractSchedule[TaskState]):
         self.num_tasks = num_tasks
         self.step_size = jnp.asarray(step_size, jnp.float32)
 
-    def init(self, key: PRNGKeyArray) -> TaskState:
-        return TaskState(self.draw_tasks(key))
-
     def step(self, key: PRNGKeyArray, state: TaskState, t: Step) -> TaskState:
         return TaskState(jax.vmap(self._move)(jax.random.split(key, self.num_tasks), state.tasks))
+
+    def diversity(self, steps: Span) -> Float[Array, ""]:
+        """A task counts as new after the walk's integrated autocorrelation time, 4·std²/γ.
+
+        That holds for γ well under std², where few proposals are rejected.
+        """
+        rate = jnp.minimum(self.step_size / self.prior.std**2 / 4, 1)
+        return self.num_tasks * (1 + rate * steps)
 
     def _move(self, key: PRNGKeyArray, task: Float[Array, " dim"]) -> Float[Array, " dim"]:
         noise_key, test_key = jax.random.split(key)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.priors import AbstractPrior
-from tempdiv.schedules.base import AbstractSchedule, Step
+from tempdiv.schedules.base import AbstractSchedule, Span, State, Step
 
 
 class ResampleState(eqx.Module):
@@ -17,7 +17,24 @@ class ResampleState(eqx.Module):
     wait: Float[Array, " M"]
 
 
-class Resample(AbstractSchedule[ResampleState]):
+def _int32(count: Int[ArrayLike, ""]) -> Int[Array, ""]:
+    return jnp.asarray(count, jnp.int32)
+
+
+class AbstractRedrawing(AbstractSchedule[State]):
+    """A schedule in which each task takes R values in T updates."""
+
+    prior: AbstractPrior
+    num_tasks: int = eqx.field(static=True)
+    num_resamples: Int[Array, ""] = eqx.field(converter=_int32)
+    num_steps: Int[Array, ""] = eqx.field(converter=_int32)
+
+    def diversity(self, steps: Span) -> Float[Array, ""]:
+        rate = jnp.minimum((self.num_resamples - 1) / self.num_steps, 1)
+        return self.num_tasks * (1 + rate * steps)
+
+
+class Resample(AbstractRedrawing[ResampleState]):
     """Each task is redrawn R − 1 times in T updates, in Dirichlet(1) segments (eq. 9 and 10).
 
     Such change times are R − 1 sorted uniform draws on (0, T), so each can be drawn when the one
@@ -25,23 +42,6 @@ class Resample(AbstractSchedule[ResampleState]):
     float32 does exactly up to 2²⁴ updates. Changes within one update collapse into one. R = 1 is
     stationary.
     """
-
-    prior: AbstractPrior
-    num_tasks: int = eqx.field(static=True)
-    num_resamples: Int[Array, ""]
-    num_steps: Int[Array, ""]
-
-    def __init__(
-        self,
-        prior: AbstractPrior,
-        num_tasks: int,
-        num_resamples: Int[ArrayLike, ""],
-        num_steps: Int[ArrayLike, ""],
-    ):
-        self.prior = prior
-        self.num_tasks = num_tasks
-        self.num_resamples = jnp.asarray(num_resamples, jnp.int32)
-        self.num_steps = jnp.asarray(num_steps, jnp.int32)
 
     def init(self, key: PRNGKeyArray) -> ResampleState:
         changes = jnp.full(self.num_tasks, self.num_resamples - 1)

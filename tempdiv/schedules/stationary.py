@@ -1,10 +1,11 @@
 """Task distributions that do not change (Raventós et al. 2023)."""
 
 import equinox as eqx
-from jaxtyping import PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempdiv.priors import AbstractPrior
-from tempdiv.schedules.base import AbstractSchedule, Step, TaskState
+from tempdiv.schedules.base import AbstractSchedule, Span, Step, TaskState
 
 
 class Stationary(AbstractSchedule[TaskState]):
@@ -13,11 +14,11 @@ class Stationary(AbstractSchedule[TaskState]):
     prior: AbstractPrior
     num_tasks: int = eqx.field(static=True)
 
-    def init(self, key: PRNGKeyArray) -> TaskState:
-        return TaskState(self.draw_tasks(key))
-
     def step(self, key: PRNGKeyArray, state: TaskState, t: Step) -> TaskState:
         return state
+
+    def diversity(self, steps: Span) -> Float[Array, ""]:
+        return jnp.float32(self.num_tasks or jnp.inf)
 
 
 def Fresh(prior: AbstractPrior) -> Stationary:

@@ -9,6 +9,7 @@ from tempdiv.errors import InputError
 from tempdiv.runs import files
 from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.runs.parts import Recipe
 from tempdiv.sweeps.grid import Sweep
 
 
@@ -36,15 +37,17 @@ def registered(root: Path) -> list[Sweep]:
     return sweeps
 
 
-def find_runs(root: str | os.PathLike) -> dict[str, Config]:
-    """Every run at or below `root`, begun or only listed, by its folder relative to `root`."""
+def begun(root: Path) -> dict[str, Recipe]:
+    """Every run at or below `root` that has been launched, by its folder relative to `root`."""
+    paths = sorted(x for depth in range(3) for x in root.glob("*/" * depth + "launches.jsonl"))
+    found = {x.parent.relative_to(root).as_posix(): RunFolder(x.parent).config() for x in paths}
+    return {name: recipe for name, recipe in found.items() if recipe}
+
+
+def find_runs(root: str | os.PathLike) -> dict[str, Recipe]:
+    """Those that have begun, and those that a sweep has only listed."""
     root = Path(root)
-    runs = {name: config for sweep in registered(root) for name, config in sweep.runs.items()}
-    for path in sorted(
-        path for depth in range(3) for path in root.glob("*/" * depth + "launches.jsonl")
-    ):
-        if config := RunFolder(path.parent).config():
-            runs[path.parent.relative_to(root).as_posix()] = config
+    runs = {name: x for sweep in registered(root) for name, x in sweep.runs.items()} | begun(root)
     if not runs:
         problem = "holds no runs" if root.exists() else "does not exist"
         raise InputError(f"{root} {problem}: give the --out of `tempdiv train` or `tempdiv sweep`.")

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel
 
 from tempdiv.errors import InputError, suggest
-from tempdiv.runs.config import Config
+from tempdiv.runs.config import DRIFT, Config
 from tempdiv.runs.files import FORMAT
 from tempdiv.runs.layers import Layer, preset_name, read_toml, resolve
 from tempdiv.runs.naming import folder_name
@@ -30,6 +30,8 @@ Figure = Literal[
     "shift",
     "positions",
     "tasks",
+    "cycle",
+    "window",
 ]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
 _OWN_KEYS = ["preset", "seeds", "grid", "figures", "best_of", "train"]
@@ -57,7 +59,7 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
     path = _find(str(source), scale)
     if not (raw := read_toml(path)):
         raise InputError(f"{path} is empty: give it a [grid], with a list on each line.")
-    preset, seeds = raw.pop("preset", "small"), raw.pop("seeds", 1)
+    preset, seeds = raw.pop("preset", None), raw.pop("seeds", 1)
     grids, figures = raw.pop("grid", {}), raw.pop("figures", FIGURES)
     best_of, train = raw.pop("best_of", None), raw.pop("train", True)
     if best_of not in (None, "learning_rate"):
@@ -127,8 +129,7 @@ def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
     for values in itertools.product(*axes.values()):
         cell = Layer.parse(dict(zip(axes, values, strict=True)), path).settings
         if cell.get("task_diversity") == "inf":  # With no task set, every drift is the same run.
-            drift = {"nonstat", "mala_step_size", "num_resamples"}
-            cell = {name: x for name, x in cell.items() if name not in drift}
+            cell = {name: x for name, x in cell.items() if name not in DRIFT}
         yield Layer(cell)
 
 

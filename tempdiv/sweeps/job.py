@@ -10,15 +10,13 @@ from tempdiv.runs.config import Config
 from tempdiv.runs.folder import Busy, RunFolder
 
 
-def carry_out(
-    path: Path, config: Config, on_progress: Callable[[int, int], None] = lambda done, total: None
-) -> str | None:
+def carry_out(path: Path, config: Config, **callbacks: Callable[..., None]) -> str | None:
     """Train or resume a run, unless another process is at it. Returns the cause of any failure."""
     # Only the process that trains needs JAX.
     from tempdiv.runs.driver import run
 
     try:
-        run(config, path, on_progress=on_progress)
+        run(config, path, **callbacks)  # pyright: ignore[reportArgumentType]
     except Busy:
         pass
     except Exception as error:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tempdiv.errors import InputError
 from tempdiv.runs import signals
@@ -23,10 +24,12 @@ def run_sweep(
     workers: int | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     on_finish: Callable[[str, Status], None] = lambda name, status: None,
+    on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
 ) -> dict[str, Status]:
     """Train what is left of `sweep` in the folder `out`, and return each run's status.
 
-    A run that fails does not stop the others. `on_progress` gets steps done and steps in all.
+    A run that fails does not stop the others. `on_progress` gets steps done and steps in all, and
+    `on_metrics` each new row of metrics, with its `run` and `seed`.
     """
     root = Path(out)
     # Shares follow the whole sweep, not what is left of it, so that resuming changes no bit.
@@ -48,6 +51,8 @@ def run_sweep(
             if "step" in answer:
                 steps[busy[worker]] = answer["step"]
                 on_progress(sum(steps.values()), total)
+            elif "row" in answer:
+                on_metrics(answer["row"] | {"run": busy[worker]})
             elif (name := busy.pop(worker, None)) is not None:
                 config, failure = sweep.runs[name], answer.get("failure")
                 if "exit" in answer:

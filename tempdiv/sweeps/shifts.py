@@ -24,15 +24,14 @@ def shifts(root: str | os.PathLike) -> pd.DataFrame:
     """
     parts = [
         pd.DataFrame(
-            {"run": name, "shift": report["shift"], "predictor": predictor}
-            | {"position": range(1, config.num_examples + 1), **errors["by_position"]}
-        )
-        for name, config in find_runs(root).items()
+            {"run": name, "shift": report["shift"], "predictor": predictor} | errors["by_position"]
+        ).assign(position=lambda table: table.index + 1)
+        for name in find_runs(root)
         for report in RunFolder(Path(root, name)).final().get("shifts", [])
         for predictor, errors in {"model": report, **report["references"]}.items()
     ]
     columns = ["run", "shift", "predictor", "position", "mse", "raw_mse"]
-    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+    table = pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)
     return table.astype({"mse": float, "raw_mse": float})
 
 

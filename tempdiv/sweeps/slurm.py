@@ -17,7 +17,7 @@ from tempdiv.errors import InputError
 from tempdiv.runs import files, signals
 from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.layers import count
+from tempdiv.runs.values import count
 from tempdiv.sweeps.folder import register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import carry_out

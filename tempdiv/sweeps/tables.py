@@ -11,25 +11,31 @@ import numpy as np
 import pandas as pd
 
 from tempdiv import analysis
-from tempdiv.runs.config import PERIODS, Config
+from tempdiv.runs.config import CHANGEABLE, Config
 from tempdiv.runs.folder import RunFolder
+from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.sweeps.folder import find_runs, registered
 
-DRIFTS = {"mala": "mala_step_size", "resample": "num_resamples", "equispaced": "num_resamples"}
+DRIFTS = {
+    "mala": "mala_step_size",
+    "resample": "num_resamples",
+    "equispaced": "num_resamples",
+    "cycle": "cycle_period",
+}
 """The setting that says how fast each kind of drift is."""
 
-SETTINGS = [name for name in Config.model_fields if name not in PERIODS]
+SETTINGS = ["experiment", *(name for name in Config.model_fields if name not in CHANGEABLE)]
 TRAINING = [x for x in SETTINGS if x not in ("seed", "pmc_rollouts", "pmc_length")]
-_CONTEXT = [x for x in TRAINING if x not in ("task_diversity", "nonstat", *DRIFTS.values())]
+CONTEXT = [x for x in TRAINING if x not in ("task_diversity", "nonstat", *DRIFTS.values())]
 
 
 def results(root: str | os.PathLike) -> pd.DataFrame:
     """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
 
-    An unfinished run has no metrics. `reading` is "dmmse", "ridge" or "neither". `flag` marks a
-    seed that left its siblings' path, with "spike" or "drift", and `converged` is False for every
-    seed of a configuration in which most read "neither". `chosen` is False where a sweep with
-    `best_of` found a better learning rate.
+    An unfinished run has no metrics. `reading` is "dmmse", "pool", "ridge" or "neither". `flag`
+    marks a seed that left its siblings' path, with "spike" or "drift", and `converged` is False for
+    every seed of a configuration in which most read "neither". `chosen` is False where a sweep with
+    `best_of` found a better learning rate. `window` is the memory's, where `memory_fitted`.
     """
     rows, curves = [], {}
     for name, config in find_runs(root).items():
@@ -37,10 +43,14 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
         status = folder.status()
         row = {"run": name, **settings(config), "state": status.state, "step": status.step}
         row |= {"reading": None, "flag": None, "validation_loss": math.nan}
+        row |= {"window": math.nan, "memory_fitted": False}
         if status.state == "done" and (measured := folder.rows()):
-            row |= measured[-1] | {"reading": analysis.reading(measured[-1], config.task_dim)}
-            row["validation_loss"] = folder.final().get("validation_loss")
-            if config.num_tasks:
+            row |= measured[-1] | {"reading": analysis.reading(measured[-1], row["task_dim"])}
+            final = folder.final()
+            row["validation_loss"] = final.get("validation_loss")
+            if "memory" in final:
+                row |= {"window": final["memory"]["window"] or math.nan, "memory_fitted": True}
+            if math.isfinite(row["task_diversity"]):
                 known = {name: x for name, x in measured[-1].items() if x is not None}
                 row |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
             curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
@@ -88,15 +98,20 @@ def best_rates(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(best)
 
 
+def split(table: pd.DataFrame, by: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """The sets of runs that agree on these settings, each with those that tell it from the rest."""
+    varied = [name for name in by if table[name].nunique(dropna=False) > 1]
+    for _, rows in table.groupby(by, dropna=False):
+        yield {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
+
+
 def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
     """Split runs into sets that differ only in M, the rate of one kind of drift, and the seed.
 
     Yields the kind, the other settings that tell this set from the rest, and its rows, with the
     rate as `drift`. Stationary runs join every kind, as γ = 0 or R = 1.
     """
-    varied = [name for name in _CONTEXT if table[name].nunique() > 1]
-    for _, rows in table.groupby(_CONTEXT, dropna=False):
-        context = {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}
+    for context, rows in split(table, CONTEXT):
         for kind in [kind for kind in DRIFTS if (rows["nonstat"] == kind).any()] or ["mala"]:
             family = rows[rows["nonstat"].isin([kind, "none"])]
             drift = family[DRIFTS[kind]].astype(float).fillna(0 if kind == "mala" else 1)
@@ -131,7 +146,11 @@ def thresholds(family: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["drift", "threshold", "low", "high", "least", "most"])
 
 
-def settings(config: Config) -> dict[str, Any]:
-    """A configuration as the columns of a table."""
-    values = {name: getattr(config, name) for name in SETTINGS}
+def settings(config: Recipe) -> dict[str, Any]:
+    """A configuration as the columns of a table. Only one made from parts has an `experiment`."""
+    if isinstance(config, Parts):
+        values = dict.fromkeys(SETTINGS) | config.parts
+        values |= {"experiment": config.name, "seed": config.seed}
+        return values | {"task_diversity": values["task_diversity"] or math.inf}
+    values = {name: getattr(config, name, None) for name in SETTINGS}
     return values | {"task_diversity": config.num_tasks or math.inf}

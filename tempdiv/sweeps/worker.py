@@ -37,8 +37,13 @@ def main(cores: list[int]) -> None:
         config = Config.model_validate(order["config"])
         try:
             if "path" in order:
-                path = Path(order["path"])
-                _send(failure=carry_out(path, config, lambda done, total: _send(step=done)))
+                failure = carry_out(
+                    Path(order["path"]),
+                    config,
+                    on_progress=lambda done, total: _send(step=done),
+                    on_metrics=lambda row: _send(row=row),
+                )
+                _send(failure=failure)
             else:
                 _send(seconds=seconds_per_step(config))
         except InputError as error:

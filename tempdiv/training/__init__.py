@@ -1,10 +1,18 @@
 """Training, as pure functions of an experiment and a key."""
 
-from tempdiv.training.experiment import Experiment, Measuring
+from tempdiv.training.experiment import Experiment, Measuring, Trained
 from tempdiv.training.loop import History, advance_seeds, train, train_seeds
-from tempdiv.training.measure import evaluate, regression_of, snapshot, under_shift, validate
+from tempdiv.training.measure import (
+    evaluate,
+    regression_of,
+    snapshot,
+    under_distortion,
+    under_shift,
+    validate,
+)
 from tempdiv.training.optimiser import Adam
-from tempdiv.training.step import TrainState, gradient, init, step
+from tempdiv.training.state import TrainState
+from tempdiv.training.step import gradient, init, step
 
 __all__ = [
     "Adam",
@@ -12,6 +20,7 @@ __all__ = [
     "History",
     "Measuring",
     "TrainState",
+    "Trained",
     "advance_seeds",
     "evaluate",
     "gradient",
@@ -21,6 +30,7 @@ __all__ = [
     "step",
     "train",
     "train_seeds",
+    "under_distortion",
     "under_shift",
     "validate",
 ]

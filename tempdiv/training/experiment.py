@@ -11,7 +11,7 @@ from tempdiv import bayes
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import AbstractProcess
-from tempdiv.schedules import AbstractSchedule
+from tempdiv.schedules import AbstractSchedule, Start
 from tempdiv.training.optimiser import Adam
 
 
@@ -30,6 +30,15 @@ class Measuring(eqx.Module):
     pmc_length: int | None = eqx.field(static=True, default=None)
 
 
+class Trained(eqx.Module):
+    """A `make_model` that gives this model, whatever the key."""
+
+    model: AbstractPredictor
+
+    def __call__(self, key: PRNGKeyArray) -> AbstractPredictor:
+        return self.model
+
+
 class Experiment(eqx.Module):
     """The parts of an experiment, as a PyTree.
 
@@ -37,7 +46,7 @@ class Experiment(eqx.Module):
     prior, the process and the present tasks, and names the predictors to compare the model with.
 
     `reweight` is κ: a sequence's loss is weighted by π(θ)^(−κ). With `sequences_per_task`, training
-    sees only that many frozen sequences of each task in the set.
+    sees only that many frozen sequences of each task in the set. `start` gives the first tasks.
     """
 
     schedule: AbstractSchedule
@@ -52,6 +61,7 @@ class Experiment(eqx.Module):
     )
     reweight: Float[ArrayLike, ""] | None = None
     sequences_per_task: int | None = eqx.field(static=True, default=None)
+    start: Start | None = None
 
     def eval_steps(self) -> Int[np.ndarray, " n"]:
         """The numbers of finished updates at which to evaluate."""

@@ -14,7 +14,8 @@ from jaxtyping import Array, ArrayLike, Bool, Int, Key, PRNGKeyArray
 from tempdiv import devices
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.measure import evaluate, snapshot
-from tempdiv.training.step import TrainState, init, step
+from tempdiv.training.state import TrainState
+from tempdiv.training.step import init, step
 
 History = dict[str, Array]
 """`step`, `train_loss` and the metrics, with an entry per evaluation. With predictive Monte Carlo,
@@ -85,7 +86,7 @@ def _advance(
 
 def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:
     def evaluation(state: TrainState, done: Int[Array, ""]) -> History:
-        metrics, _ = evaluate(experiment, key, state.model, state.tasks, done)
+        metrics, _ = evaluate(experiment, key, state.model, state.tasks, done, state.pool)
         return {"step": done, "train_loss": state.loss, **metrics}
 
     def readout(state: TrainState, done: Int[Array, ""]) -> History:

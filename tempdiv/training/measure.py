@@ -10,7 +10,7 @@ from tempdiv import analysis, bayes, devices
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.processes import Regression, Sequence
+from tempdiv.processes import AbstractProcess, Regression, Sequence, Targets
 from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment
 
@@ -22,17 +22,20 @@ def evaluate(
     model: AbstractPredictor,
     tasks: Float[Array, "M dim"],
     step: Int[ArrayLike, ""],
+    pool: Float[Array, "P dim"] | None = None,
 ) -> tuple[dict[str, Float[Array, ""]], dict[str, Float[Array, " K"]]]:
     """The `id_` and `ood_` metrics after `step` updates: as means, and by position.
 
     In-distribution sequences are new at every step. Out-of-distribution ones take their tasks from
     the prior, and are the same throughout a run, which keeps its curves smooth.
 
-    Where they apply, the means also have `frozen_loss`, on the frozen training sequences, and the
-    last batch's `effective_sample_size` under reweighting.
+    Where they apply, the means also have `frozen_loss`, on the frozen training sequences, and a
+    batch's `effective_sample_size` under reweighting. A `pool` adds its dMMSE as a reference.
     """
     schedule, process = experiment.schedule, experiment.process
-    references = experiment.references(schedule.prior, process, tasks)
+    references = dict(experiment.references(schedule.prior, process, tasks))
+    if pool is not None and "dmmse" in references:
+        references["pool"] = experiment.references(schedule.prior, process, pool)["dmmse"]
 
     def compare(stream: tuple[PRNGKeyArray, Array]) -> dict[str, Array]:
         key, from_prior = stream
@@ -90,10 +93,31 @@ def under_shift(
     shift: Float[ArrayLike, ""],
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
     """The errors of the model and of every reference on shifted tasks, as in `shift_errors`."""
-    prior, process = experiment.schedule.prior, experiment.process
-    references = {**bayes.baselines(prior, process), **experiment.references(prior, process, tasks)}
+    references = _all_references(experiment, tasks)
     key, count = Stream.SHIFTED.key(key), experiment.measuring.eval_batch_size
-    return analysis.shift_errors(model, references, key, process, shift, count)
+    return analysis.shift_errors(model, references, key, experiment.process, shift, count)
+
+
+@devices.together
+def under_distortion(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    model: AbstractPredictor,
+    tasks: Float[Array, "M dim"],
+    process: AbstractProcess,
+) -> dict[str, dict[str, Float[Array, " K"]]]:
+    """The same errors on new tasks from the prior, with sequences from another `process`.
+
+    The references are those of the experiment's own process: like the model, they are not told.
+    """
+
+    def draw(index: Int[Array, ""]) -> tuple[Sequence, Targets]:
+        own_key = jax.random.fold_in(Stream.OUT_OF_DISTRIBUTION.key(key), index)
+        task_key, sequence_key = jax.random.split(own_key)
+        return process.sample_with_targets(sequence_key, experiment.schedule.prior.sample(task_key))
+
+    references, count = _all_references(experiment, tasks), experiment.measuring.eval_batch_size
+    return analysis.target_errors(model, references, draw, count)
 
 
 @devices.together
@@ -114,14 +138,23 @@ def snapshot(
     )
 
 
-def regression_of(experiment: Experiment) -> Regression:
-    """The experiment's process, which predictive Monte Carlo needs to be regression."""
+def regression_of(
+    experiment: Experiment, why: str = "Predictive Monte Carlo fits least squares"
+) -> Regression:
+    """The experiment's process, for a measurement that needs it to be regression."""
     if not isinstance(experiment.process, Regression):
         raise InputError(
-            "Predictive Monte Carlo fits least squares, so it needs regression, not "
-            f"{type(experiment.process).__name__}. Measure this model with `tempdiv eval --shift`."
+            f"{why}, so it needs regression, not {type(experiment.process).__name__}. "
+            "Measure this model with `tempdiv eval --shift`."
         )
     return experiment.process
+
+
+def _all_references(
+    experiment: Experiment, tasks: Float[Array, "M dim"]
+) -> dict[str, bayes.Reference]:
+    prior, process = experiment.schedule.prior, experiment.process
+    return {**bayes.baselines(prior, process), **experiment.references(prior, process, tasks)}
 
 
 def _loss(

@@ -5,31 +5,19 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv import devices, schedules
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.schedules.base import Step
+from tempdiv.schedules.base import Step, stream_step
 from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment
+from tempdiv.training.state import TrainState
 
 # The examples of one micro-batch on a CPU: its activations then stay in the core's cache.
 _MICRO_BATCH = 256
-
-
-class TrainState(eqx.Module):
-    """What training carries from one update to the next. `loss` is that of the last batch."""
-
-    model: AbstractPredictor
-    opt_state: PyTree
-    task_state: Any
-    loss: Float[Array, "*seeds"]
-
-    @property
-    def tasks(self) -> Float[Array, "*seeds M dim"]:
-        """The tasks that the last update trained on."""
-        return self.task_state.tasks
 
 
 @eqx.filter_jit
@@ -37,17 +25,33 @@ def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
     """The state before the first update of the run with this key."""
     model = experiment.make_model(Stream.MODEL.key(key))
     opt_state = experiment.optimiser.init(eqx.filter(model, eqx.is_inexact_array))
-    task_state = schedules.begin(experiment.schedule, key)
-    return TrainState(model, opt_state, task_state, jnp.zeros((), jnp.float32))
+    task_state = schedules.begin(experiment.schedule, key, experiment.start)
+    loss = jnp.zeros((), jnp.float32)
+    return TrainState(model, jax.tree.map(_storable, opt_state), task_state, loss, experiment.start)
 
 
 def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) -> TrainState:
     """Update t = 0, 1, …: move the tasks, draw a batch from them, and descend."""
-    task_state = schedules.advance(experiment.schedule, key, state.task_state, t)
-    loss, grads = gradient(experiment, key, state.model, task_state.tasks, t)
-    params = eqx.filter(state.model, eqx.is_inexact_array)
-    updates, opt_state = experiment.optimiser.update(grads, state.opt_state, params)
-    return TrainState(eqx.apply_updates(state.model, updates), opt_state, task_state, loss)
+    task_state = schedules.advance(experiment.schedule, key, state.task_state, t, state.start)
+    params, rest = eqx.partition(state.model, eqx.is_inexact_array)
+
+    def loss_and_gradient(params: PyTree) -> tuple[Float[Array, ""], PyTree]:
+        model = eqx.combine(params, rest)
+        return gradient(experiment, key, model, task_state.tasks, stream_step(t, state.start))
+
+    def tangent(params: PyTree) -> Float[Array, ""]:
+        """The loss for a line search, which cannot itself differentiate a sum over devices."""
+        fixed = jax.lax.stop_gradient(params)
+        loss, grads = loss_and_gradient(fixed)
+        return loss + optax.tree.vdot(grads, optax.tree.sub(params, fixed))
+
+    loss, grads = loss_and_gradient(params)
+    extras = {}
+    if isinstance(experiment.optimiser, optax.GradientTransformationExtraArgs):
+        extras = {"value": loss, "grad": grads, "value_fn": tangent}
+    updates, opt_state = experiment.optimiser.update(grads, state.opt_state, params, **extras)
+    model = eqx.apply_updates(state.model, updates)
+    return TrainState(model, opt_state, task_state, loss, state.start)
 
 
 def gradient(
@@ -76,3 +80,9 @@ def gradient(
 def micro_batch_size(batch_size: int, num_examples: int) -> int:
     """The most sequences that a device differentiates at once."""
     return devices.chunk_size(cpu=_MICRO_BATCH // num_examples, accelerator=batch_size)
+
+
+def _storable(leaf: Any) -> Any:
+    """Typed keys, as some of Optax's states have, do not serialise. Their data work as keys too."""
+    is_key = eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(leaf) if is_key else leaf

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 import tempdiv
+from tempdiv.runs.config import AT_THE_END
 from tempdiv.sweeps.grid import STUDIES
 
 PAPERS_M = [2**n for n in range(1, 13)]
@@ -34,7 +35,9 @@ def test_studies_that_share_a_folder_agree_on_its_run(scale):
         (a[x], b[x]) for a, b in itertools.combinations(studies, 2) for x in a.keys() & b.keys()
     ]
     assert shared
-    assert all(a == b for a, b in shared)
+    # What is measured at the end can be added to a finished run.
+    later = set(AT_THE_END)
+    assert all(a.model_dump(exclude=later) == b.model_dump(exclude=later) for a, b in shared)
 
 
 def test_grids_are_united_and_equal_configurations_run_once(tmp_path):

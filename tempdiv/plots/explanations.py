@@ -1,0 +1,105 @@
+"""Recent memory, or a bias towards stability? (Effiezal Aswadi et al. 2026, §6.5)."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tempdiv.analysis import Memory
+from tempdiv.plots import style
+
+_WEIGHTS = {
+    "weight_dmmse": ("present dMMSE", style.DMMSE),
+    "weight_pool": ("pool's dMMSE", style.POOL),
+    "weight_ridge": ("ridge", style.RIDGE),
+}
+
+
+def memory_figure(found: Memory, title: str) -> Figure:
+    """The lag profile, and how well each window explains the model."""
+    figure, ((profile, fit),) = style.panels(1, 2, (4.2, 3.2))
+    profile.plot(found.lags, found.delta, color=style.DMMSE, label="the tasks of that step")
+    profile.plot(found.lags, found.delta_mirror, color=style.GREY, label="the same, negated")
+    profile.set_xscale("symlog", linthresh=1, linscale=0.3)
+    profile.set(xlabel="lag in steps", ylabel="Δ to dMMSE, on new tasks")
+    profile.set(xlim=(0, None), ylim=(0, None))
+    fit.plot(found.windows, found.residuals, color=style.MODEL)
+    fit.set(xscale="log", xlabel="window in steps", ylabel="Δ left by the best mixture")
+    if found.window and found.low and found.high:
+        fit.axvspan(found.low, found.high, color=style.MODEL, alpha=0.2, linewidth=0)
+        fit.axvline(found.window, color=style.MODEL, linestyle=":", label="window, 95% interval")
+    for ax in (profile, fit):
+        ax.xaxis.set_major_formatter("{x:g}")
+    figure.suptitle(title, fontsize="medium", parse_math=False)
+    style.legend(figure)
+    return figure
+
+
+def cycle_figure(table: pd.DataFrame) -> Figure:
+    """From `cycles.summary`: the mixture above, and the rise in its ridge weight below."""
+    columns = table.groupby(["pool_size", "task_diversity"])
+    figure, axes = style.panels(2, len(columns), (3.2, 2.6), sharex=True, sharey="row")
+    lengths, periods = sorted(set(table["num_steps"])), sorted(set(table["cycle_period"]))
+    for (top, bottom), (_, cells) in zip(axes.T, columns, strict=True):
+        for _, rows in cells.groupby("num_steps"):
+            place = lengths.index(steps := rows["num_steps"].iloc[0])
+            x, marker = rows["cycle_period"] * 1.25**place, "osD^"[place % 4]
+            for name, (label, colour) in _WEIGHTS.items():
+                top.plot(x, rows[name], marker=marker, color=colour, label=None if place else label)
+            top.plot(x, rows["stationary"], marker=marker, ls=":", color=style.RIDGE, mfc="white")
+            line = {"marker": marker, "label": f"{steps:,.0f} steps"}
+            _interval(bottom, x, rows["rise"], rows["low"], rows["high"], "black", **line)
+            if (lost := ~rows["usable"]).any():
+                line = {"color": style.ALERT, "markersize": 13, "label": "large residual"}
+                bottom.plot(x[lost], rows["rise"][lost], "x", **line)
+        top.plot([], [], "o:", color=style.RIDGE, mfc="white", label="ridge, if stationary")
+        top.set_title("M = {task_diversity:.0f} of P = {pool_size:.0f}".format_map(cells.iloc[0]))
+        bottom.axhline(0, color=style.GREY, linewidth=1, zorder=0)
+        bottom.set(xscale="log", xlabel="cycle period in steps")
+        bottom.set_xticks(periods, [f"{x:.0f}" for x in periods])
+        bottom.minorticks_off()
+    axes[0, 0].set(ylabel="weight on new tasks", ylim=(-0.03, 1))
+    axes[1, 0].set_ylabel("ridge weight − stationary's")
+    style.legend(figure, "means over seeds, with paired 95% intervals")
+    return figure
+
+
+def window_figure(table: pd.DataFrame) -> Figure:
+    """From `windows.predictions`: measured thresholds beside the two predicted ones."""
+    columns = table.groupby(["learning_rate", "fitted_on"])
+    figure, (axes,) = style.panels(1, len(columns), (4.4, 3.6), sharey=True)
+    for ax, (_, rows) in zip(axes, columns, strict=True):
+        first, x = rows.iloc[0], np.arange(len(rows))
+        ax.axhline(first["stationary"], color=style.GREY, linewidth=1, label="without drift")
+        names = ["threshold", "threshold_low", "threshold_high"]
+        at, low, high = (rows[name].clip(rows["least"], rows["most"]) for name in names)
+        _interval(ax, x, at, low, high, "black", label="measured")
+        for ends, arrow, beyond in [(rows["least"], "v", 0), (rows["most"], "^", math.inf)]:
+            past = (rows[names] == beyond).any(axis=1).to_numpy()
+            ax.plot(x[past], ends[past] * (1.12 if beyond else 0.89), arrow, color="black", ms=5)
+        for name, label, colour, offset in [
+            ("effective", "from the window", style.MODEL, -0.2),
+            ("total", "from total diversity", style.POOL, 0.2),
+        ]:
+            endless = np.isinf(rows[f"{name}_high"])
+            high = rows[f"{name}_high"].mask(endless, 2 * rows[name])
+            _interval(ax, x + offset, rows[name], rows[f"{name}_low"], high, colour, label=label)
+            ax.plot(x[endless] + offset, high[endless], "^", color=colour, ms=5)
+        window = "none" if math.isnan(first["window"]) else f"{first['window']:,.0f} steps"
+        ax.set_title(f"learning rate {first['learning_rate']:g}, window {window}", size="medium")
+        ax.set_xticks(x, list(map(style.drift_label, rows["nonstat"], rows["drift"])))
+        ax.set_xlim(-0.6, len(rows) - 0.4)
+    axes[0].set_ylabel("threshold M")
+    style.log_axis(axes[0])
+    style.legend(figure, "95% intervals   (▼ ▲: reaches past the last usable M)")
+    return figure
+
+
+def _interval(
+    ax: Axes, x: object, at: pd.Series, low: pd.Series, high: pd.Series, colour: str, **line: object
+) -> None:
+    places = np.asarray(x, float)
+    ax.vlines(places, low, high, color=colour)
+    ax.plot(places, at, color=colour, linestyle="", **{"marker": "o", **line})

@@ -1,0 +1,58 @@
+"""How a transformer reads a sequence."""
+
+import abc
+from typing import ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+class AbstractTokeniser(eqx.Module):
+    """How a sequence is laid out for a transformer.
+
+    Each example becomes `tokens_per_example` tokens. The first is its query: it holds nothing of
+    the example's label, and the label's prediction is read there.
+    """
+
+    tokens_per_example: eqx.AbstractClassVar[int]
+    token_size: eqx.AbstractVar[int]
+    label_shape: eqx.AbstractVar[tuple[int, ...]]
+
+    @abc.abstractmethod
+    def __call__(
+        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
+    ) -> Float[Array, "tokens token_size"]:
+        """The tokens of a sequence, example after example."""
+
+
+class Interleaved(AbstractTokeniser):
+    """The tokens (0, x₁), (y₁, 0), (0, x₂), (y₂, 0), … in R^(D+1)."""
+
+    tokens_per_example: ClassVar[int] = 2
+    token_size: int = eqx.field(static=True)
+    label_shape: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(self, dim: int):
+        self.token_size = dim + 1
+        self.label_shape = ()
+
+    def __call__(self, xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, "2*K D+1"]:
+        queries = jnp.pad(xs, ((0, 0), (1, 0)))
+        labels = jnp.pad(ys[:, None], ((0, 0), (0, xs.shape[1])))
+        return jnp.stack([queries, labels], axis=1).reshape(-1, self.token_size)
+
+
+class States(AbstractTokeniser):
+    """A token for each state. Its label is the next state, which the next token shows."""
+
+    tokens_per_example: ClassVar[int] = 1
+    token_size: int = eqx.field(static=True)
+    label_shape: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(self, dim: int):
+        self.token_size = dim
+        self.label_shape = (dim,)
+
+    def __call__(self, xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:
+        return xs

@@ -1,0 +1,43 @@
+"""Refusing a run that cannot fit, before anything is allocated."""
+
+import math
+
+import jax
+import psutil
+
+from tempdiv import devices
+from tempdiv.errors import InputError
+from tempdiv.runs.build import build_process
+from tempdiv.runs.config import Config
+from tempdiv.training.step import micro_batch_size
+
+
+def check_memory(config: Config, num_seeds: int = 1) -> None:
+    """Raise if a rough count of the run's float32 arrays exceeds the device's whole memory."""
+    count = jax.local_device_count()
+    num_teams = devices.count_teams(num_seeds, config.batch_size)
+    share = math.ceil(config.batch_size * num_teams / count)
+    if devices.on_cpu():
+        # Every device has its own copy in the one memory, beside each seed's state.
+        limit, copies, idle_seeds = psutil.virtual_memory().total, count, num_seeds
+    else:
+        limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+        copies, idle_seeds = math.ceil(num_seeds / num_teams), 0
+
+    tokens, width = config.num_tokens, config.embed_size
+    weights = config.num_blocks * width * (4 * width + 2 * config.mlp_size) + tokens * width
+    per_token = config.num_blocks * (8 * width + config.mlp_size + config.num_heads * tokens)
+    sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
+    task_numbers = (config.num_tasks + (config.pool_size or 0)) * build_process(config).task_dim
+    numbers = {
+        "--embed-size, --mlp-size or --num-blocks": weights * (8 * copies + 3 * idle_seeds),
+        "--num-examples or --batch-size": copies * sequences * tokens * per_token,
+        "--pool-size" if config.pool_size else "--task-diversity": task_numbers
+        * (4 * copies + idle_seeds),
+    }
+    if (needed := 4 * sum(numbers.values())) > limit:
+        raise InputError(
+            f"This run needs about {needed / 1e9:,.0f} GB of memory, and the device has "
+            f"{limit / 1e9:,.0f} GB. Reduce {max(numbers, key=numbers.__getitem__)}"
+            + (", or --seeds." if num_seeds > 1 else ".")
+        )

@@ -1,0 +1,96 @@
+"""How a run starts: from its seed alone, from given tasks, or from another run's checkpoint."""
+
+import dataclasses
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+
+from tempdiv import training
+from tempdiv.errors import InputError
+from tempdiv.runs import checkpoint, header, signals
+from tempdiv.runs.arrays import read_tasks
+from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.runs.config import Config, flag
+from tempdiv.runs.parts import Recipe
+from tempdiv.schedules import Start
+from tempdiv.schedules.base import stream_step
+from tempdiv.training import Experiment, Trained
+
+# The settings that give a model's weights their shapes and their meaning.
+_MODEL = [
+    *["process", "task_dim", "num_examples", "block_style", "head_type", "num_components"],
+    *["num_blocks", "num_heads", "embed_size", "mlp_size"],
+]
+
+
+def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
+    """`experiment`, starting from the model of `run` with a new optimiser state.
+
+    Unless it has first tasks of its own, it takes the run's present tasks or pool, whichever has
+    the size that its schedule starts from. If neither has, it draws new ones.
+    """
+    shape, tasks = experiment.schedule.start_shape, experiment.start and experiment.start.tasks
+    if tasks is None:
+        held = [x for x in (run.tasks, run.state.pool) if x is not None and x.shape == shape]
+        tasks = held[0] if held else None
+    start = Start(tasks, stream_step(run.step, run.state.start))
+    return dataclasses.replace(experiment, make_model=Trained(run.model), start=start)
+
+
+def started(experiment: Experiment, config: Config) -> Experiment:
+    """`experiment`, starting from the files that `config` names."""
+    if config.tasks is not None:
+        experiment = dataclasses.replace(experiment, start=Start(read_tasks(config.tasks)))
+    if config.init_from is None:
+        return experiment
+    source = checkpoint.load(config.init_from)
+    for name in _MODEL:
+        if (theirs := getattr(source.config, name)) != (ours := getattr(config, name)):
+            raise InputError(
+                f"{flag(name)} is {ours}, but the model in {config.init_from} has {theirs}: "
+                "with --init-from, leave out --preset and the model's settings."
+            )
+    # The new run's own model holds the weights, since its precision may differ.
+    shapes = eqx.filter_eval_shape(experiment.make_model, source.key)
+    model = jax.tree.unflatten(jax.tree.structure(shapes), jax.tree.leaves(source.model))
+    return dataclasses.replace(going_on(experiment, source), make_model=Trained(model))
+
+
+def first_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
+    """The run before any update. This reads the files that it starts from."""
+    begun, settings, sources = experiment, None, None
+    if isinstance(config, Config):
+        begun, settings = started(experiment, config), config
+        sources = _fingerprints(config)
+    key = jax.random.key(config.seed)
+    state = signals.wait_for(lambda: jax.device_get(training.init(begun, key)))
+    return Checkpoint(experiment, state, 0, config.seed, settings, sources)
+
+
+def _fingerprints(config: Config) -> dict[str, Any] | None:
+    """A checkpoint's `origin`: the `path` and `sha256` of each file that the run starts from."""
+    paths = {"tasks": config.tasks, "init_from": config.init_from}
+    if config.init_from is not None:
+        paths["init_from"] = str(header.locate(config.init_from))
+    found = {name: {"path": x, "sha256": _digest(x)} for name, x in paths.items() if x is not None}
+    return found or None
+
+
+def warn_if_changed(run: Checkpoint, config: Config, folder: Path) -> None:
+    """A resumed run needs none of its first files, but its user may expect it to follow them."""
+    for name in (name for name in ("tasks", "init_from") if getattr(config, name)):
+        file = (run.origin or {})[name]
+        if Path(file["path"]).is_file() and _digest(file["path"]) != file["sha256"]:
+            logging.getLogger("tempdiv").warning(
+                f"{file['path']} has changed since the run in {folder} started from it. The run "
+                "keeps what it read then; --force-restart starts from the file as it is now."
+            )
+
+
+def _digest(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

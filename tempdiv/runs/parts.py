@@ -1,0 +1,115 @@
+"""What stands for a configuration when an experiment was made from parts.
+
+Nothing here starts JAX.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import math
+import types
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from tempdiv.errors import InputError, suggest
+from tempdiv.runs.config import AT_THE_END, SAVING, Config
+from tempdiv.runs.layers import Layer
+
+if TYPE_CHECKING:
+    from tempdiv.training import Experiment
+
+_SETTINGS = ("seed", *SAVING, *AT_THE_END)
+
+
+class Parts(BaseModel):
+    """A description of an experiment, and the settings of its run that are not in it.
+
+    `parts` has each part's class and each of its values, by a path such as "schedule.step_size".
+    That tells experiments apart, but cannot rebuild one.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    parts: dict[str, Any]
+    num_steps: int
+    seed: int = 0
+    checkpoint_period: int = 2000
+    checkpoint_seconds: float = 120.0
+    keep_checkpoints: str | None = None
+    shift: tuple[float, ...] | None = None
+    validation_size: int = 0
+    memory_size: int = 0
+
+    @classmethod
+    def of(cls, experiment: "Experiment", name: str, settings: Mapping[str, Any]) -> "Parts":
+        for key in settings.keys() - set(_SETTINGS):
+            hint = suggest(key, _SETTINGS, "Change it in the experiment.")
+            raise InputError(f"{key} is not a setting of an experiment's run. {hint}")
+        schedule, process = experiment.schedule, experiment.process
+        parts = {"task_diversity": schedule.num_tasks, "task_dim": process.dim}
+        for field in dataclasses.fields(experiment):
+            if field.name != "measuring":
+                parts |= _describe(field.name, getattr(experiment, field.name), ())
+        parts["eval_batch_size"] = experiment.measuring.eval_batch_size
+        checked = Layer.parse(settings).settings
+        return cls(name=name, parts=parts, num_steps=experiment.num_steps, **checked)
+
+    def differences(self, other: "Parts") -> dict[str, tuple[Any, Any]]:
+        """The values, with both versions, that keep one run from continuing as the other.
+
+        A path that only one has follows from another difference, or from an upgraded library.
+        """
+        ours, theirs = (x.parts | {"seed": x.seed} for x in (self, other))
+        pairs = {path: (x, theirs[path]) for path, x in ours.items() if path in theirs}
+        return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
+
+
+Recipe = Config | Parts
+"""What a run's folder records of how to make the run."""
+
+
+def _describe(path: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    """`above` has the ids of what holds `value`, which may also be held by it."""
+    if id(value) in above:
+        return
+    if isinstance(value, float):
+        yield path, value if math.isfinite(value) else str(value)
+    elif isinstance(value, int | str | None):
+        yield path, value
+    elif str(getattr(value, "dtype", "")).startswith("key<"):  # NumPy cannot read a random key.
+        yield path, " ".join(str(value).split())
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value)
+        if array.ndim == 0 and array.dtype.kind in "fiub":
+            # By way of text, a float32's 0.01 stays 0.01.
+            number = float(str(array)) if array.dtype.kind == "f" else array.item()
+            yield from _describe(path, number, above)
+        else:
+            yield path, f"{list(array.shape)} {hashlib.sha256(array.tobytes()).hexdigest()[:12]}"
+    else:
+        is_plain = isinstance(value, Mapping | list | tuple)
+        yield (
+            path,
+            f"{len(value)} items" if is_plain else getattr(value, "__name__", type(value).__name__),
+        )
+        for name, inner in _contents(value).items():
+            yield from _describe(f"{path}.{name}", inner, (*above, id(value)))
+
+
+def _contents(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, type):
+        return {}
+    if dataclasses.is_dataclass(value):
+        return {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
+    if isinstance(value, functools.partial):
+        return {"func": value.func, "args": value.args, **value.keywords}
+    if isinstance(value, types.FunctionType):  # An Optax optimiser's rate is in such a closure.
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    return value if isinstance(value, Mapping) else {}

@@ -1,0 +1,58 @@
+"""What training carries from one update to the next."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+from jaxtyping import Array, Float, PyTree
+
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.schedules import Start
+
+
+class TrainState(eqx.Module):
+    """A model, its optimiser's state, the schedule's state, and the loss of the last batch.
+
+    Every leaf is an array, so that a state can be scanned, stacked and saved. A model's other
+    leaves, such as the activation of `eqx.nn.MLP`, are kept apart from its `weights`.
+    """
+
+    weights: PyTree
+    opt_state: PyTree
+    task_state: Any
+    loss: Float[Array, "*seeds"]
+    start: Start | None
+    _others: tuple[tuple[Any, ...], Any] | None = eqx.field(static=True, repr=False)
+
+    def __init__(
+        self,
+        model: AbstractPredictor,
+        opt_state: PyTree,
+        task_state: Any,
+        loss: Float[Array, "*seeds"],
+        start: Start | None = None,
+    ):
+        self.weights, others = eqx.partition(model, eqx.is_array)
+        leaves, structure = jax.tree.flatten(others)
+        self._others = (tuple(leaves), structure) if leaves else None
+        self.opt_state = opt_state
+        self.task_state = task_state
+        self.loss = loss
+        self.start = start
+
+    @property
+    def model(self) -> AbstractPredictor:
+        if self._others is None:
+            return self.weights
+        leaves, structure = self._others
+        return eqx.combine(self.weights, structure.unflatten(leaves))
+
+    @property
+    def tasks(self) -> Float[Array, "*seeds M dim"]:
+        """The tasks that the last update trained on."""
+        return self.task_state.tasks
+
+    @property
+    def pool(self) -> Float[Array, "*seeds P dim"] | None:
+        """The tasks that those are part of, under a schedule such as `Cycle`."""
+        return getattr(self.task_state, "pool", None)

@@ -1,0 +1,81 @@
+"""The tables of `cycle` and `window`, on made-up runs whose answers are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import toml
+from scipy import stats
+
+import tempdiv
+from tempdiv.runs import files
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.sweeps.folder import register
+
+STEPS = range(500, 12_001, 500)
+
+
+def make_up(tmp_path, settings, grids, row, final=lambda config: {}):
+    path = tmp_path / "study.toml"
+    path.write_text(toml(**settings) + "".join(f"[[grid]]\n{toml(**x)}" for x in grids))
+    sweep = tempdiv.read_sweep(path)
+    register(sweep, tmp_path)
+    usual = {"id_mse": 1, "id_mse_ridge": 1, "id_gap": 1, "id_off_line": 0}
+    for name, config in sweep.runs.items():
+        folder = RunFolder(tmp_path / name)
+        folder.write_config(config)
+        folder.write_status(Status("done", 12_000))
+        folder.add_final(final(config))
+        files.keep_json_lines(
+            folder.metrics, [{"step": t, **usual, **row(config, t)} for t in STEPS]
+        )
+    tempdiv.plot(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_cycle_is_compared_with_its_own_seeds_stationary_run_over_whole_cycles(tmp_path):
+    rises = [0.1, 0.16, 0.12]
+
+    def row(config, t):
+        still = config.seed / 10 + t / 1e5
+        if config.nonstat == "none":
+            return {"ood_ridge_share": still + (config.num_tasks != 8)}
+        return {
+            "ood_weight_ridge": still + rises[config.seed],
+            "ood_weight_pool": t,
+            "ood_weight_dmmse": 0,
+            "ood_residual": 0.6 if config.cycle_period == 11 else 0.4,
+            "ood_gap_pool_ridge": 1,
+        }
+
+    grids = [{"M": [2, 8]}, {"M": 2, "pool_size": 8, "cycle_period": [11, 250, 2000]}]
+    make_up(tmp_path, {"seeds": 3, "figures": ["cycle"]}, grids, row)
+    table = pd.read_csv(tmp_path / "figures/study_cycle_weights.csv")
+    interval = stats.ttest_1samp(rises, 0).confidence_interval()
+    np.testing.assert_allclose(table[["low", "high"]], [interval] * 3, 1e-4)
+    # 35 cycles of 88 steps, two of 2,000, and less than one of 16,000.
+    assert table["weight_pool"].tolist() == [10_500, 10_250, 6250]
+    assert table["usable"].tolist() == [False, True, False]
+
+
+@pytest.mark.slow
+def test_a_window_from_one_drift_predicts_the_others_thresholds(tmp_path):
+    def row(config, t):
+        rate = (config.mala_step_size or 0) / 4 + ((config.num_resamples or 1) - 1) / 12_000
+        seen = config.num_tasks * (1 + 600 * rate)
+        return {"ood_ridge_share": 0.5 + np.log(seen / 20) / 10 + (config.seed - 1) / 1000}
+
+    def final(config):
+        return {"memory": {"window": [300, None, 1200][config.seed]}} if config.memory_size else {}
+
+    grids = [
+        {"M": 2, "gamma": 1e-3, "memory_size": 8},
+        {"M": [4, 32], "gamma": [0, 1e-3, 1e-2]},
+        {"M": [4, 32], "R": 21},
+    ]
+    make_up(tmp_path, {"seeds": 3, "figures": ["window"]}, grids, row, final)
+    table = pd.read_csv(tmp_path / "figures/study_window_thresholds.csv")
+    assert table["drift"].tolist() == [1e-3, 1e-2, 21]
+    assert table[["window", "seeds_with_window"]].values.tolist() == [[600, 2]] * 3
+    assert table["effective"].tolist() == pytest.approx(table["threshold"].tolist(), rel=1e-4)
+    assert table["total"].tolist() == pytest.approx([20 / 4, 20 / 31, 20 / 21], rel=1e-4)
+    assert (table["effective_low"] < table["effective"]).all()
