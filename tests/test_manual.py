@@ -1,0 +1,103 @@
+"""The manual's flags, links and samples, and the notebooks, at a reduced size."""
+
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import pytest
+import typer.main
+from nbclient import NotebookClient
+from tempdiv.cli.main import app
+
+from tempdiv.runs import layers
+from tempdiv.sweeps.grid import STUDIES
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
+COMMANDS = typer.main.get_command(app).commands
+MOST = {
+    **dict.fromkeys(["num_steps", "batch_size", "embed_size", "mlp_size"], 8),
+    **dict.fromkeys(["eval_batch_size", "pmc_rollouts"], 8),
+    "num_blocks": 1,
+}
+
+
+def name(path):
+    return path.stem
+
+
+def samples(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def test_the_table_of_flags_has_exactly_the_real_ones():
+    table = (ROOT / "docs/commands.md").read_text().split("## Flags")[1].split("##")[0]
+    listed = {command: {"--json"} for command in COMMANDS}
+    for command, flags in re.findall(r"^\| `(\w+)`.*?\|(.*)", table, re.MULTILINE):
+        listed[command] |= set(re.findall(r"`(--.*?)`", flags))
+    assert listed == {
+        command: {flag for x in real.params for flag in x.opts if flag.startswith("--")}
+        for command, real in COMMANDS.items()
+    }
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [*PAGES, *NOTEBOOKS]:
+        for link in re.findall(r"\]\(([\w./#-]+)\)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            text = target.read_text() if anchor and target.exists() else ""
+            titles = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+            anchors = ["", *(re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in titles)]
+            if not target.exists() or anchor not in anchors:
+                broken.append((page.name, link))
+    assert not broken
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [x for x in PAGES if samples(x)], ids=name)
+def test_a_pages_samples_run_in_order(page, command, monkeypatch):
+    """A study has too many runs for that, so the commands on one are only parsed."""
+    settle = layers._Stack.settle_memory
+
+    def settle_and_shrink(stack):
+        settle(stack)
+        stack.values |= {x: min(stack.values[x], MOST[x]) for x in MOST.keys() & stack.values}
+
+    monkeypatch.setattr(layers._Stack, "settle_memory", settle_and_shrink)
+    variables = {"__name__": "__main__"}
+    for language, text in samples(page):
+        if language == "python":
+            exec(compile(text, page.name, "exec"), variables)
+        elif language == "toml":
+            Path(text.split()[1]).write_text(text)
+        for line in re.findall(r"(?:^|&& )tempdiv ([^&\n]*)", text * (language == "sh"), re.M):
+            words = shlex.split(line, comments=True)
+            if words[1] in STUDIES or "runs/studies-" in line:
+                COMMANDS[words[0]].make_context(words[0], words[1:])
+            else:
+                status, _, errors = command(*words)
+                assert status == 0, (line, errors)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name)
+def test_a_notebook_is_stored_after_one_clean_run(path):
+    cells = [x for x in nbformat.read(path, 4).cells if x.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert [x.execution_count for x in cells] == list(range(1, len(cells) + 1))
+    assert not [x for x in outputs if x.output_type == "error" or x.get("name") == "stderr"]
+    assert any("image/png" in x.get("data", {}) for x in outputs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name)
+def test_a_notebook_runs(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_NUMPY_RANK_PROMOTION")
+    notebook = nbformat.read(path, 4)
+    (sizes,) = [x for x in notebook.cells if "parameters" in x.metadata.get("tags", [])]
+    sizes.source = "steps = 60"
+    NotebookClient(notebook, timeout=900).execute(cwd=tmp_path)
+    assert "image/png" in nbformat.writes(notebook)
