@@ -42,11 +42,8 @@ def place_seeds(
 
 
 def _protect(source: Path, folder: RunFolder) -> None:
-    own = folder.path.resolve()
-    if (
-        source.resolve() in (own, own / "ckpt.eqx")
-        or source.resolve().parent == own / "checkpoints"
-    ):
+    own, file = RunFolder(folder.path.resolve()), source.resolve()
+    if file in (own.path, own.checkpoint) or file.parent == own.kept_checkpoint(0).parent:
         raise InputError(
             f"--init-from {source} is in {folder.path}, where the new run would replace it: "
             "choose another --out."
