@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -49,6 +50,30 @@ def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished")
     tempdiv.run(tiny(), folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def forget_plugins(monkeypatch):
+    """Each test starts with the shipped parts alone."""
+    from tempdiv.config import plugins, registry
+
+    shipped, root = dict(registry.PARTS), tempfile.gettempdir()
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    modules = set(sys.modules)
+    yield
+    if shipped != registry.PARTS or plugins.installed():
+        registry.replace(shipped)
+        plugins.installed.cache_clear()
+    for name in set(sys.modules) - modules:
+        file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
+        if file.startswith(root) and "site-packages" not in file:
+            del sys.modules[name]
+
+
+@pytest.fixture
+def my_parts(tmp_path):
+    """The example plugin, outside the checkout."""
+    return shutil.copy(Path(__file__).parent.parent / "examples/my_parts.py", tmp_path)
 
 
 @pytest.fixture

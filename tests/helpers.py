@@ -32,13 +32,21 @@ TINY = {
     "checkpoint_period": 25,
 }
 
+# A part of each kind from examples/my_parts.py.
+MINE = {
+    **{"nonstat": "oldest-out", "period": 7, "prior": "uniform", "process": "saturating"},
+    **{"model": "gru", "hidden_size": 4, "head_type": "fixed", "optimiser": "lion"},
+    **{"metrics": "weight-norm", "M": 3, "D": 2, "K": 6, "batch_size": 8, "num_steps": 40},
+    **{"eval_period": 20, "eval_batch_size": 16},
+}
+
 
 def tiny(**changes):
     return tempdiv.configure(**TINY | changes)
 
 
-def flags(**changes):
-    settings = {name: x for name, x in (TINY | changes).items() if x is not None}
+def flags(base=TINY, /, **changes):
+    settings = {name: x for name, x in (base | changes).items() if x is not None}
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
 
 

@@ -31,6 +31,7 @@ np.savez(
 """
 
 
+@pytest.mark.slow
 def test_one_two_and_four_devices_train_alike(tmp_path):
     found = []
     for count in "124":

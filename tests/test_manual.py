@@ -2,21 +2,22 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import nbformat
 import pytest
 import typer.main
 from nbclient import NotebookClient
-from tempdiv.cli.main import app
 
-from tempdiv.runs import layers
+from tempdiv.cli.main import make_app
+from tempdiv.config.rules import Stack
 from tempdiv.sweeps.grid import STUDIES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(make_app()).commands
 MOST = {
     **dict.fromkeys(["num_steps", "batch_size", "embed_size", "mlp_size"], 8),
     **dict.fromkeys(["eval_batch_size", "pmc_rollouts"], 8),
@@ -61,13 +62,14 @@ def test_every_link_leads_to_a_file_and_a_heading():
 @pytest.mark.parametrize("page", [x for x in PAGES if samples(x)], ids=name)
 def test_a_pages_samples_run_in_order(page, command, monkeypatch):
     """A study has too many runs for that, so the commands on one are only parsed."""
-    settle = layers._Stack.settle_memory
+    settle = Stack.settle
 
-    def settle_and_shrink(stack):
-        settle(stack)
-        stack.values |= {x: min(stack.values[x], MOST[x]) for x in MOST.keys() & stack.values}
+    def settle_and_shrink(stack, tasks_shape):
+        values = settle(stack, tasks_shape)
+        return values | {x: min(values[x], MOST[x]) for x in MOST if values.get(x)}
 
-    monkeypatch.setattr(layers._Stack, "settle_memory", settle_and_shrink)
+    monkeypatch.setattr(Stack, "settle", settle_and_shrink)
+    shutil.copy(ROOT / "examples/my_parts.py", ".")
     variables = {"__name__": "__main__"}
     for language, text in samples(page):
         if language == "python":

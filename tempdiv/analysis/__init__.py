@@ -7,8 +7,9 @@ from tempdiv.analysis.mixtures import Blend, fit_mixture
 from tempdiv.analysis.pmc import Readout, read_out, sample_tasks
 from tempdiv.analysis.shift import draw_shifted, shift_errors, target_errors
 from tempdiv.analysis.stability import drifts, spikes
-from tempdiv.analysis.theory import concentration, generalisation_gap, renyi_divergence
+from tempdiv.analysis.theory import concentration, generalisation_gap
 from tempdiv.analysis.thresholds import Threshold, crossing, margin, predicted_threshold, threshold
+from tempdiv.bayes.heavy import renyi_divergence
 
 __all__ = [
     "Blend",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +12,22 @@ from tempdiv import devices
 from tempdiv.analysis.mixtures import nearest_mixture
 from tempdiv.bayes import Reference
 from tempdiv.predictors import AbstractPredictor
+from tempdiv.problems import Roles
 from tempdiv.processes import Sequence
 
 # Below this Δ between the references, float32 cannot place a model between them.
 _LEAST_GAP = 1e-6
 
-_GAPS = {
-    "gap": ("dmmse", "ridge"),
-    "gap_pool_dmmse": ("pool", "dmmse"),
-    "gap_pool_ridge": ("pool", "ridge"),
-}
-_BLENDED = ("dmmse", "pool", "ridge")
+_USUAL = Roles()
+
+
+def _gaps(roles: Roles) -> dict[str, tuple[str, str]]:
+    """The pairs of references whose Δ is a metric. `pool` memorises a schedule's whole pool."""
+    return {"gap": roles, **{f"gap_pool_{name}": ("pool", name) for name in roles}}
+
+
+def _blended(roles: Roles) -> tuple[str, str, str]:
+    return roles.memorising, "pool", roles.generalising
 
 
 def compare(
@@ -30,12 +35,13 @@ def compare(
     references: Mapping[str, Reference],
     draw: Callable[[Int[Array, ""]], Sequence],
     count: int,
+    roles: Roles = _USUAL,
 ) -> dict[str, Float[Array, " K"]]:
     """Means over the sequences `draw(0)`, …, `draw(count − 1)`, at each position.
 
     These are `loss` and `mse`; for each reference, `delta_<name>` and its own `mse_<name>`; and
-    `gap`, the Δ between dMMSE and ridge, where both are given. With a `pool` there are its gaps to
-    those two as well.
+    `gap`, the Δ between the two that have `roles`, where both are given. With a `pool` there are
+    its gaps to those two as well.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
@@ -49,7 +55,7 @@ def compare(
         for name, other in others.items():
             errors[f"mse_{name}"] = (other - batch.ys) ** 2
             errors[f"delta_{name}"] = (mean - other) ** 2 / dim
-        for name, (one, other) in _GAPS.items():
+        for name, (one, other) in _gaps(roles).items():
             if {one, other} <= others.keys():
                 errors[name] = (others[one] - others[other]) ** 2 / dim
         return part_of_mean(errors, weights, count)
@@ -68,26 +74,27 @@ def part_of_mean(values: PyTree, weights: Float[Array, " n"], count: int) -> PyT
 
 
 def summarise(
-    curves: Mapping[str, Float[Array, " K"]], by_position: bool = False
+    curves: Mapping[str, Float[Array, " K"]], by_position: bool = False, roles: Roles = _USUAL
 ) -> dict[str, Float[Array, "*K"]]:
-    """`compare`'s result, averaged over positions or not, with `ridge_share` and `off_line`.
+    """`compare`'s result, averaged over positions or not, with the share and `off_line`.
 
     With a pool, the means also have the best mixture of the three references: each one's
     `weight_<name>`, and the `residual` Δ.
     """
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
     if "gap" in metrics:
-        metrics["ridge_share"], metrics["off_line"] = ridge_share(
-            metrics["delta_dmmse"], metrics["delta_ridge"], metrics["gap"]
+        to_memory, to_general = (metrics[f"delta_{name}"] for name in roles)
+        metrics[roles.share], metrics["off_line"] = ridge_share(
+            to_memory, to_general, metrics["gap"]
         )
-    if _GAPS.keys() <= metrics.keys() and not by_position:
-        deltas = jnp.stack([metrics[f"delta_{name}"] for name in _BLENDED])
+    if _gaps(roles).keys() <= metrics.keys() and not by_position:
+        deltas = jnp.stack([metrics[f"delta_{name}"] for name in _blended(roles)])
         apart = jnp.zeros((3, 3), deltas.dtype)
-        for name, pair in _GAPS.items():
-            apart = apart.at[tuple(map(_BLENDED.index, pair))].set(metrics[name])
+        for name, pair in _gaps(roles).items():
+            apart = apart.at[tuple(map(_blended(roles).index, pair))].set(metrics[name])
         products = (deltas[:, None] + deltas[None] - apart - apart.T) / 2
         weights, metrics["residual"] = nearest_mixture(products)
-        metrics |= {f"weight_{name}": x for name, x in zip(_BLENDED, weights, strict=True)}
+        metrics |= {f"weight_{name}": x for name, x in zip(_blended(roles), weights, strict=True)}
     return metrics
 
 
@@ -104,24 +111,23 @@ def ridge_share(
     return share, jnp.maximum(delta_dmmse - share * (2 * along - share) * gap, 0)
 
 
-def reading(
-    metrics: Mapping[str, Any], dim: int
-) -> Literal["dmmse", "pool", "ridge", "neither"] | None:
-    """What a row of metrics says that the model is like. None if it has no ridge share.
+def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str | None:
+    """What the model is like: one of `roles`, "pool" or "neither". None if it has no share.
 
     The out-of-distribution share decides between the references. A model is like neither if, in
     distribution as in the paper's Appendix D, it is further off their line than the line is long.
-    At large M the line shrinks to nothing, so it must also be off by a quarter of ridge's own loss.
+    At large M the line shrinks to nothing, so it must also be off by a quarter of the generalising
+    reference's own error.
 
     With a pool, the largest of the three weights decides, and the residual stands for the distance
     off the line.
     """
-    share = metrics.get("ood_ridge_share")
+    share = metrics.get(f"ood_{roles.share}")
     off_line = metrics.get("id_residual", metrics.get("id_off_line"))
     if share is None or off_line is None or math.isnan(share):
         return None
-    if off_line > max(metrics["id_gap"], metrics["id_mse_ridge"] / dim / 4):
+    if off_line > max(metrics["id_gap"], metrics[f"id_mse_{roles.generalising}"] / dim / 4):
         return "neither"
     if "ood_weight_pool" in metrics:
-        return max(_BLENDED, key=lambda name: metrics[f"ood_weight_{name}"])
-    return "ridge" if share > 0.5 else "dmmse"
+        return max(_blended(roles), key=lambda name: metrics[f"ood_weight_{name}"])
+    return roles.generalising if share > 0.5 else roles.memorising

@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tempdiv import bayes, devices
+from tempdiv import devices, problems
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
-from tempdiv.processes import Regression, Sequence
+from tempdiv.processes import AbstractProcess, Sequence
 
 _WINDOWS_PER_OCTAVE = 4
 _SHORTEST = 0.25
@@ -62,10 +62,11 @@ def fit_memory(
     predictor: AbstractPredictor,
     key: PRNGKeyArray,
     prior: AbstractPrior,
-    process: Regression,
+    process: AbstractProcess,
     history: Float[Array, "frames M D"],
     lags: Int[np.ndarray, " frames"],
     count: int = 1024,
+    problem: type[problems.Problem] | None = None,
 ) -> Memory:
     """Fit a window on `count` sequences. `history` holds the tasks at `lags`, which ascend."""
     octaves = math.log2(max(lags[-1], 1) / _SHORTEST)
@@ -74,7 +75,8 @@ def fit_memory(
     edges = np.concatenate([[lags[0] - 0.5], (lags[1:] + lags[:-1]) / 2, [lags[-1] + 0.5]])
     log_weights = np.log(np.diff(edges)) - lags / windows[:, None]
 
-    found = _measure(predictor, key, prior, process, history, jnp.float32(log_weights), count)
+    posed = problems.pose(prior, process, problem)
+    found = _measure(predictor, key, posed, history, jnp.float32(log_weights), count)
     profiles, moments = np.split(np.asarray(found, float), [2 * len(lags)], axis=1)
     delta, delta_mirror = profiles.mean(axis=0).reshape(2, -1)
     shape = 3, len(windows)
@@ -108,19 +110,20 @@ def fit_memory(
 def _measure(
     predictor: AbstractPredictor,
     key: PRNGKeyArray,
-    prior: AbstractPrior,
-    process: Regression,
+    problem: problems.Problem,
     history: Float[Array, "frames M D"],
     log_weights: Float[Array, "windows frames"],
     count: int,
 ) -> Float[Array, "count numbers"]:
     """For each sequence: both profiles, then each window's three products of errors."""
+    prior, process = problem.prior, problem.process
+    generalise = problem.references(history[0])[problem.roles.generalising]
 
     def consult(history: Float[Array, "frames M D"], drawn: Sequence) -> tuple[Array, Array]:
         """Each set's predictions and log evidence."""
 
         def one(tasks: Float[Array, "M D"]) -> tuple[Array, Array]:
-            mixture = bayes.Dmmse(tasks=tasks, noise_var=process.noise_var)(drawn.xs, drawn.ys)
+            mixture = problem.memoriser(tasks)(drawn.xs, drawn.ys)
             return mixture.mean(), jax.nn.logsumexp(mixture.logits, axis=1)
 
         return jax.lax.map(one, history, batch_size=max(1, 4096 // history.shape[1]))
@@ -140,7 +143,7 @@ def _measure(
             return jnp.sum(chances * means, axis=0) - own
 
         windowed = jax.lax.map(remember, log_weights)
-        ridge = bayes.ridge(known.xs, known.ys, process.noise_var, prior.std) - own
+        ridge = generalise(known.xs, known.ys) - own
         ridge = jnp.broadcast_to(ridge, windowed.shape)
         products = [*profiles, windowed**2, windowed * ridge, ridge**2]
         return jnp.concatenate([x.mean(axis=1) for x in products]) / process.dim

@@ -1,16 +1,17 @@
 """Predictive Monte Carlo: a predictor's implicit prior (Effiezal Aswadi et al. 2026, §5.3)."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tempdiv import devices, priors
+from tempdiv import devices, priors, problems
 from tempdiv.analysis.energy import energy_distance, energy_to_set
-from tempdiv.bayes import Dmmse, Ridge
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior, Gaussian
-from tempdiv.processes import Regression, Sequence
+from tempdiv.processes import AbstractProcess, Regression, Sequence
 
 # Exact expectations over a task set take M² distances. A larger set is sampled this many times,
 # and a set of this size stands in for a prior that has no exact rule.
@@ -22,7 +23,7 @@ class Readout(eqx.Module):
 
     `weights` are the tasks' probabilities given the prompt. `metrics` has `energy_to_prior`,
     `energy_to_tasks` if there is a task set, and for each a `_floor`: what the exact rule scores,
-    since least squares adds noise to every sample.
+    since estimating a task adds noise to every sample.
     """
 
     samples: Float[Array, "N D"]
@@ -33,22 +34,28 @@ class Readout(eqx.Module):
 
 @devices.together
 def sample_tasks(
-    predictor: AbstractPredictor, key: PRNGKeyArray, prompt: Sequence, count: int, length: int
-) -> Float[Array, "count D"]:
-    """Continue `prompt` by `length` examples, `count` times, and fit each by least squares.
+    predictor: AbstractPredictor,
+    key: PRNGKeyArray,
+    prompt: Sequence,
+    count: int,
+    length: int,
+    problem: problems.Problem | None = None,
+) -> Float[Array, "count dim"]:
+    """Continue `prompt` by `length` examples, `count` times, and estimate the task of each.
 
-    The fits are draws from the implicit posterior; with `Sequence.empty(D)`, from the prior.
+    The estimates are draws from the implicit posterior; with `Sequence.empty(D)`, from the prior.
+    Without a `problem` they are those of regression, by least squares.
     """
+    dim, total = prompt.xs.shape[1], len(prompt.xs) + length
+    posed = problem or problems.pose(Gaussian(dim), Regression(dim, total, 1.0))
 
-    def fit(index: Int[Array, ""]) -> Float[Array, " D"]:
+    def fit(index: Int[Array, ""]) -> Float[Array, " dim"]:
         input_key, label_key = jax.random.split(jax.random.fold_in(key, index))
-        xs = jax.random.normal(input_key, (length, prompt.xs.shape[1]), jnp.float32)
+        xs = posed.draw_inputs(input_key, length)
         ys = predictor.rollout(label_key, jnp.concatenate([prompt.xs, xs]), prompt.ys)[-length:]
-        with jax.default_matmul_precision("highest"):
-            return devices.one_at_a_time(jnp.linalg.solve)(xs.T @ xs, xs.T @ ys)
+        return posed.estimate_task(xs, ys)
 
-    total = len(prompt.xs) + length
-    return devices.gather(jax.vmap(fit), count, devices.chunk_size(1024 // total, 2**16 // total))
+    return _each(fit, count, total)
 
 
 @devices.together
@@ -56,38 +63,59 @@ def read_out(
     predictor: AbstractPredictor,
     key: PRNGKeyArray,
     prior: AbstractPrior,
-    process: Regression,
-    tasks: Float[Array, "M D"],
+    process: AbstractProcess,
+    tasks: Float[Array, "M dim"],
     count: int,
     length: int,
     prompt: Sequence | None = None,
+    problem: type[problems.Problem] | None = None,
 ) -> Readout:
     """Sample a predictor's tasks, and compare them with the task set and with the prior.
 
-    With a prompt, all three are posteriors, and only a Gaussian prior's is compared.
+    With a prompt, all three are posteriors, and the prior's is compared only if it has an exact
+    rule.
     """
+    posed = problems.pose(prior, process, problem)
+    posed.require("estimate_task")
     prompt = Sequence.empty(process.dim) if prompt is None else prompt
     rollout_key, prior_key, set_key = jax.random.split(key, 3)
-    samples = sample_tasks(predictor, rollout_key, prompt, count, length)
+    samples = sample_tasks(predictor, rollout_key, prompt, count, length, posed)
+    has_rules = posed.has("memoriser") or len(prompt.xs)
 
-    metrics = {}
-    if isinstance(prior, Gaussian) or not len(prompt.xs):
-        if isinstance(prior, Gaussian):
-            rule = Ridge(process.noise_var, prior.std)
-        else:
-            rule = Dmmse(priors.draw(prior, set_key, _LARGEST_EXACT_SET), process.noise_var)
-        draws = jax.vmap(lambda key: rule.sample_posterior(key, prompt.xs, prompt.ys))(
-            jax.random.split(prior_key, count)
+    def beside_floor(rule: AbstractPredictor | None, draw: Callable[[Array], Array]) -> Array:
+        """With no prompt, an exact rule's rollout is a sequence of a task from `draw`."""
+        if rule is not None:
+            return jnp.stack(
+                [samples, sample_tasks(rule, rollout_key, prompt, count, length, posed)]
+            )
+
+        def fit(index: Int[Array, ""]) -> Float[Array, " dim"]:
+            task_key, sequence_key = jax.random.split(jax.random.fold_in(rollout_key, index))
+            drawn = process.sample(sequence_key, draw(task_key))
+            return posed.estimate_task(drawn.xs[:length], drawn.ys[:length])
+
+        return jnp.stack([samples, _each(fit, count, length)])
+
+    metrics, rule = {}, posed.generaliser()
+    if rule is None and has_rules and not len(prompt.xs):
+        rule = posed.memoriser(priors.draw(prior, set_key, _LARGEST_EXACT_SET))
+    if rule is not None or not len(prompt.xs):
+        draw = (
+            prior.sample
+            if rule is None
+            else lambda x: rule.sample_posterior(x, prompt.xs, prompt.ys)
         )
-        exact = sample_tasks(rule, rollout_key, prompt, count, length)
-        distances = jax.lax.map(lambda x: energy_distance(x, draws), jnp.stack([samples, exact]))
+        draws = jax.vmap(draw)(jax.random.split(prior_key, count))
+        distances = jax.lax.map(lambda x: energy_distance(x, draws), beside_floor(rule, draw))
         metrics = {"energy_to_prior": distances[0], "energy_to_prior_floor": distances[1]}
     if not len(tasks):
         return Readout(samples, tasks, jnp.zeros(0), metrics)
 
-    dmmse = Dmmse(tasks, process.noise_var)
-    weights = dmmse.posterior(prompt.xs, prompt.ys)
-    both = jnp.stack([samples, sample_tasks(dmmse, rollout_key, prompt, count, length)])
+    finite, weights = None, jnp.full(len(tasks), 1 / len(tasks))
+    if has_rules:
+        finite = posed.memoriser(tasks)
+        weights = finite.posterior(prompt.xs, prompt.ys)
+    both = beside_floor(finite, lambda key: jax.random.choice(key, tasks))
     if len(tasks) <= _LARGEST_EXACT_SET:
         distances = jax.lax.map(lambda x: energy_to_set(x, tasks, weights), both)
     else:
@@ -95,3 +123,7 @@ def read_out(
         distances = jax.lax.map(lambda x: energy_distance(x, some), both)
     metrics |= {"energy_to_tasks": distances[0], "energy_to_tasks_floor": distances[1]}
     return Readout(samples, tasks, weights, metrics)
+
+
+def _each(fit: Callable[[Array], Array], count: int, length: int) -> Float[Array, "count dim"]:
+    return devices.gather(jax.vmap(fit), count, devices.chunk_size(1024 // length, 2**16 // length))

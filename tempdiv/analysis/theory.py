@@ -7,35 +7,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv import bayes, devices
+from tempdiv import devices, problems
 from tempdiv.analysis.distances import part_of_mean
 from tempdiv.analysis.shift import draw_shifted
 from tempdiv.priors import AbstractPrior
-from tempdiv.processes import Regression
-
-
-def renyi_divergence(
-    task: Float[Array, " D"],
-    truth: Float[Array, " D"],
-    noise_var: float | Float[ArrayLike, ""],
-    order: float = 0.5,
-) -> Float[Array, ""]:
-    """D_ρ between two regression tasks, per example: log(1 + ρ(1−ρ)‖θ−θ*‖²/σ²) / 2(1−ρ).
-
-    Eq. D.22 and D.23 square the factor ρ(1−ρ), which simulation contradicts.
-    """
-    distance = jnp.sum((task - truth) ** 2) / noise_var
-    return jnp.log1p(order * (1 - order) * distance) / (2 * (1 - order))
+from tempdiv.processes import AbstractProcess
 
 
 @devices.together
 def concentration(
     key: PRNGKeyArray,
     prior: AbstractPrior,
-    process: Regression,
+    process: AbstractProcess,
     shift: Float[ArrayLike, ""],
     count: int,
     order: float = 0.5,
+    problem: type[problems.Problem] | None = None,
 ) -> dict[str, Float[Array, " K"]]:
     """How the posterior closes in on shifted tasks after T = 1, …, K examples: means of `count`.
 
@@ -44,14 +31,14 @@ def concentration(
     squared distance from the posterior mean to θ*: the Bayes predictor's error on a new input.
     """
     sampler_key, data_key = jax.random.split(key)
-    length = process.num_examples
+    length, posed = process.num_examples, problems.pose(prior, process, problem)
     seen = jnp.tri(length, dtype=jnp.float32).T
 
     def measure(index: Int[Array, ""]) -> dict[str, Array]:
         truth, drawn, _ = draw_shifted(jax.random.fold_in(data_key, index), process, shift)
         own_key = jax.random.fold_in(sampler_key, index)
-        means, draws = bayes.posteriors(own_key, prior, drawn.xs, drawn.ys, process.noise_var, seen)
-        divergence = jax.vmap(lambda x: renyi_divergence(x, truth, process.noise_var, order))
+        means, draws = posed.posteriors(own_key, drawn, seen)
+        divergence = jax.vmap(lambda x: posed.divergence(x, truth, order))
         return {
             "renyi": divergence(draws.T),
             "leading_term": -(1 + order) * prior.log_prob(truth) / (1 - order) / seen.sum(axis=0),

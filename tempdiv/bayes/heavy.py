@@ -72,6 +72,20 @@ def posteriors(
     return mean, mean + times(covariance, evidence.jitter(key, sites))
 
 
+def renyi_divergence(
+    task: Float[Array, " D"],
+    truth: Float[Array, " D"],
+    noise_var: float | Float[ArrayLike, ""],
+    order: float = 0.5,
+) -> Float[Array, ""]:
+    """D_ρ between two regression tasks, per example: log(1 + ρ(1−ρ)‖θ−θ*‖²/σ²) / 2(1−ρ).
+
+    Eq. D.22 and D.23 square the factor ρ(1−ρ), which simulation contradicts.
+    """
+    distance = jnp.sum((task - truth) ** 2) / noise_var
+    return jnp.log1p(order * (1 - order) * distance) / (2 * (1 - order))
+
+
 def _evidence(
     prior: AbstractPrior,
     xs: Float[Array, "K D"],

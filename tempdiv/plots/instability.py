@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from tempdiv.plots import style
+from tempdiv.tables.families import roles_of
 
 _MOST_PANELS = 9
 
@@ -33,10 +34,7 @@ def instability_figure(family: pd.DataFrame, histories: pd.DataFrame, kind: str)
                 colour, label = style.MODEL, "converged to neither"
             own = rows[rows["run"] == run["run"]]
             ax.plot(own["step"], own["id_mse"], color=colour, label=label, linewidth=1.2)
-        for name, label, colour in [
-            ("dmmse", "dMMSE", style.DMMSE),
-            ("ridge", "ridge", style.RIDGE),
-        ]:
+        for name, label, colour in style.references(roles_of(family)):
             if f"id_mse_{name}" in rows:
                 ax.axhline(rows[f"id_mse_{name}"].mean(), color=colour, linestyle="--", label=label)
         first = cell.iloc[0]

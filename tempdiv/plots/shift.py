@@ -12,10 +12,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tempdiv.config import registry
 from tempdiv.plots import style
-from tempdiv.sweeps import shifts
+from tempdiv.problems import label
+from tempdiv.tables import shifts
 
-_SYMBOLS = {"nu": "ν", "beta": "β", "prior_std": "prior s.d.", "alpha": "α"}
 _SUMMARIES = {"mse_best": "best position", "mse_mean": "mean", "mse_last": "last position"}
 _REFERENCES = {
     "bayes": ("Bayes-optimal", ":"),
@@ -24,6 +25,7 @@ _REFERENCES = {
     "running_mean": ("running mean", "-."),
     "ar5": ("AR(5)", (0, (1, 3))),
 }
+_LEFT_OUT = ["model", "dmmse", "least_squares"]  # The last two would set the axis's range.
 _SEEDS = "mean ± standard error over seeds"
 _MOST_PANELS = 5
 
@@ -45,19 +47,23 @@ def positions_figure(errors: pd.DataFrame, axis: str) -> Figure:
     errors = _most_diverse(errors)
     if errors["reweight"].isna().any():
         errors = errors[errors["reweight"].isna()]
+    own = sorted(set(errors["predictor"]) - {*_REFERENCES, *_LEFT_OUT})
+    patterns = [(0, (2 + 3 * i, 2)) for i in range(len(own))]
+    references = _REFERENCES | {x: (label(x), y) for x, y in zip(own, patterns, strict=True)}
+    changes_data = registry.settings()[axis].chooser == "process"
     figure, (axes,) = style.panels(1, len(shown := _some_shifts(errors)), (3.0, 3.4))
     for ax, shift in zip(axes, shown, strict=True):
         here = errors[errors["shift"] == shift]
         for rows, line in _curves(here, axis):
             _mean_line(ax, rows[rows["predictor"] == "model"], "position", "mse", line)
-            for name, (_, dashes) in _REFERENCES.items():
+            for name, (_, dashes) in references.items():
                 # Other references see the same data at every level, and are drawn once, in grey.
-                if name == "bayes" or axis == "alpha":
+                if name == "bayes" or changes_data:
                     _reference(ax, rows, name, line["colour"], dashes)
-        for name, (label, dashes) in _REFERENCES.items():
+        for name, (text, dashes) in references.items():
             if (here["predictor"] == name).any() and (name, axis) != ("ridge", "prior_std"):
-                shared = here if name != "bayes" and axis != "alpha" else here[:0]
-                _reference(ax, shared, name, style.GREY, dashes, label)
+                shared = here if name != "bayes" and not changes_data else here[:0]
+                _reference(ax, shared, name, style.GREY, dashes, text)
         ax.set(title=f"shift {shift:g}", xlabel="position in the context")
         style.log_axis(ax)
     return _finish(figure, axes[0], "MSE")
@@ -120,10 +126,10 @@ def _curves(table: pd.DataFrame, axis: str) -> Iterator[tuple[pd.DataFrame, dict
     colours = dict(zip(levels, style.ordered_colours(len(levels)), strict=True))
     for _, rows in table.groupby(["level", "reweight"], dropna=False):
         level, power = rows["level"].iloc[0], rows["reweight"].astype(float).iloc[0]
-        label = f"{_SYMBOLS[axis]} = {level:g}".replace("inf", "∞")
-        line = {"colour": colours[level], "label": label, "marker": "o", "markersize": 3}
+        text = f"{style.symbol(axis)} = {level:g}".replace("inf", "∞")
+        line = {"colour": colours[level], "label": text, "marker": "o", "markersize": 3}
         if not math.isnan(power):
-            line |= {"label": f"{label}, κ = {power:g}", "marker": "*", "markersize": 7}
+            line |= {"label": f"{text}, κ = {power:g}", "marker": "*", "markersize": 7}
             line["linestyle"] = ":" if power >= 1 else "--"
         yield rows, line
 
@@ -135,10 +141,10 @@ def _mean_line(ax: Axes, rows: pd.DataFrame, x: str, y: str, line: dict[str, Any
 
 
 def _reference(
-    ax: Axes, rows: pd.DataFrame, name: str, colour: Any, dashes: Any, label: str | None = None
+    ax: Axes, rows: pd.DataFrame, name: str, colour: Any, dashes: Any, text: str | None = None
 ) -> None:
     mean = rows[rows["predictor"] == name].groupby("position")["mse"].mean()
-    ax.plot(mean.index, mean, color=colour, linestyle=dashes, linewidth=1.2, label=label)
+    ax.plot(mean.index, mean, color=colour, linestyle=dashes, linewidth=1.2, label=text)
 
 
 def _most_diverse(errors: pd.DataFrame) -> pd.DataFrame:
@@ -150,8 +156,8 @@ def _some_shifts(table: pd.DataFrame, most: int = _MOST_PANELS) -> list[float]:
     return [known[round(i)] for i in np.linspace(0, len(known) - 1, min(len(known), most))]
 
 
-def _finish(figure: Figure, first: Axes, label: str) -> Figure:
-    first.set_ylabel(label)
+def _finish(figure: Figure, first: Axes, text: str) -> Figure:
+    first.set_ylabel(text)
     style.log_axis(first)
     style.legend(figure, _SEEDS)
     return figure

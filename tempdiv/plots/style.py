@@ -10,6 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from tempdiv.config import registry
+from tempdiv.problems import Roles, label
+from tempdiv.tables.families import rate_of
+
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 DMMSE, RIDGE, MODEL, ALERT, GREY = "#009E73", "#0072B2", "#CC79A7", "#D55E00", "#999999"
 POOL = "#E69F00"
@@ -30,9 +34,9 @@ def panels(
 def legend(figure: Figure, title: str | None = None) -> None:
     """One legend below the figure, with each label once."""
     entries = {
-        label: handle
+        text: handle
         for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+        for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)
     }
     if entries:
         columns = min(len(entries), max(2, int(figure.get_figwidth() / 1.6)))
@@ -55,10 +59,10 @@ def band(ax: Axes, x: Any, mean: Any, error: Any, colour: Any, **line: Any) -> N
     ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
 
 
-def step_axis(ax: Axes, label: bool = True) -> None:
+def step_axis(ax: Axes, labelled: bool = True) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    if label:
+    if labelled:
         ax.set_xlabel("training step")
 
 
@@ -89,9 +93,22 @@ def diversity_axis(ax: Axes, diversities: Sequence[float]) -> None:
     ax.set_xlabel("task diversity M")
 
 
+def references(roles: Roles) -> list[tuple[str, str, str]]:
+    """The name, label and colour of the memorising reference, and then of the generalising one."""
+    return [(name, label(name), x) for name, x in zip(roles, [DMMSE, RIDGE], strict=True)]
+
+
+def symbol(name: str) -> str:
+    """How figures name a setting."""
+    traits = registry.settings()[name].traits
+    return traits.symbol or traits.alias or name.replace("_", " ")
+
+
 def drift_symbol(kind: str) -> str:
-    return {"mala": "γ", "cycle": "N"}.get(kind, "R")
+    return symbol(rate.name) if (rate := rate_of(kind)) else kind
 
 
 def drift_label(kind: str, drift: float) -> str:
-    return f"{drift_symbol(kind)} = {drift:g}"
+    if rate_of(kind) is None:
+        return kind if drift else "still"
+    return "still" if math.isinf(drift) else f"{drift_symbol(kind)} = {drift:g}"

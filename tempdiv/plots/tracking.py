@@ -3,6 +3,7 @@
 These take one of `families(histories(folder))`. Seeds are averaged, with ± one standard error.
 """
 
+import itertools
 from typing import Literal
 
 import numpy as np
@@ -11,9 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tempdiv.plots import style
+from tempdiv.problems import label
+from tempdiv.tables.families import roles_of
 
 View = Literal["id", "ood", "energy"]
 
+_OTHERS = [style.ALERT, style.GREY, style.MODEL, "black"]
 _LABELS = {"id": "Δ, in distribution", "ood": "Δ, out of distribution", "energy": "energy distance"}
 
 
@@ -50,21 +54,21 @@ def tracking_grid(family: pd.DataFrame, kind: str, view: View) -> Figure:
 def experiment_figure(rows: pd.DataFrame) -> Figure:
     """The loss and the distances of one experiment made from parts."""
     figure, (axes,) = style.panels(1, 3, sharex=True)
-    for side, label, colour in [("id", "in", style.MODEL), ("ood", "out of", "black")]:
+    for side, where, colour in [("id", "in", style.MODEL), ("ood", "out of", "black")]:
         by_step = rows.dropna(subset=f"{side}_loss").groupby("step")[f"{side}_loss"]
-        mean, label = by_step.mean(), f"{label} distribution"
-        style.band(axes[0], mean.index, mean, by_step.sem(), colour, label=label)
+        mean, text = by_step.mean(), f"{where} distribution"
+        style.band(axes[0], mean.index, mean, by_step.sem(), colour, label=text)
     draw_view(axes[1], rows, "id")
     draw_view(axes[2], rows, "ood")
-    for ax, label in zip(axes, ["loss", _LABELS["id"], _LABELS["ood"]], strict=True):
-        ax.set_ylabel(label)
+    for ax, text in zip(axes, ["loss", _LABELS["id"], _LABELS["ood"]], strict=True):
+        ax.set_ylabel(text)
         style.step_axis(ax)
     style.legend(figure)
     return figure
 
 
 def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
-    """The distances from one configuration's models to both references."""
+    """The distances from one configuration's models to each reference."""
     if view == "energy":
         curves = {
             "energy_to_tasks": ("to the current tasks", style.DMMSE, "-"),
@@ -76,19 +80,21 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
         ax.set_yscale("symlog", linthresh=0.01, linscale=0.4)
         ax.yaxis.set_major_formatter("{x:g}")
     else:
-        curves = {
-            f"{view}_delta_dmmse": ("to dMMSE", style.DMMSE, "-"),
-            f"{view}_delta_pool": ("to the pool's dMMSE", style.POOL, "-"),
-            f"{view}_delta_ridge": ("to ridge", style.RIDGE, "-"),
-            f"{view}_delta_last_value": ("to the last value", style.ALERT, "-"),
-            f"{view}_delta_running_mean": ("to the running mean", style.GREY, "-"),
-        }
+        roles, prefix = roles_of(rows), f"{view}_delta_"
+        named = style.references(roles)
+        named.insert(1, ("pool", f"the pool's {named[0][1]}", style.POOL))
+        drawn = [
+            x.removeprefix(prefix) for x in rows.columns if x.startswith(prefix) and rows[x].count()
+        ]
+        others = sorted(set(drawn) - {"pool", *roles})
+        named += zip(others, map(label, others), itertools.cycle(_OTHERS), strict=False)
+        curves = {prefix + name: (f"to {text}", colour, "-") for name, text, colour in named}
         style.log_axis(ax)
-    for name, (label, colour, dashes) in curves.items():
+    for name, (text, colour, dashes) in curves.items():
         if name in rows and rows[name].notna().any():
             by_step = rows.dropna(subset=name).groupby("step")[name]
             mean = by_step.mean()
-            style.band(ax, mean.index, mean, by_step.sem(), colour, label=label, linestyle=dashes)
+            style.band(ax, mean.index, mean, by_step.sem(), colour, label=text, linestyle=dashes)
 
 
 def _label_columns(axes: np.ndarray, kind: str, drifts: list[float]) -> None:

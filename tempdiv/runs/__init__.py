@@ -1,4 +1,4 @@
-"""Runs on disk: their configuration, their files, and the loop that drives them.
+"""Runs on disk: the folder, the checkpoint, and the loop that drives a run.
 
-This file imports nothing, so that reading a configuration does not start JAX.
+This file imports nothing, so that reading a folder does not start JAX.
 """

@@ -6,9 +6,8 @@ import jax
 import psutil
 
 from tempdiv import devices
+from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec
 from tempdiv.errors import InputError
-from tempdiv.runs.build import build_process
-from tempdiv.runs.config import Config
 from tempdiv.training.step import micro_batch_size
 
 
@@ -24,16 +23,14 @@ def check_memory(config: Config, num_seeds: int = 1) -> None:
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
         copies, idle_seeds = math.ceil(num_seeds / num_teams), 0
 
-    tokens, width = config.num_tokens, config.embed_size
-    weights = config.num_blocks * width * (4 * width + 2 * config.mlp_size) + tokens * width
-    per_token = config.num_blocks * (8 * width + config.mlp_size + config.num_heads * tokens)
+    model, held = config.spec(ModelSpec).size(config), config.spec(ScheduleSpec).start_size
     sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
-    task_numbers = (config.num_tasks + (config.pool_size or 0)) * build_process(config).task_dim
+    tasks = config.num_tasks + (held != "task_diversity" and getattr(config, held))
+    task_numbers = tasks * config.spec(ProblemSpec).build(config).task_dim
     numbers = {
-        "--embed-size, --mlp-size or --num-blocks": weights * (8 * copies + 3 * idle_seeds),
-        "--num-examples or --batch-size": copies * sequences * tokens * per_token,
-        "--pool-size" if config.pool_size else "--task-diversity": task_numbers
-        * (4 * copies + idle_seeds),
+        "--embed-size, --mlp-size or --num-blocks": model.weights * (8 * copies + 3 * idle_seeds),
+        "--num-examples or --batch-size": copies * sequences * model.activations,
+        "--" + held.replace("_", "-"): task_numbers * (4 * copies + idle_seeds),
     }
     if (needed := 4 * sum(numbers.values())) > limit:
         raise InputError(

@@ -15,11 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempdiv import training
+from tempdiv.config import Config
+from tempdiv.config.build import build
 from tempdiv.errors import InputError
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.runs import files, header
-from tempdiv.runs.build import build
-from tempdiv.runs.config import Config
 from tempdiv.runs.header import Header, Leaf
 from tempdiv.schedules import Start
 from tempdiv.training import Experiment, TrainState
@@ -75,7 +75,10 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
     """
     path = header.locate(path)
     found, payload = header.read(path)
-    experiment = like or (found.config and build(found.config))
+    try:
+        experiment = like or (found.config and build(found.config))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     if experiment is None:
         raise InputError(
             f"{path} was made from parts, not from settings: "

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ import jax
 import numpy as np
 
 from tempdiv import devices, training
+from tempdiv.config import Config
+from tempdiv.config.build import build
 from tempdiv.errors import InputError
 from tempdiv.runs import signals
-from tempdiv.runs.build import build
 from tempdiv.runs.capacity import check_memory
 from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.origin import first_checkpoint
 from tempdiv.runs.parts import Parts, Recipe
@@ -135,6 +135,9 @@ def _advance(
     experiment: Experiment, num_teams: int, slots: int, runs: list[Checkpoint], length: int
 ) -> list[tuple[training.TrainState, int]]:
     """Each run's state after `length` more steps. Spare slots are given no steps to take."""
+    experiment = replace(
+        experiment, measuring=training.Measuring()
+    )  # Or its changes would compile.
     spare = slots - len(runs)
     filled = runs + runs[:1] * spare
     seeds = np.array([x.seed for x in filled], np.int32)

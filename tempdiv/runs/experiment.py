@@ -6,20 +6,15 @@ from typing import Any
 
 from jax.core import Tracer
 
+from tempdiv.config import registry
+from tempdiv.config.arrays import checked_tasks
+from tempdiv.config.build import build
+from tempdiv.config.precedence import parse_layer
 from tempdiv.errors import InputError
-from tempdiv.runs.arrays import checked_tasks
-from tempdiv.runs.build import build
-from tempdiv.runs.config import SYMBOLS, flag
-from tempdiv.runs.layers import Layer, resolve
+from tempdiv.runs.configuring import resolve
 from tempdiv.runs.origin import started
 from tempdiv.schedules import Start
 from tempdiv.training import Experiment
-
-# The settings that an experiment holds as arrays.
-_TRACEABLE = {
-    *["mala_step_size", "num_resamples", "cycle_period", "nu", "beta", "prior_std", "reweight"],
-    *["noise_var", "alpha", "learning_rate", "warmup_fraction", "weight_decay"],
-}
 
 
 def experiment(preset: str | None = None, **settings: Any) -> Experiment:
@@ -34,12 +29,16 @@ def experiment(preset: str | None = None, **settings: Any) -> Experiment:
     if not isinstance(settings.get("tasks"), str | os.PathLike | None):
         tasks = checked_tasks(settings.pop("tasks"), "`tasks`")
     traced = {key: x for key, x in settings.items() if isinstance(x, Tracer)}
-    arrays = {SYMBOLS.get(key, key): x for key, x in traced.items()}
-    for name in arrays.keys() - _TRACEABLE:
-        raise InputError(f"{flag(name)} sets a shape, so it cannot be traced: loop over it.")
-    valid = {key: 3 if key == "nu" else 1 for key in traced}
+    parse_layer(dict.fromkeys(traced))  # Unknown names are refused first.
+    known = {key: registry.settings()[registry.aliases().get(key, key)] for key in traced}
+    for x in (x for x in known.values() if not x.is_traced):
+        raise InputError(
+            f"{registry.flag(x.name)} sets a shape, so it cannot be traced: loop over it."
+        )
+    arrays = {known[key].name: x for key, x in traced.items()}
+    valid = {key: x.default or 1 for key, x in known.items()}
     shape = None if tasks is None else tasks.shape
-    config = resolve(preset, Layer.parse(settings | valid), tasks_shape=shape)
+    config = resolve(preset, parse_layer(settings | valid), tasks_shape=shape)
 
     built = build(config.model_copy(update=arrays))
     if tasks is not None:

@@ -10,18 +10,19 @@ from typing import Any, Literal
 
 import filelock
 import numpy as np
-from pydantic import ValidationError
 
+from tempdiv.config import Config
+from tempdiv.config.general import AT_THE_END
+from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
 from tempdiv.runs import files, header
-from tempdiv.runs.config import AT_THE_END, Config, flag
 from tempdiv.runs.parts import Parts, Recipe
 
 State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
 
 # What tempdiv writes in a run's folder, and so all that a restart removes.
 _OWN_FILES = re.compile(
-    r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|ckpt\.eqx"
+    r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|references\.json|ckpt\.eqx"
     r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior|memory)\.(npz|png)"
     r"|figures/(distances|energy|prior|shift|positions)\.(png|pdf)"
     r"|figures/(results|histories|shifts|errors)\.csv"
@@ -52,6 +53,7 @@ class RunFolder:
         self.launches = self.path / "launches.jsonl"
         self._config = self.path / "config.json"
         self._status = self.path / "status.json"
+        self._references = self.path / "references.json"
         self._final = self.path / "final.json"
 
     def config(self) -> Recipe | None:
@@ -61,8 +63,10 @@ class RunFolder:
         fields = files.read_json(self._config)
         try:
             files.check_format(self._config, fields.pop("format"))
-            return (Parts if "parts" in fields else Config).model_validate(fields)
-        except (AttributeError, KeyError, TypeError, ValidationError):
+            return Parts.model_validate(fields) if "parts" in fields else Config.stored(fields)
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(
                 f"{self._config} is not a configuration that this tempdiv wrote: "
                 "move it away, or choose another folder."
@@ -75,7 +79,9 @@ class RunFolder:
         """Refuse to train `config` here if that would overwrite or mix with something else."""
         found = self.config()
         if found is None:
-            for path in filter(Path.exists, [self.metrics, self.checkpoint, self._status]):
+            for path in filter(
+                Path.exists, [self.metrics, self.checkpoint, self._status, self._references]
+            ):
                 raise InputError(
                     f"{path} is not from a run that can be resumed: choose another --out."
                 )
@@ -118,12 +124,19 @@ class RunFolder:
     def write_status(self, status: Status) -> None:
         files.write_json(self._status, asdict(status))
 
+    def references(self) -> dict[str, Any]:
+        """What reading the metrics takes of the problem: its `roles`, and the inputs' `dim`."""
+        return files.read_json(self._references) if self._references.exists() else {}
+
+    def write_references(self, roles: tuple[str, str], dim: int) -> None:
+        files.write_json(self._references, {"roles": roles, "dim": dim})
+
     def rows(self) -> list[dict[str, Any]]:
         """The measurements so far, in order of step."""
         return files.read_json_lines(self.metrics)
 
     def final(self) -> dict[str, Any]:
-        """What was measured once, at the end: `shifts`, `validation_loss` and `memory`."""
+        """What was measured at the end: `shifts`, `validation_loss`, `memory`, `posterior`."""
         return files.read_json(self._final) if self._final.exists() else {}
 
     def add_final(self, found: dict[str, Any]) -> None:
@@ -132,8 +145,12 @@ class RunFolder:
     def lacks(self, config: Recipe) -> set[str]:
         """The settings that ask for something at the end that `final` does not hold."""
         held = self.final()
-        held["shift"] = tuple(x["shift"] for x in held.get("shifts", []))
-        return {x for x in AT_THE_END if getattr(config, x) not in (None, 0, held.get(x))}
+        asked = {x: getattr(config, x) for x in AT_THE_END}
+        if isinstance(config, Config) and not config.train:
+            asked = {"posterior": config.shift or (0.0,)}
+        for name, key in {"shift": "shifts", "posterior": "posterior"}.items():
+            held[name] = tuple(x["shift"] for x in held.get(key, []))
+        return {name for name, x in asked.items() if x not in (None, 0, held.get(name))}
 
     def snapshot(self, step: int) -> Path:
         return self.path / "pmc" / f"step-{step:08d}.npz"

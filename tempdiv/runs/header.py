@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from tempdiv.config.configuration import StoredConfig
 from tempdiv.errors import InputError
-from tempdiv.runs.config import Config
 from tempdiv.runs.files import check_format
 
 KIND = "tempdiv checkpoint"
@@ -38,7 +38,7 @@ class Header(BaseModel):
     checksum: str = _BLANK
     step: NonNegativeInt
     seed: int = Field(ge=0, lt=2**32)
-    config: Config | None
+    config: StoredConfig | None
     origin: dict[str, Any] | None
     versions: dict[str, str]
     leaves: list[Leaf]
@@ -92,7 +92,7 @@ def read(path: Path) -> tuple[Header, bytes]:
     try:
         header = Header.model_validate(fields)
     except ValidationError as error:
-        name = ".".join(map(str, error.errors()[0]["loc"][:2]))
+        name = ".".join(map(str, error.errors()[0]["loc"][:1]))
         raise InputError(
             f"{path} has a {name} that this tempdiv does not know: upgrade to a newer tempdiv."
         ) from None

@@ -10,21 +10,16 @@ import equinox as eqx
 import jax
 
 from tempdiv import training
+from tempdiv.config import Config, registry
+from tempdiv.config.arrays import read_tasks
+from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
 from tempdiv.runs import checkpoint, header, signals
-from tempdiv.runs.arrays import read_tasks
 from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.config import Config, flag
 from tempdiv.runs.parts import Recipe
 from tempdiv.schedules import Start
 from tempdiv.schedules.base import stream_step
 from tempdiv.training import Experiment, Trained
-
-# The settings that give a model's weights their shapes and their meaning.
-_MODEL = [
-    *["process", "task_dim", "num_examples", "block_style", "head_type", "num_components"],
-    *["num_blocks", "num_heads", "embed_size", "mlp_size"],
-]
 
 
 def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
@@ -48,7 +43,7 @@ def started(experiment: Experiment, config: Config) -> Experiment:
     if config.init_from is None:
         return experiment
     source = checkpoint.load(config.init_from)
-    for name in _MODEL:
+    for name in (name for name, x in registry.settings().items() if x.is_shaping):
         if (theirs := getattr(source.config, name)) != (ours := getattr(config, name)):
             raise InputError(
                 f"{flag(name)} is {ours}, but the model in {config.init_from} has {theirs}: "
@@ -56,6 +51,14 @@ def started(experiment: Experiment, config: Config) -> Experiment:
             )
     # The new run's own model holds the weights, since its precision may differ.
     shapes = eqx.filter_eval_shape(experiment.make_model, source.key)
+    sizes = [
+        [getattr(x, "shape", None) for x in jax.tree.leaves(y)] for y in (shapes, source.model)
+    ]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"The model in {config.init_from} has weights of other shapes than these settings "
+            "give: with --init-from, leave out those that change the model."
+        )
     model = jax.tree.unflatten(jax.tree.structure(shapes), jax.tree.leaves(source.model))
     return dataclasses.replace(going_on(experiment, source), make_model=Trained(model))
 

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from tempdiv.config import Config
+from tempdiv.config.general import AT_THE_END, SAVING
+from tempdiv.config.precedence import parse_layer
 from tempdiv.errors import InputError, suggest
-from tempdiv.runs.config import AT_THE_END, SAVING, Config
-from tempdiv.runs.layers import Layer
 
 if TYPE_CHECKING:
     from tempdiv.training import Experiment
@@ -55,7 +56,7 @@ class Parts(BaseModel):
             if field.name != "measuring":
                 parts |= _describe(field.name, getattr(experiment, field.name), ())
         parts["eval_batch_size"] = experiment.measuring.eval_batch_size
-        checked = Layer.parse(settings).settings
+        checked = parse_layer(settings)
         return cls(name=name, parts=parts, num_steps=experiment.num_steps, **checked)
 
     def differences(self, other: "Parts") -> dict[str, tuple[Any, Any]]:

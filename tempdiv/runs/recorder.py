@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 import logging
 import platform
 import sys
@@ -13,14 +14,13 @@ import jax
 import numpy as np
 
 from tempdiv import training
+from tempdiv.config import Config, plugins
 from tempdiv.errors import InputError
 from tempdiv.runs import checkpoint, files, header, origin, signals
 from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, State, Status
-from tempdiv.runs.memory import memory, memory_report
 from tempdiv.runs.parts import Recipe
-from tempdiv.runs.reports import floats, shift_reports
+from tempdiv.runs.reports import final_report, floats
 from tempdiv.training import Experiment, TrainState
 
 
@@ -54,7 +54,7 @@ class Recorder:
             self.now = origin.first_checkpoint(experiment, config)
 
         self.measured = any(row["step"] == self.step for row in folder.rows())
-        finished = self.step == config.num_steps and self.measured and not folder.lacks(config)
+        finished = self.step == experiment.num_steps and self.measured and not folder.lacks(config)
         self.active = self.status.state != "diverged" and not finished
         if finished and self.status.state != "done":
             self.save("done")
@@ -66,8 +66,9 @@ class Recorder:
     def begin(self) -> None:
         """Record this launch, and finish what the last one left undone at its last step."""
         self.folder.write_config(self.config)
+        self.folder.write_references(self.experiment.posed.roles, self.experiment.process.dim)
         self.folder.rewind(self.step)
-        files.append_json(self.folder.launches, _launch(self.step))
+        files.append_json(self.folder.launches, _launch(self.step) | self._plugins())
         self.save("running")
         self._record()
 
@@ -104,7 +105,7 @@ class Recorder:
             files.append_json(self.folder.metrics, row := self._measure())
             self.measured = True
             self.on_metrics(row | {"seed": self.config.seed})
-        if self.step == self.config.num_steps:
+        if self.step == self.experiment.num_steps:
             self._measure_once()
             self.save("done")
         elif (self.step > self.status.step and self.step % self.config.checkpoint_period == 0) or (
@@ -129,21 +130,23 @@ class Recorder:
         return {"step": self.step, **floats(metrics)}
 
     def _measure_once(self) -> None:
-        if not (lacking := self.folder.lacks(self.config)):
-            return
-        self.save("running")
-        now, shifts, size = self.now, self.config.shift or (), self.config.validation_size
-        if "shift" in lacking:
-            reports = signals.wait_for(lambda: shift_reports(self.experiment, now.key, now, shifts))
-            self.folder.add_final({"shifts": reports})
-        if "validation_size" in lacking:
-            args = self.experiment, now.key, now.model, size
-            loss = signals.wait_for(lambda: float(training.validate(*args)))
-            self.folder.add_final({"validation_size": size, "validation_loss": loss})
-        if "memory_size" in lacking:
-            size = self.config.memory_size
-            report = signals.wait_for(lambda: memory_report(now, memory(now, sequences=size)))
-            self.folder.add_final({"memory_size": size, "memory": report})
+        if lacking := self.folder.lacks(self.config):
+            self.save("running")
+        for name in sorted(lacking):
+            work = functools.partial(final_report, self.now, name, self.config)
+            self.folder.add_final(signals.wait_for(work))
+
+    def _plugins(self) -> dict[str, Any]:
+        """For a launch's record. A part whose file has changed since the last gets a warning."""
+        now = plugins.fingerprints(self.config.specs()) if isinstance(self.config, Config) else {}
+        before = (files.read_json_lines(self.folder.launches) or [{}])[-1].get("plugins", {})
+        edited = [x for name, x in now.items() if before.get(name, x)["sha256"] != x["sha256"]]
+        for path in sorted({x["path"] for x in edited}):
+            logging.getLogger("tempdiv").warning(
+                f"The plugin {path} has changed since the run in {self.folder.path} last used it. "
+                "The run goes on with the new code; --force-restart starts it over."
+            )
+        return {"plugins": now} if now else {}
 
     def _watch_weights(self, effective: Any) -> None:
         size = self.experiment.batch_size

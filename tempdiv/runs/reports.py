@@ -1,18 +1,38 @@
-"""Measurements as plain numbers, ready for JSON."""
+"""What a run measures at its end, as plain numbers, ready for JSON."""
 
+import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from tempdiv import training
+from tempdiv import analysis, schedules, training
+from tempdiv.config.general import MOST_MEMORY_TASKS
+from tempdiv.errors import InputError
+from tempdiv.keys import Stream
 from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.runs.parts import Recipe
 
 
 def floats(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """Arrays as Python's numbers and lists."""
     return {name: np.asarray(x).tolist() for name, x in metrics.items()}
+
+
+def final_report(run: Checkpoint, name: str, config: Recipe) -> dict[str, Any]:
+    """What `final.json` gains for one of `RunFolder.lacks`."""
+    match name:
+        case "shift":
+            return {"shifts": shift_reports(run.experiment, run.key, run, config.shift or ())}
+        case "validation_size":
+            loss = training.validate(run.experiment, run.key, run.model, config.validation_size)
+            return {name: config.validation_size, "validation_loss": float(loss)}
+        case "memory_size":
+            found = fit_window(run, run.key, config.memory_size)
+            return {name: config.memory_size, "memory": memory_report(run, found)}
+    return {name: [_posterior_report(run, shift) for shift in config.shift or [0.0]]}
 
 
 def shift_reports(
@@ -30,6 +50,45 @@ def error_report(found: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """The model's best, mean and last error, and under `references` the same for each of those."""
     errors = {name: _summarise(x) for name, x in jax.device_get(found).items()}
     return {**errors.pop("model"), "references": errors}
+
+
+def fit_window(run: Checkpoint, key: jax.Array, sequences: int) -> analysis.Memory:
+    """Replay the run's tasks, and fit the window over them that best explains its model."""
+    experiment, schedule = run.experiment, run.experiment.schedule
+    experiment.posed.require("memoriser")
+    if not 0 < schedule.num_tasks <= MOST_MEMORY_TASKS:
+        raise InputError(
+            f"This run has M = {schedule.num_tasks or '∞'}, and a memory window needs a task set "
+            f"of at most {MOST_MEMORY_TASKS:,}. Measure it with `tempdiv eval`."
+        )
+    lags = analysis.spaced_lags(max(run.step, 1))
+    steps = np.int32(run.step - lags[::-1])
+    history = schedules.tasks_after(schedule, run.key, steps, run.state.start)[::-1]
+    parts = run.model, Stream.MEMORY.key(key), schedule.prior, experiment.process
+    return analysis.fit_memory(*parts, history, lags, sequences, experiment.problem)
+
+
+def memory_report(
+    run: Checkpoint, found: analysis.Memory, threshold: float | None = None
+) -> dict[str, Any]:
+    """`found` as plain numbers, with the run's total and effective task diversity.
+
+    Given the `threshold` without drift, it adds those that the two predict under this drift.
+    """
+    schedule, report = run.experiment.schedule, floats(dataclasses.asdict(found))
+    for name, steps in {"total": run.step, "effective": found.window or math.nan}.items():
+        report[f"{name}_diversity"] = float(schedule.diversity(steps))
+        if threshold is not None:
+            report[f"{name}_threshold"] = analysis.predicted_threshold(threshold, schedule, steps)
+    return report
+
+
+def _posterior_report(run: Checkpoint, shift: float) -> dict[str, Any]:
+    experiment = run.experiment
+    parts = Stream.SHIFTED.key(run.key), experiment.schedule.prior, experiment.process
+    count = experiment.measuring.eval_batch_size
+    curves = analysis.concentration(*parts, np.float32(shift), count, problem=experiment.problem)
+    return {"shift": shift, **floats(curves)}
 
 
 def _summarise(curves: Mapping[str, np.ndarray]) -> dict[str, Any]:

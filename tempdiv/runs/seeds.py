@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import TypeVar
 
+from tempdiv.config import Config
+from tempdiv.config.general import MOST_SEEDS
+from tempdiv.config.values import count
 from tempdiv.errors import InputError
-from tempdiv.runs.config import MOST_SEEDS, Config
 from tempdiv.runs.folder import RunFolder
 from tempdiv.runs.parts import Recipe
-from tempdiv.runs.values import count
 
 Kind = TypeVar("Kind", bound=Recipe)
 

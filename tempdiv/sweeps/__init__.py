@@ -1,1 +1,1 @@
-"""Grids of runs: reading them, launching them, and their results as tables."""
+"""Grids of runs, the shipped studies, and launchers."""

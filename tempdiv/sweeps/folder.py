@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from tempdiv.config import Config
 from tempdiv.errors import InputError
 from tempdiv.runs import files
-from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.parts import Recipe
 from tempdiv.sweeps.grid import Sweep
@@ -15,10 +15,6 @@ from tempdiv.sweeps.grid import Sweep
 
 def register(sweep: Sweep, root: Path) -> None:
     """List the sweep's runs, so that those not yet begun show as pending."""
-    if not sweep.train:
-        raise InputError(
-            f"{sweep.name} trains nothing: run it with `tempdiv sweep` and no --slurm."
-        )
     files.make_folder(root / "sweeps")
     files.write_json(root / "sweeps" / f"{sweep.name}.json", sweep.model_dump())
 

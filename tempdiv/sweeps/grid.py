@@ -9,16 +9,17 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
+from tempdiv.config import Config, plugins, registry
+from tempdiv.config.configuration import StoredConfig
+from tempdiv.config.naming import folder_name
+from tempdiv.config.precedence import Layer, parse_layer, preset_name, read_toml
+from tempdiv.config.rules import simpler
 from tempdiv.errors import InputError, suggest
-from tempdiv.runs.config import DRIFT, Config
+from tempdiv.runs.configuring import resolve
 from tempdiv.runs.files import FORMAT
-from tempdiv.runs.layers import Layer, preset_name, read_toml, resolve
-from tempdiv.runs.naming import folder_name
 from tempdiv.runs.seeds import with_seeds
+from tempdiv.sweeps.studies import FOLDER, SCALES, STUDIES
 
-_STUDY_FILES = Path(__file__).parent / "studies"
-STUDIES = sorted(path.stem for path in (_STUDY_FILES / "small").glob("*.toml"))
-SCALES = ("small", "paper")
 MOST_RUNS = 100_000
 
 Figure = Literal[
@@ -34,15 +35,14 @@ Figure = Literal[
     "window",
 ]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
-_OWN_KEYS = ["preset", "seeds", "grid", "figures", "best_of", "train"]
+_OWN_KEYS = ["preset", "seeds", "grid", "figures", "best_of"]
 _VALIDATION_SIZE = 4096
 
 
 class Sweep(BaseModel):
     """Each run's configuration, by its folder within the sweep's. First seeds come first.
 
-    Of runs that differ only in the setting `best_of`, figures show those that validate best. With
-    `train` false, the configurations are for `measure_posteriors`.
+    Of runs that differ only in the setting `best_of`, figures show those that validate best.
     """
 
     format: int = FORMAT
@@ -50,8 +50,16 @@ class Sweep(BaseModel):
     preset: str
     figures: tuple[Figure, ...] = FIGURES
     best_of: Literal["learning_rate"] | None = None
-    train: bool = True
-    runs: dict[str, Config]
+    runs: dict[str, StoredConfig]
+
+    @property
+    def train(self) -> bool:
+        """Whether any run trains."""
+        return any(x.train for x in self.runs.values())
+
+    def plugins(self) -> list[str]:
+        """The files that a worker or a job must load."""
+        return plugins.sources(spec for x in self.runs.values() for spec in x.specs())
 
 
 def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
@@ -61,28 +69,27 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
         raise InputError(f"{path} is empty: give it a [grid], with a list on each line.")
     preset, seeds = raw.pop("preset", None), raw.pop("seeds", 1)
     grids, figures = raw.pop("grid", {}), raw.pop("figures", FIGURES)
-    best_of, train = raw.pop("best_of", None), raw.pop("train", True)
+    best_of = raw.pop("best_of", None)
     if best_of not in (None, "learning_rate"):
         raise InputError(f'{path}: best_of is {best_of}: give "learning_rate", or leave it out.')
-    if not isinstance(train, bool):
-        raise InputError(f"{path}: train is {train}: give true or false.")
-    base = Layer.parse(raw, path, _OWN_KEYS)
     grids: Any = grids if isinstance(grids, list) and grids else [grids]
     if not all(isinstance(grid, dict) for grid in grids):
         raise InputError(f"{path}: grid is not a table. Write [grid], with a list on each line.")
     if not isinstance(figures, list | tuple) or not all(x in FIGURES for x in figures):
         raise InputError(f"{path}: figures is {figures}: give a list from {', '.join(FIGURES)}.")
+    for grid in grids:  # Parts first: where a plugin is missing, so are its settings.
+        list(_cells({key: x for key, x in grid.items() if key in registry.PARTS}, path))
+    base = parse_layer(raw, path, _OWN_KEYS)
 
     runs: dict[str, Config] = {}
     for grid in grids:
         count = grid.pop("seeds", seeds)
         for cell in _cells(grid, path):
             try:
-                config = _simplest(resolve(preset, base, cell))
+                config = resolve(preset, base, cell)
+                config = Config.holding(dict(config) | simpler(dict(config)))
                 if best_of and not config.validation_size:
                     config = config.model_copy(update={"validation_size": _VALIDATION_SIZE})
-                if not train and config.process != "regression":
-                    raise InputError("train = false measures regression's posterior: leave it out.")
                 name = folder_name(preset_name(preset), config)
                 for own in with_seeds(config, count):
                     runs.setdefault(f"{name}/seed-{own.seed}", own)
@@ -95,7 +102,6 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
         preset=preset_name(preset),
         figures=tuple(figures),
         best_of=best_of,
-        train=train,
         runs=runs,
     )
 
@@ -103,16 +109,14 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
 def default_folder(source: str | os.PathLike, scale: str | None = None) -> Path:
     """Where a sweep goes unless told. Studies of one scale share a folder, and so their runs."""
     path = _find(str(source), scale)
-    return Path(
-        "runs", f"studies-{path.parent.name}" if _STUDY_FILES in path.parents else path.stem
-    )
+    return Path("runs", f"studies-{path.parent.name}" if FOLDER in path.parents else path.stem)
 
 
 def _find(source: str, scale: str | None) -> Path:
     if scale is not None and scale.lower() not in SCALES:
         raise InputError(f"--scale is {scale}: give small or paper.")
     if source.lower() in STUDIES:
-        return _STUDY_FILES / (scale or "small").lower() / f"{source.lower()}.toml"
+        return FOLDER / (scale or "small").lower() / f"{source.lower()}.toml"
     if not Path(source).exists() and not source.endswith(".toml"):
         raise InputError(f"{source} is neither a file nor a study. {suggest(source, STUDIES)}")
     if scale is not None:
@@ -127,21 +131,11 @@ def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
         raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
     _check_size(math.prod(map(len, axes.values())), path)
     for values in itertools.product(*axes.values()):
-        cell = Layer.parse(dict(zip(axes, values, strict=True)), path).settings
+        cell = parse_layer(dict(zip(axes, values, strict=True)), path)
         if cell.get("task_diversity") == "inf":  # With no task set, every drift is the same run.
-            cell = {name: x for name, x in cell.items() if name not in DRIFT}
-        yield Layer(cell)
-
-
-def _simplest(config: Config) -> Config:
-    """γ = 0 and R = 1 are the stationary run, bit for bit, and β = 2 is the Gaussian prior."""
-    if config.beta == 2:
-        config = config.model_copy(update={"prior": "gaussian", "beta": None})
-    if config.mala_step_size != 0 and config.num_resamples != 1:
-        return config
-    return config.model_copy(
-        update={"nonstat": "none", "mala_step_size": None, "num_resamples": None}
-    )
+            drift = ["nonstat", *registry.of_parts("nonstat")]
+            cell = {name: x for name, x in cell.items() if name not in drift}
+        yield cell
 
 
 def _check_size(num_runs: int, path: Path) -> None:

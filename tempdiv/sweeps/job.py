@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from tempdiv.config import Config
 from tempdiv.errors import InputError
-from tempdiv.runs.config import Config
 from tempdiv.runs.folder import Busy, RunFolder
 
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tempdiv.config import Config, ModelSpec
 from tempdiv.errors import InputError
 from tempdiv.runs import signals
-from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import record_failure
-from tempdiv.sweeps.pool import Pool, divide_machine
+from tempdiv.sweeps.workers import Pool, divide_machine
 
 
 def run_sweep(
@@ -34,15 +34,16 @@ def run_sweep(
     root = Path(out)
     # Shares follow the whole sweep, not what is left of it, so that resuming changes no bit.
     shares = divide_machine(len(sweep.runs), workers)
+    sources = sweep.plugins()
     register(sweep, root)
     waiting = list(unfinished(sweep, root))
     ended = {name: RunFolder(root / name).recorded_status() for name in sweep.runs}
-    steps = {name: config.num_steps for name, config in sweep.runs.items()}
+    steps = {name: config.last_step or 1 for name, config in sweep.runs.items()}
     total = sum(steps.values())
     steps |= {name: ended[name].step for name in waiting}
     busy: dict[int, str] = {}
 
-    with signals.deferred(), contextlib.closing(Pool(shares)) as pool:
+    with signals.deferred(), contextlib.closing(Pool(shares, sources)) as pool:
         while waiting or busy:
             for worker in sorted(set(range(len(shares))) - busy.keys())[: len(waiting)]:
                 name = busy[worker] = waiting.pop(0)
@@ -62,7 +63,7 @@ def run_sweep(
                 ended[name] = (
                     replace(status, state="failed", message=failure) if failure else status
                 )
-                steps[name] = config.num_steps
+                steps[name] = config.last_step or 1
                 on_finish(name, ended[name])
     return ended
 
@@ -70,32 +71,41 @@ def run_sweep(
 def estimate_seconds(sweep: Sweep, out: str | os.PathLike, workers: int | None = None) -> float:
     """How long this machine would take over what is left of `sweep`. Writes nothing.
 
-    One worker times a few steps of the smallest run. The others are scaled by their arithmetic.
+    One worker times a few steps of the smallest run of each model.
+    The others are scaled by their arithmetic.
     """
     shares, left = divide_machine(len(sweep.runs), workers), unfinished(sweep, Path(out))
     if not left:
         return 0.0
-    smallest = min(left.values(), key=lambda config: config.batch_size * _sequence_cost(config))
-    with signals.deferred(), contextlib.closing(Pool(shares)) as pool:
-        pool.send(0, config=smallest.model_dump())
-        _, answer = pool.receive()
-    if "seconds" not in answer:
-        raise InputError(answer.get("failure") or "The trial run died: reduce the sweep's sizes.")
-    rate = answer["seconds"] / (smallest.batch_size * _sequence_cost(smallest))
+    rates = {}
+    for config in sorted(left.values(), key=_step_cost):
+        if config.model not in rates:
+            rates[config.model] = _trial(config, Pool(shares, sweep.plugins())) / _step_cost(config)
     seconds = [
-        rate
+        rates[config.model]
         * _sequence_cost(config)
         * _sequences_per_step(config)
-        * (config.num_steps - RunFolder(Path(out, name)).recorded_status().step)
+        * (config.last_step - RunFolder(Path(out, name)).recorded_status().step)
         for name, config in left.items()
     ]
     return max(sum(seconds) / len(shares), *seconds)
 
 
+def _trial(config: Config, pool: Pool) -> float:
+    with signals.deferred(), contextlib.closing(pool):
+        pool.send(0, config=config.model_dump())
+        _, answer = pool.receive()
+    if "seconds" not in answer:
+        raise InputError(answer.get("failure") or "The trial run died: reduce the sweep's sizes.")
+    return answer["seconds"]
+
+
+def _step_cost(config: Config) -> int:
+    return config.batch_size * _sequence_cost(config)
+
+
 def _sequence_cost(config: Config) -> int:
-    """The multiplications in one forward pass."""
-    tokens, width = config.num_tokens, config.embed_size
-    return config.num_blocks * tokens * width * (4 * width + 2 * config.mlp_size + 2 * tokens)
+    return config.spec(ModelSpec).size(config).multiplications
 
 
 def _sequences_per_step(config: Config) -> float:

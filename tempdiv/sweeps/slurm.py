@@ -13,11 +13,11 @@ from typing import Any
 
 import filelock
 
+from tempdiv.config import Config, load_plugins
+from tempdiv.config.values import count
 from tempdiv.errors import InputError
 from tempdiv.runs import files, signals
-from tempdiv.runs.config import Config
 from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.values import count
 from tempdiv.sweeps.folder import register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import carry_out
@@ -53,6 +53,7 @@ class Job:
 
     path: Path
     config: Config
+    plugins: list[str]
 
     def __call__(self) -> None:
         try:
@@ -60,6 +61,7 @@ class Job:
                 from tempdiv.devices import use_all_cores
 
                 use_all_cores()
+                load_plugins(*self.plugins)
                 failure = carry_out(self.path, self.config)
         except signals.Interrupted as stop:
             try:
@@ -86,7 +88,7 @@ def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> dict[s
         raise InputError("--slurm needs submitit: install tempdiv with its extra, tempdiv[slurm].")
     if shutil.which("sbatch") is None:
         raise InputError("--slurm needs sbatch, which is not on the PATH: use a login node.")
-    root = Path(out).resolve()
+    root, plugins = Path(out).resolve(), sweep.plugins()
     register(sweep, root)
     record = root / "slurm" / "jobs.json"
     files.make_folder(record.parent)
@@ -105,7 +107,7 @@ def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> dict[s
         for start in range(0, len(names), size):
             signals.check()
             batch = names[start : start + size]
-            jobs = [Job(root / name, sweep.runs[name]) for name in batch]
+            jobs = [Job(root / name, sweep.runs[name], plugins) for name in batch]
             ids = _submit_array(jobs, sweep.name, record.parent, resources, after)
             known |= zip(batch, ids, strict=True)
             files.write_json(record, known)

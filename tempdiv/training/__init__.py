@@ -1,6 +1,6 @@
 """Training, as pure functions of an experiment and a key."""
 
-from tempdiv.training.experiment import Experiment, Measuring, Trained
+from tempdiv.training.experiment import Experiment, Measuring, Metric, Trained
 from tempdiv.training.loop import History, advance_seeds, train, train_seeds
 from tempdiv.training.measure import (
     evaluate,
@@ -19,6 +19,7 @@ __all__ = [
     "Experiment",
     "History",
     "Measuring",
+    "Metric",
     "TrainState",
     "Trained",
     "advance_seeds",

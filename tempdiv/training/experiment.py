@@ -7,19 +7,23 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv import bayes
+from tempdiv import bayes, problems
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import AbstractProcess
 from tempdiv.schedules import AbstractSchedule, Start
 from tempdiv.training.optimiser import Adam
 
+Metric = Callable[[AbstractPredictor, Float[Array, "M dim"]], Float[ArrayLike, ""]]
+"""The model and the present tasks in, one number out."""
+
 
 class Measuring(eqx.Module):
     """When a run is measured, and on how much. None of this affects training.
 
     Predictive Monte Carlo runs every `pmc_period` steps, and within `pmc_window`, which is
-    (start, end, period). Its rollouts have length K unless `pmc_length` is given.
+    (start, end, period). Its rollouts have length K unless `pmc_length` is given. Each
+    evaluation also measures `metrics`, under their names.
     """
 
     eval_period: int = eqx.field(static=True, default=1000)
@@ -28,6 +32,7 @@ class Measuring(eqx.Module):
     pmc_window: tuple[int, int, int] | None = eqx.field(static=True, default=None)
     pmc_rollouts: int = eqx.field(static=True, default=5000)
     pmc_length: int | None = eqx.field(static=True, default=None)
+    metrics: Mapping[str, Metric] = eqx.field(default_factory=dict)
 
 
 class Trained(eqx.Module):
@@ -42,8 +47,9 @@ class Trained(eqx.Module):
 class Experiment(eqx.Module):
     """The parts of an experiment, as a PyTree.
 
-    `make_model` takes a key. `optimiser` is `Adam` or any of Optax's. `references` takes the
-    prior, the process and the present tasks, and names the predictors to compare the model with.
+    `make_model` takes a key. `optimiser` is `Adam` or any of Optax's. `problem` is the class that
+    has the references and their roles: by default, the shipped one that fits the process. A
+    function `references` of the prior, the process and the present tasks replaces the problem's.
 
     `reweight` is κ: a sequence's loss is weighted by π(θ)^(−κ). With `sequences_per_task`, training
     sees only that many frozen sequences of each task in the set. `start` gives the first tasks.
@@ -62,6 +68,12 @@ class Experiment(eqx.Module):
     reweight: Float[ArrayLike, ""] | None = None
     sequences_per_task: int | None = eqx.field(static=True, default=None)
     start: Start | None = None
+    problem: type[problems.Problem] | None = eqx.field(static=True, default=None)
+
+    @property
+    def posed(self) -> problems.Problem:
+        """The problem, under this experiment's prior and process."""
+        return problems.pose(self.schedule.prior, self.process, self.problem)
 
     def eval_steps(self) -> Int[np.ndarray, " n"]:
         """The numbers of finished updates at which to evaluate."""

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import analysis, bayes, devices
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
+from tempdiv.problems import Problem
 from tempdiv.processes import AbstractProcess, Regression, Sequence, Targets
 from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment
@@ -30,12 +31,12 @@ def evaluate(
     the prior, and are the same throughout a run, which keeps its curves smooth.
 
     Where they apply, the means also have `frozen_loss`, on the frozen training sequences, and a
-    batch's `effective_sample_size` under reweighting. A `pool` adds its dMMSE as a reference.
+    batch's `effective_sample_size` under reweighting. A `pool` adds its memorising reference.
     """
     schedule, process = experiment.schedule, experiment.process
-    references = dict(experiment.references(schedule.prior, process, tasks))
-    if pool is not None and "dmmse" in references:
-        references["pool"] = experiment.references(schedule.prior, process, pool)["dmmse"]
+    references, roles = _references(experiment, tasks), experiment.posed.roles
+    if pool is not None and roles.memorising in references:
+        references["pool"] = _references(experiment, pool)[roles.memorising]
 
     def compare(stream: tuple[PRNGKeyArray, Array]) -> dict[str, Array]:
         key, from_prior = stream
@@ -47,13 +48,15 @@ def evaluate(
             )
             return process.sample(sequence_key, task)
 
-        return analysis.compare(model, references, draw, experiment.measuring.eval_batch_size)
+        return analysis.compare(
+            model, references, draw, experiment.measuring.eval_batch_size, roles
+        )
 
     keys = jnp.stack([Stream.IN_DISTRIBUTION.key(key, step), Stream.OUT_OF_DISTRIBUTION.key(key)])
     curves = jax.lax.map(compare, (keys, jnp.array([False, True])))
 
     def named(by_position: bool) -> dict[str, Array]:
-        metrics = jax.vmap(lambda x: analysis.summarise(x, by_position))(curves)
+        metrics = jax.vmap(lambda x: analysis.summarise(x, by_position, roles))(curves)
         return {
             f"{side}_{name}": x[i]
             for i, side in enumerate(["id", "ood"])
@@ -68,6 +71,13 @@ def evaluate(
     if experiment.reweight is not None:
         weights = batches.importance(experiment, key, tasks, step - 1)
         means["effective_sample_size"] = weights.sum() ** 2 / jnp.sum(weights**2)
+    for name, metric in experiment.measuring.metrics.items():
+        value = jnp.asarray(metric(model, tasks), jnp.float32)
+        if name in means or name in ("step", "train_loss", "seed", "run"):
+            raise InputError(f"A metric named {name} exists already: give yours another name.")
+        if value.ndim:
+            raise InputError(f"The metric {name} has shape {value.shape}: return one number.")
+        means[name] = value
     return means, named(by_position=True)
 
 
@@ -130,11 +140,19 @@ def snapshot(
     prompt: Sequence | None = None,
 ) -> analysis.Readout:
     """The implicit prior after `step` updates, or with a prompt the implicit posterior."""
-    process, measuring = regression_of(experiment), experiment.measuring
+    process, measuring = experiment.process, experiment.measuring
     length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
     key, prior = Stream.ROLLOUTS.key(key, step), experiment.schedule.prior
     return analysis.read_out(
-        model, key, prior, process, tasks, measuring.pmc_rollouts, length, prompt
+        model,
+        key,
+        prior,
+        process,
+        tasks,
+        measuring.pmc_rollouts,
+        length,
+        prompt,
+        experiment.problem,
     )
 
 
@@ -150,11 +168,24 @@ def regression_of(
     return experiment.process
 
 
+def _references(experiment: Experiment, tasks: Float[Array, "M dim"]) -> dict[str, bayes.Reference]:
+    if experiment.references is bayes.references:
+        found = dict(experiment.posed.references(tasks))
+    else:
+        found = dict(experiment.references(experiment.schedule.prior, experiment.process, tasks))
+    if experiment.problem and len(tasks) and experiment.posed.roles != Problem.roles:
+        for name in set(experiment.posed.roles) - found.keys():
+            raise InputError(
+                f"{experiment.problem.__name__} gives a role to {name}, which is not among its "
+                f"references. {suggest(name, found)}"
+            )
+    return found
+
+
 def _all_references(
     experiment: Experiment, tasks: Float[Array, "M dim"]
 ) -> dict[str, bayes.Reference]:
-    prior, process = experiment.schedule.prior, experiment.process
-    return {**bayes.baselines(prior, process), **experiment.references(prior, process, tasks)}
+    return {**experiment.posed.baselines(), **_references(experiment, tasks)}
 
 
 def _loss(

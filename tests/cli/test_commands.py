@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import typer.main
 from helpers import TINY, flags, tiny, toml, weights
-from tempdiv.cli.main import app
-from tempdiv.cli.progress import _Clock
 
 import tempdiv
 from tempdiv import training
+from tempdiv.cli.main import make_app
+from tempdiv.cli.progress import _Clock
 from tempdiv.runs.folder import RunFolder
 
 METRICS = {
@@ -56,7 +56,7 @@ def test_a_misspelt_flag_gets_one_line(command):
 
 
 def test_every_flag_has_help():
-    commands = typer.main.get_command(app).commands.values()
+    commands = typer.main.get_command(make_app()).commands.values()
     assert not [x.name for command in commands for x in command.params if not x.help]
 
 

@@ -71,8 +71,8 @@ def stop_half_way(config, folder):
 
 def main():
     import typer.main
-    from tempdiv.cli.main import app
 
+    from tempdiv.cli.main import app
     from tempdiv.sweeps.grid import STUDIES
 
     tempdiv.use_all_cores()

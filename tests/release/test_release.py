@@ -10,9 +10,9 @@ import pytest
 import typer.main
 from helpers import assert_close
 from release.store import RUNS, parameters, recipe
-from tempdiv.cli.main import app
 
 import tempdiv
+from tempdiv.cli.main import make_app
 
 RELEASE = Path(__file__).parent.parent / "fixtures" / "release"
 EVERY_RUN = pytest.mark.parametrize("name", [*RUNS, "parts"])
@@ -44,7 +44,7 @@ def test_every_name_remains_with_its_arguments_in_their_order():
 
 
 def test_every_flag_remains():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(make_app()).commands
     for name, flags in pinned("flags").items():
         assert set(flags) <= {flag for x in commands[name].params for flag in x.opts}
 

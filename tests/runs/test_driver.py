@@ -66,12 +66,23 @@ def test_periods_may_change_on_resuming_and_each_launch_is_recorded(finished, tm
     assert launches[0]["versions"]["jax"] == jax.__version__
 
 
-def test_new_swept_values_seeds_and_stretches_compile_nothing(finished, tmp_path, caplog):
-    with jax.log_compiles():
-        tempdiv.run(tiny(R=7, learning_rate=1e-3, seed=5, checkpoint_period=333), tmp_path)
-        assert not [x for x in caplog.messages if "Compiling" in x]
-        jax.jit(lambda x: x + 1)(1)
-    assert [x for x in caplog.messages if "Compiling" in x]
+def test_new_swept_values_seeds_and_stretches_compile_nothing(tmp_path):
+    compiled = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            compiled.append(details)
+
+    tempdiv.run(tiny(), tmp_path / "first")
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        tempdiv.run(tiny(R=7, learning_rate=1e-3, seed=5, checkpoint_period=333), tmp_path / "same")
+        assert not compiled
+        with pytest.raises(KeyboardInterrupt):
+            tempdiv.run(tiny(M=19), tmp_path / "other", on_progress=stop_after(0))
+        assert compiled, "A new shape must be seen, in the run's own thread too."
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def test_a_finished_run_says_so_and_is_left_alone(command, finished, tmp_path):

@@ -59,6 +59,7 @@ def test_twenty_kills_at_random_moments_change_no_bit(launch, tmp_path):
     assert not list(killed.rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_a_suspended_run_holds_its_folder_and_then_carries_on(launch, command, finished, tmp_path):
     folder = tmp_path / "résultats [bold]1"
     process = launch("train", *flags(), "--out", folder, env=os.environ | {"TERM": "dumb"})

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import tempdiv
-from tempdiv.runs.config import AT_THE_END
+from tempdiv.config.general import AT_THE_END
 from tempdiv.sweeps.grid import STUDIES
 
 PAPERS_M = [2**n for n in range(1, 13)]

@@ -9,7 +9,7 @@ import pytest
 from helpers import TINY, saved_step, toml, wait_until
 
 import tempdiv
-from tempdiv.sweeps import pool
+from tempdiv.sweeps import workers
 
 
 def write_grid(path, **grid):
@@ -31,11 +31,11 @@ def test_a_sweep_that_is_stopped_killed_and_grown_ends_as_one_left_alone(launch,
     for number, status, step in [(signal.SIGINT, 130, 100), (signal.SIGKILL, -9, 600)]:
         launcher = launch("sweep", grid, "--out=troubled")
         wait_until(lambda step=step: saved_step(first) >= step, launcher)
-        workers = psutil.Process(launcher.pid).children()
+        children = psutil.Process(launcher.pid).children()
         launcher.send_signal(number)
         assert launcher.wait() == status
-        assert workers
-        wait_until(lambda workers=workers: not any(map(is_alive, workers)))
+        assert children
+        wait_until(lambda children=children: not any(map(is_alive, children)))
         counts = json.loads(command("status", "troubled", "--json")[1])
         assert (counts["running"], counts["failed"]) == (0, 0)
         assert counts["stopped"] > 0
@@ -64,6 +64,7 @@ def test_a_cell_that_fails_or_diverges_does_not_stop_the_rest(command, tmp_path)
     assert "GB of memory" in command("status", "runs/grid")[1]
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_and_estimates_but_writes_nothing(command, tmp_path):
     grid = write_grid(tmp_path / "grid.toml", R=[5, 9])
     found = json.loads(command("sweep", grid, "--dry-run", "--json")[1])
@@ -73,7 +74,7 @@ def test_a_dry_run_lists_and_estimates_but_writes_nothing(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("platform", "runs", "workers", "expected"),
+    ("platform", "runs", "most", "expected"),
     [
         ("cpu", 99, None, ["1"] * 6),
         ("cpu", 2, None, ["3", "3"]),
@@ -82,11 +83,11 @@ def test_a_dry_run_lists_and_estimates_but_writes_nothing(command, tmp_path):
         ("gpu", 99, 2, ["2,3", "5,7"]),
     ],
 )
-def test_workers_divide_the_machine_without_overlap(monkeypatch, platform, runs, workers, expected):
-    monkeypatch.setattr(pool, "usable_cores", lambda: list(range(6)))
-    monkeypatch.setattr(pool, "accelerators", lambda: (platform, 4))
+def test_workers_divide_the_machine_without_overlap(monkeypatch, platform, runs, most, expected):
+    monkeypatch.setattr(workers, "usable_cores", lambda: list(range(6)))
+    monkeypatch.setattr(workers, "accelerators", lambda: (platform, 4))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
-    shares = pool.divide_machine(runs, workers)
+    shares = workers.divide_machine(runs, most)
     assert [value for x in shares for value in x.variables.values()] == expected
     if platform == "cpu":
         assert [core for x in shares for core in x.cores] == list(range(6))

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from helpers import TINY, assert_same_run, saved_step, toml, wait_until
+from helpers import MINE, TINY, assert_same_run, saved_step, toml, wait_until
 
 import tempdiv
 from tempdiv.runs import files
@@ -48,6 +48,16 @@ def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launc
     assert command(*words)["submitted"] == {}
     tempdiv.run(RunFolder(folder).config(), tmp_path / "alone")
     assert_same_run(folder, tmp_path / "alone")
+
+
+@pytest.mark.skipif("TEMPDIV_TEST_SLURM" not in os.environ, reason="needs `.ci/slurm`")
+def test_a_job_gets_the_plugins(command, my_parts, tmp_path):
+    (tmp_path / "grid.toml").write_text(toml(**MINE))
+    assert command("sweep", "grid.toml", "--slurm", "--plugin=my_parts.py", "--out=out")[0] == 0
+    wait_until(lambda: not slurm("squeue", "--noheader"), seconds=400)
+    (row,) = tempdiv.results("out").to_dict("records")
+    assert (row["state"], row["model"]) == ("done", "gru")
+    assert row["weight_norm"] > 0
 
 
 @pytest.mark.parametrize(("text", "minutes"), [("90", 90), ("1:30:00", 90), ("2-00:00:30", 2881)])

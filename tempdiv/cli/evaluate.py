@@ -1,0 +1,92 @@
+"""`tempdiv eval`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .output import AsJson, in_words, print_errors, print_json, print_metrics, print_table
+
+Checkpoint = Annotated[Path, typer.Argument(help="A .eqx file or a run's folder.", metavar="CKPT")]
+Seed = Annotated[
+    str | None,
+    typer.Option(help="Decides the random draws.", show_default="the run's", metavar="N"),
+]
+
+
+def _also(what: str, letter: str) -> Any:
+    return typer.Option(
+        help=f"Also measure the error {what}.", show_default="none", metavar=f"{letter},{letter},…"
+    )
+
+
+def evaluate(
+    checkpoint: Checkpoint,
+    eval_batch_size: Annotated[
+        str | None,
+        typer.Option(help="Sequences of each kind.", show_default="the run's", metavar="N"),
+    ] = None,
+    shift: Annotated[
+        str | None, _also("on tasks from N(m·1, I), for each m, such as 0,1,2,4", "M")
+    ] = None,
+    input_scale: Annotated[str | None, _also("with inputs multiplied by each S", "S")] = None,
+    input_skew: Annotated[
+        str | None, _also("with input variances that fall as 1/i^P over random axes", "P")
+    ] = None,
+    input_rank: Annotated[
+        str | None, _also("with inputs in a random subspace of each dimension", "N")
+    ] = None,
+    noise_var: Annotated[str | None, _also("with each variance of the noise", "V")] = None,
+    by_position: Annotated[
+        bool, typer.Option("--by-position", help="Show each of the K positions, too.")
+    ] = False,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a checkpoint's loss, and its distances to the reference predictors."""
+    import tempdiv
+
+    tempdiv.use_all_cores()
+    run = tempdiv.load(checkpoint)
+    metrics = tempdiv.evaluate(
+        run,
+        eval_batch_size=eval_batch_size,
+        seed=seed,
+        shift=shift,
+        input_scale=input_scale,
+        input_skew=input_skew,
+        input_rank=input_rank,
+        noise_var=noise_var,
+    )
+    roles = run.experiment.posed.roles
+    reading = tempdiv.analysis.reading(metrics, run.experiment.process.dim, roles)
+    if as_json:
+        print_json(metrics | {"reading": reading})
+        return
+    if by_position:
+        curves = metrics["by_position"]
+        names = [
+            f"{side}_{x}"
+            for side in ("id", "ood")
+            for x in (
+                "mse",
+                f"delta_{roles.memorising}",
+                "delta_pool",
+                f"delta_{roles.generalising}",
+            )
+        ]
+        names = [name for name in names if name in curves]
+        rows = zip(*(curves[name] for name in names), strict=True)
+        print_table(["k", *names], [(k, *row) for k, row in enumerate(rows, 1)])
+        print()
+    print_metrics(metrics, roles, run.experiment.measuring.metrics)
+    print_errors({f"shift {x['shift']:g}": x for x in metrics.get("shifts", [])}, by_position)
+    prompts = {f"{x['kind']} {x['value']:g}": x for x in metrics.get("prompts", [])}
+    print_errors(prompts, by_position)
+    if "generalisation_gap" in metrics:
+        print(
+            "\nGeneralisation gap in the loss: {generalisation_gap:.4f}, with "
+            "{generalisation_gap_tasks:.4f} from new tasks and "
+            "{generalisation_gap_sequences:.4f} from new sequences.".format_map(metrics)
+        )
+    print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics, roles)}")

@@ -1,0 +1,133 @@
+"""The `tempdiv` command, and its exit statuses."""
+
+import argparse
+import functools
+import importlib.metadata
+import inspect
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import tempdiv
+from tempdiv.config import plugins, registry
+from tempdiv.config.precedence import parse_layer
+from tempdiv.errors import InputError
+from tempdiv.runs.signals import Interrupted
+
+from . import evaluate, memory, parts, plot, pmc, status, sweep, train
+from .output import warn
+
+_COMMANDS = {
+    "train": train.train,
+    "eval": evaluate.evaluate,
+    "pmc": pmc.pmc,
+    "memory": memory.memory,
+    "plot": plot.plot,
+    "sweep": sweep.sweep,
+    "status": status.status,
+    "parts": parts.parts,
+}
+
+Plugin = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Load the parts that this defines. May be repeated.",
+        show_default="TEMPDIV_PLUGINS",
+        metavar="FILE_OR_MODULE",
+    ),
+]
+
+
+def make_app() -> typer.Typer:
+    """The commands, with flags for the parts that are known by now."""
+    app = typer.Typer(
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Plain help appears in half the time.
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for name, command in _COMMANDS.items():
+        app.command(name)(_completed(command))
+    return app
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _load_plugins()
+        try:
+            sys.exit(make_app()(prog_name="tempdiv", standalone_mode=False))
+        except typer.TyperException as error:
+            # An unknown flag may be that of a part whose plugin is missing.
+            parse_layer({name: x[-1] for name, x in _scan(*registry.PARTS).items()})
+            _fail(2, f"{error.format_message()} See --help.")
+    except InputError as error:
+        _fail(2, str(error))
+    except OSError as error:
+        _fail(1, str(error))
+
+
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+    plugin: Plugin = None,
+) -> None:
+    """How the distribution of training tasks decides what a transformer learns in context.
+
+    Start with: tempdiv train --nonstat resample --R 100
+    """
+    if version:
+        print("tempdiv", importlib.metadata.version("tempdiv"))
+        raise typer.Exit()
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def _completed(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` with --plugin, a clean stop and, for `**settings`, a flag for each."""
+
+    @functools.wraps(command)
+    def stoppable(plugin: object, **flags: object) -> None:
+        try:
+            command(**flags)
+        except Interrupted as stop:
+            warn(f"Stopped by {stop.signal.name} and saved. Run the same command to resume.")
+            sys.stdout.flush()
+            # A computation may still be running, and an orderly exit would wait for it.
+            os._exit(128 + stop.signal)
+
+    own = dict(inspect.signature(command).parameters)
+    more: dict[str, Any] = {"plugin": Plugin} | (train.flags() if own.pop("settings", None) else {})
+    kind = inspect.Parameter.KEYWORD_ONLY
+    added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
+    stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
+    return stoppable
+
+
+def _load_plugins() -> None:
+    """Before the flags are read, since plugins add to them."""
+    named = _scan("plugin").get("plugin", [])
+    if named or plugins.installed():
+        tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
+    plugins.load_plugins(*named)
+
+
+def _scan(*names: str) -> dict[str, list[str]]:
+    """The values that the command line gives to some flags, whatever else it holds."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in names:
+        parser.add_argument("--" + name.replace("_", "-"), action="append", nargs="?")
+    found = {
+        name: list(filter(None, x or [])) for name, x in vars(parser.parse_known_args()[0]).items()
+    }
+    return {name: x for name, x in found.items() if x}
+
+
+def _fail(status: int, message: str) -> None:
+    warn(f"Error: {message}")
+    sys.exit(status)

@@ -1,0 +1,82 @@
+"""`tempdiv pmc`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .evaluate import Checkpoint, Seed
+from .output import AsJson, print_json, print_table
+
+
+def pmc(
+    checkpoint: Checkpoint,
+    rollouts: Annotated[str, typer.Option(help="N, the tasks to sample.", metavar="N")] = "5000",
+    length: Annotated[
+        str | None,
+        typer.Option(
+            help="L, the new examples in a rollout: above D + 1.",
+            show_default="K, less the prompt",
+            metavar="N",
+        ),
+    ] = None,
+    prompt: Annotated[
+        Path | None,
+        typer.Option(
+            help="Arrays xs (P, D) and ys (P,), to sample the posterior.", metavar="FILE.npz"
+        ),
+    ] = None,
+    seed: Seed = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="The samples' .npz file, or a folder for it. The picture goes beside it.",
+            show_default="the checkpoint's folder",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Sample a model's implicit prior or posterior over tasks, by predictive Monte Carlo."""
+    import tempdiv
+    from tempdiv.config import arrays
+    from tempdiv.measure.readout import save_readout
+    from tempdiv.runs import files, header
+
+    tempdiv.use_all_cores()
+    path, kind = header.locate(checkpoint), "posterior" if prompt else "prior"
+    out = out or path.parent
+    if out.suffix.lower() not in (".npz", ".png"):
+        out /= f"{path.stem}-{kind}.npz"
+    samples, picture = out.with_suffix(".npz"), out.with_suffix(".png")
+    if prompt and prompt.resolve() == samples.resolve():
+        raise tempdiv.InputError(f"The samples would replace the prompt {prompt}: change --out.")
+
+    run = tempdiv.load(path)
+    given = arrays.read_prompt(prompt) if prompt else None
+    readout = tempdiv.pmc(run, rollouts=rollouts, length=length, prompt=given, seed=seed)
+
+    from tempdiv import plots
+
+    files.make_folder(out.parent)
+    save_readout(samples, readout)
+    plots.readout_figure(readout, f"Implicit {kind} after {run.step:,} steps").savefig(picture)
+
+    metrics = {name: float(x) for name, x in readout.metrics.items()}
+    if as_json:
+        print_json({"step": run.step, **metrics, "samples": str(samples), "picture": str(picture)})
+        return
+    targets = {"tasks": "the training tasks", "prior": "the true prior"}
+    print_table(
+        [f"energy distance from the implicit {kind}", "model", "floor"],
+        [
+            (
+                f"to {label}{', given the prompt' if prompt else ''}",
+                metrics[key],
+                metrics[f"{key}_floor"],
+            )
+            for name, label in targets.items()
+            if (key := f"energy_to_{name}") in metrics
+        ],
+    )
+    print("\nThe floor is what the exact Bayes predictor scores with the same rollouts.")
+    print(f"Samples: {samples}\nPicture: {picture}")

@@ -1,0 +1,129 @@
+"""One setting: its type, range, default and help, and the names that it goes by."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from tempdiv.config import values
+
+
+@dataclasses.dataclass(frozen=True)
+class Traits:
+    """What `setting` takes besides the help and the default.
+
+    `between` is the range of a number, which may then be written as 1e5. `parse` takes its place:
+    a function from what the user wrote to the value, whose ValueError gives the remedy.
+
+    `alias` is a second flag and key, `symbol` labels figures, and `short` stands before the value
+    in a folder's name. A `quiet` setting is left out of that name while it has its default.
+
+    At its `neutral` value a part does what the default part does, as γ = 0 is stationary. A
+    `traced` setting may be a JAX tracer: by default, a float may. A `shaping` one cannot change
+    under `--init-from`: by default, those of models and heads cannot.
+    """
+
+    between: tuple[float, float] | None = None
+    parse: Callable[[Any], Any] | None = None
+    alias: str | None = None
+    symbol: str | None = None
+    short: str | None = None
+    quiet: bool = False
+    neutral: float | None = None
+    traced: bool | None = None
+    shaping: bool | None = None
+
+
+def setting(text: str, default: Any = ..., **traits: Any) -> Any:
+    """A field of a spec, with its help, its default if it has one, and any of `Traits`."""
+    field = Field(default, description=text)
+    field.metadata.append(Traits(**traits))
+    return field
+
+
+class Setting:
+    """A field of the spec `owner`, or of the general settings, where `chooser` is None."""
+
+    def __init__(self, name: str, field: FieldInfo, owner: type, chooser: str | None = None):
+        self.name, self.field, self.owner, self.chooser = name, field, owner, chooser
+        self.traits = next((x for x in field.metadata if isinstance(x, Traits)), Traits())
+        self.types = get_args(field.annotation) or (field.annotation,)
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--" + x.replace("_", "-") for x in (self.name, self.traits.alias) if x]
+
+    @property
+    def default(self) -> Any:
+        """None also where a preset or the user must give it."""
+        if self.field.is_required():
+            return None
+        return values.frozen(self.field.get_default(call_default_factory=True))
+
+    @property
+    def is_traced(self) -> bool:
+        return float in self.types if self.traits.traced is None else self.traits.traced
+
+    @property
+    def is_shaping(self) -> bool:
+        by_default = self.chooser in ("model", "head_type")
+        return by_default if self.traits.shaping is None else self.traits.shaping
+
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        return self.types if get_origin(self.field.annotation) is Literal else ()
+
+    def parse(self, value: Any) -> Any:
+        """The value that a user means. A ValueError gives the remedy."""
+        if self.choices:
+            return choose(value, self.choices)
+        if self.traits.between:
+            value = (values.whole if int in self.types else values.within)(
+                value, *self.traits.between
+            )
+        else:
+            value = values.frozen((self.traits.parse or self._validate)(value))
+        if value != self.traits.neutral and value in (math.inf, -math.inf):
+            raise ValueError("give a finite number")
+        return value
+
+    def _validate(self, value: Any) -> Any:
+        """By the field's type and pydantic's constraints. The result must survive being stored."""
+        try:
+            found = self._adapter.dump_python(self._adapter.validate_python(value), mode="json")
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise ValueError(reason[0].lower() + reason[1:]) from None
+        if found is None or (found != self.traits.neutral and _is_unstorable(found)):
+            raise ValueError("give a finite number")
+        return found
+
+    @functools.cached_property
+    def _adapter(self) -> TypeAdapter:
+        return TypeAdapter(self.field.rebuild_annotation())
+
+
+def choose(value: Any, choices: Iterable[Any]) -> Any:
+    """One of `choices`, in any case."""
+    known = {str(x).lower(): x for x in choices}
+    if (text := str(value).lower()) not in known:
+        raise ValueError(f"give {either(known.values())}")
+    return known[text]
+
+
+def either(words: Iterable[Any]) -> str:
+    *first, last = map(str, words)
+    return f"{', '.join(first)} or {last}" if first else last
+
+
+def _is_unstorable(value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        return True
+    return False

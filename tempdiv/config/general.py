@@ -1,0 +1,128 @@
+"""The settings that belong to no one part, and those that choose the parts."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from tempdiv.config import values
+from tempdiv.config.fields import setting
+from tempdiv.config.values import MOST_STEPS
+
+SAVING = ("checkpoint_period", "checkpoint_seconds", "keep_checkpoints")
+AT_THE_END = ("shift", "validation_size", "memory_size")
+CHANGEABLE = frozenset(["eval_period", "pmc_period", "pmc_window", "metrics", *SAVING, *AT_THE_END])
+"""The settings that may change when a run resumes."""
+
+MOST_SEEDS = 512
+MOST_ROLLOUTS = 10**6
+MOST_MEMORY_SEQUENCES = 2**14
+MOST_MEMORY_TASKS = 2**12
+
+
+class General(BaseModel):
+    """Those with no default here take one from each preset."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    nonstat: str = setting("How the task set drifts", "none")
+    task_diversity: int | Literal["inf"] = setting(
+        "M, the number of tasks at one time; inf gives every sequence a new one.",
+        parse=values.diversity,
+        alias="M",
+    )
+    tasks: str | None = setting(
+        "An .npy file of the first tasks, or of a cycle's pool, with a task in each row.",
+        None,
+        parse=values.path,
+    )
+    prior: str = setting("Where tasks come from", "gaussian", short="")
+    reweight: float | None = setting(
+        "κ: weight each sequence's loss by its task's density to the power −κ.",
+        None,
+        between=(0, 1),
+    )
+    process: str = setting(
+        "The problem: what a task generates", "regression", short="", shaping=True
+    )
+    sequences_per_task: int | None = setting(
+        "S: train on only this many frozen sequences of each task.",
+        None,
+        between=(1, 2**30),
+        short="S",
+    )
+    num_examples: int = setting(
+        "K, the examples in a sequence.", between=(1, 4096), alias="K", shaping=True
+    )
+    model: str = setting("What learns", "transformer", shaping=True)
+    head_type: str = setting("What the model predicts", shaping=True)
+
+    train: bool = setting(
+        "false: stop at step 0, and measure the exact posterior at each --shift instead.",
+        True,
+        parse=values.truth,
+    )
+    num_steps: int = setting("T, the updates.", between=(1, MOST_STEPS), short="T")
+    batch_size: int = setting("B, the sequences in an update.", between=(1, 2**20), short="B")
+    learning_rate: float = setting("η, the peak learning rate.", between=(1e-12, 1e38), short="lr")
+    lr_schedule: Literal["constant", "cosine"] = setting(
+        "The learning rate after the warm-up: constant or cosine.", "constant"
+    )
+    warmup_fraction: float = setting(
+        "The part of the run in which the learning rate rises from 0.", 0.1, between=(0, 1)
+    )
+    optimiser: str = setting("What updates the weights", "adam")
+    seed: int = setting(
+        "Decides the weights, the tasks and the batches.", 0, between=(0, 2**31 - 1)
+    )
+    init_from: str | None = setting(
+        "A checkpoint whose weights and tasks to go on from; without --preset, its settings too.",
+        None,
+        parse=values.path,
+        short="from-",
+    )
+
+    eval_period: int = setting("Steps between evaluations.", between=(1, 10**12))
+    eval_batch_size: int = setting(
+        "Sequences in an evaluation, in distribution and again out of it.", between=(1, 2**20)
+    )
+    metrics: tuple[str, ...] | None = setting(
+        "More metrics for each evaluation, with commas between", None
+    )
+    pmc_period: int = setting(
+        "Steps between snapshots of the implicit prior; 0 for none.", 0, between=(0, 10**12)
+    )
+    pmc_window: tuple[int, int, int] | None = setting(
+        "START:END:PERIOD, a stretch of steps with snapshots of its own.", None, parse=values.window
+    )
+    pmc_rollouts: int | None = setting(
+        "N, the rollouts in a snapshot.", 5000, between=(2, MOST_ROLLOUTS)
+    )
+    pmc_length: int | None = setting(
+        "L, the examples in a rollout: above D + 1, and at most K.", None, between=(3, 4096)
+    )
+
+    shift: tuple[float, ...] | None = setting(
+        "At the end, measure the error on tasks shifted by each of these, such as 0,1,2,4.",
+        None,
+        parse=values.shifts,
+    )
+    validation_size: int = setting(
+        "At the end, measure validation_loss on this many sequences of their own.",
+        0,
+        between=(0, 2**20),
+    )
+    memory_size: int = setting(
+        "At the end, fit the memory window on this many sequences.",
+        0,
+        between=(0, MOST_MEMORY_SEQUENCES),
+    )
+
+    checkpoint_period: int = setting("Steps between saves.", between=(1, 10**12))
+    checkpoint_seconds: float = setting(
+        "Save after this many seconds, too.", 120.0, between=(0, 1e9), traced=False
+    )
+    keep_checkpoints: str | None = setting(
+        "linear:COUNT or log:COUNT, to keep that many checkpoints along the way.",
+        None,
+        parse=values.spacing,
+    )

@@ -1,0 +1,143 @@
+"""Loading a user's parts. A flag, a variable or an entry point asks: never a data file."""
+
+import contextlib
+import functools
+import hashlib
+import importlib
+import importlib.metadata
+import importlib.util
+import logging
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tempdiv.config import registry
+from tempdiv.config.specs import Spec
+from tempdiv.errors import InputError
+
+
+def load_plugins(*sources: str | os.PathLike) -> None:
+    """Import Python files or modules that define specs: what `--plugin` does. Twice is as once."""
+    load_installed()
+    for source in sources:
+        _load(os.fspath(source))
+
+
+@functools.cache
+def installed() -> list[str]:
+    """The entry points in `tempdiv.parts`, and then `TEMPDIV_PLUGINS`, divided by , or :."""
+    modules = [x.module for x in importlib.metadata.entry_points(group="tempdiv.parts")]
+    named = map(str.strip, re.split("[,:]", os.environ.get("TEMPDIV_PLUGINS", "")))
+    return [*modules, *filter(None, named)]
+
+
+def load_installed() -> None:
+    waiting = installed()
+    while waiting:
+        source = waiting.pop(0)  # First, as a plugin may itself call `configure`.
+        try:
+            _load(source)
+        except InputError:
+            waiting.insert(0, source)
+            raise
+
+
+def source_of(spec: type[Spec]) -> Path | None:
+    """The file that defines a user's spec. None for one from a notebook or the main script."""
+    file = getattr(sys.modules.get(spec.__module__), "__file__", None)
+    return Path(file).resolve() if file and spec.__module__ != "__main__" else None
+
+
+def sources(needed: Iterable[Spec]) -> list[str]:
+    """What another process must load, in order, to know the parts that this one does."""
+    for spec in (type(x) for x in needed):
+        if source_of(spec) is None:
+            raise InputError(
+                f"The {spec.kind} {spec.name} is defined in a notebook or a script, which other "
+                "processes cannot import: move it to a file, and load that as a plugin."
+            )
+    own = [x for kind in registry.PARTS.values() for x in kind.values() if not x.is_shipped()]
+    modules = list(sys.modules)  # In the order in which their imports ended.
+    own = sorted(filter(source_of, own), key=lambda x: modules.index(x.__module__))
+    return list(dict.fromkeys(str(source_of(x)) for x in own))
+
+
+def fingerprints(specs: Iterable[Spec]) -> dict[str, dict[str, str]]:
+    """For each part from a plugin, the `path` and `sha256` of its file."""
+    files = {f"{x.kind} {x.name}": source_of(type(x)) for x in specs if not x.is_shipped()}
+    return {
+        part: {"path": str(path), "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+        for part, path in files.items()
+        if path and path.is_file()
+    }
+
+
+def _load(source: str) -> None:
+    path, before, modules = Path(source).expanduser(), dict(registry.PARTS), len(sys.modules)
+    is_file = path.suffix == ".py" or os.sep in source
+    if is_file and not (path.is_file() or (path / "__init__.py").is_file()):
+        raise InputError(f"The plugin {source} does not exist: give a .py file or a module's name.")
+    with _blaming(source):
+        if is_file:
+            _import_file((path if path.is_file() else path / "__init__.py").resolve())
+        else:
+            _reach(Path.cwd())
+            importlib.import_module(source)
+    if before == registry.PARTS and len(sys.modules) > modules:
+        logging.getLogger("tempdiv").warning(f"The plugin {source} defines no spec with a name.")
+
+
+def _import_file(path: Path) -> None:
+    """As a module of its package, or by itself. Either way it can import the files beside it."""
+    if any(
+        getattr(x, "__dict__", {}).get("__file__") == str(path) for x in [*sys.modules.values()]
+    ):
+        return
+    root = next(x for x in path.parents if not (x / "__init__.py").exists())
+    _reach(root)
+    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    if _origin(name) == path:
+        importlib.import_module(name)
+        return
+    # Its name is another module's, or none that Python could import.
+    name = "plugin_" + hashlib.sha256(bytes(path)).hexdigest()[:12]
+    found = importlib.util.spec_from_file_location(name, path)
+    assert found and found.loader
+    sys.modules[name] = importlib.util.module_from_spec(found)
+    try:
+        found.loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise
+
+
+def _origin(module: str) -> Path | None:
+    try:
+        found = importlib.util.find_spec(module)
+    except (ModuleNotFoundError, ValueError):
+        return None
+    return Path(found.origin).resolve() if found and found.origin else None
+
+
+def _reach(folder: Path) -> None:
+    """Last on the path, where it hides no installed module."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+
+
+@contextlib.contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    """A plugin that fails leaves none of its parts behind."""
+    before = dict(registry.PARTS)
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        registry.replace(before)
+        lines = [x for x in traceback.extract_tb(error.__traceback__) if x.name == "<module>"]
+        where = f", at line {lines[0].lineno} of {lines[0].filename}" if lines else ""
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"The plugin {source} failed to load{where}. {cause}") from error

@@ -1,0 +1,65 @@
+"""Presets, files and flags: each read into a layer of settings. Later layers win."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tempdiv.config import plugins, registry
+from tempdiv.config.registry import flag
+from tempdiv.errors import InputError, suggest
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+
+Layer = dict[str, Any]
+"""Some settings under their long names, each checked by itself."""
+
+
+def parse_layer(
+    raw: Mapping[str, Any], source: str | os.PathLike | None = None, also: Iterable[str] = ()
+) -> Layer:
+    """Check `raw`, where None stands for not given. `source` is the file to blame.
+
+    `also` are other keys that such a file may have, to suggest for a misspelt one.
+    """
+    plugins.load_installed()
+    where, layer = f"{source}: " if source else "", {}
+    known, aliases = registry.settings(), registry.aliases()
+    # Parts come first: where a plugin is missing, so are its settings.
+    for key, value in sorted(raw.items(), key=lambda item: item[0] not in registry.PARTS):
+        name = aliases.get(key, key)
+        if name not in known:
+            hint = suggest(key, [*known, *aliases, *also], "`tempdiv train --help` lists them.")
+            raise InputError(f"{where}{key} is not a setting. {hint}")
+        if name in layer:
+            raise InputError(f"{where}{flag(name)} is given under both its names: keep one.")
+        if value is None:
+            continue
+        try:
+            layer[name] = registry.parse(name, value)
+        except ValueError as error:
+            label = f"{where}{key}" if source else flag(name)
+            raise InputError(f"{label} is {value!s:.60}: {error}.") from None
+    return layer
+
+
+def read_toml(path: os.PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+
+
+def preset_name(name: Any) -> str:
+    if (known := "small" if name is None else str(name).lower()) not in PRESETS:
+        raise InputError(f"--preset is {name}, which is not a preset. {suggest(known, PRESETS)}")
+    return known
+
+
+def preset_layer(name: Any) -> Layer:
+    return parse_layer(read_toml(PRESETS[preset_name(name)]))

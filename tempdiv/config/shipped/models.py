@@ -1,0 +1,89 @@
+from typing import TYPE_CHECKING, Literal
+
+import tempdiv
+from tempdiv.config.fields import setting
+from tempdiv.config.specs import HeadSpec, ModelSpec, Size
+from tempdiv.errors import InputError
+
+if TYPE_CHECKING:
+    from tempdiv.config.configuration import Config
+    from tempdiv.models import AbstractHead, Architecture
+    from tempdiv.processes import AbstractProcess
+
+
+class Transformer(ModelSpec):
+    """A decoder-only transformer."""
+
+    name = "transformer"
+    block_style: Literal["plain", "gpt2"] = setting(
+        "plain (ReLU, uniform weights) or gpt2 (GELU, normal weights, all biases).", "plain"
+    )
+    num_blocks: int = setting("Transformer blocks.", between=(1, 128))
+    num_heads: int = setting("Attention heads in a block.", between=(1, 256))
+    embed_size: int = setting("Width of the embedding.", between=(1, 16384))
+    mlp_size: int = setting("Width of a block's MLP.", between=(1, 65536))
+    precision: Literal["fp32", "bf16"] = setting(
+        "Of the blocks' matrix products: fp32 or bf16.", "fp32", shaping=False
+    )
+
+    def build(
+        self, config: "Config", process: "AbstractProcess", head: "AbstractHead"
+    ) -> "Architecture":
+        return tempdiv.models.Architecture(
+            tokeniser=process.tokeniser,
+            head=head,
+            num_examples=config.num_examples,
+            num_blocks=self.num_blocks,
+            num_heads=self.num_heads,
+            embed_size=self.embed_size,
+            mlp_size=self.mlp_size,
+            dtype={"fp32": "float32", "bf16": "bfloat16"}[self.precision],
+            style=self.block_style,
+        )
+
+    def check(self, config: "Config") -> None:
+        if self.embed_size % self.num_heads:
+            raise InputError(
+                f"--embed-size is {self.embed_size}, which --num-heads {self.num_heads} does not "
+                f"divide: give a multiple of {self.num_heads}."
+            )
+
+    def size(self, config: "Config") -> Size:
+        tokens, width, blocks = config.num_tokens, self.embed_size, self.num_blocks
+        matrices = blocks * width * (4 * width + 2 * self.mlp_size)
+        return Size(
+            weights=matrices + tokens * width,
+            activations=blocks * tokens * (8 * width + self.mlp_size + self.num_heads * tokens),
+            multiplications=tokens * (matrices + 2 * blocks * width * tokens),
+        )
+
+
+class Point(HeadSpec):
+    """One number, trained on squared error."""
+
+    name = "point"
+    samples = False
+
+    def build(self, config: "Config") -> "AbstractHead":
+        return tempdiv.models.PointHead()
+
+
+class Gaussian(HeadSpec):
+    """A mean and a variance."""
+
+    name = "gaussian"
+
+    def build(self, config: "Config") -> "AbstractHead":
+        return tempdiv.models.GaussianHead()
+
+
+class Mixture(HeadSpec):
+    """A mixture of Gaussians."""
+
+    name = "mog"
+    num_components: int = setting(
+        "G, the Gaussians in the mixture head.", 4, between=(1, 1024), short="G", quiet=True
+    )
+
+    def build(self, config: "Config") -> "AbstractHead":
+        return tempdiv.models.MixtureHead(self.num_components)

@@ -1,0 +1,71 @@
+from typing import TYPE_CHECKING
+
+import tempdiv
+from tempdiv.config import values
+from tempdiv.config.fields import setting
+from tempdiv.config.specs import ProblemSpec
+
+if TYPE_CHECKING:
+    from tempdiv.config.configuration import Config
+    from tempdiv.processes import AbstractProcess
+
+
+class Regression(ProblemSpec):
+    """Linear regression with Gaussian inputs and noise."""
+
+    name = "regression"
+    defaults = {"noise_var": 0.25, "prior_std": 1.0}
+    task_size = "task_dim"
+    task_dim: int = setting(
+        "D, the dimension of inputs or states.", between=(1, 256), alias="D", shaping=True
+    )
+    noise_var: float = setting(
+        "σ², the variance of the noise; 0.36 with --process volterra.", 0.25, between=(1e-8, 1e8)
+    )
+
+    def build(self, config: "Config") -> "AbstractProcess":
+        return tempdiv.processes.Regression(self.task_dim, config.num_examples, self.noise_var)
+
+    @classmethod
+    def axis(cls) -> None:
+        return None
+
+
+class _Path(ProblemSpec):
+    """A stochastic process, of which no task is estimated."""
+
+    shares = ("task_dim", "noise_var")
+    tokens_per_example = 1
+
+    @classmethod
+    def offers(cls, method: str) -> bool:
+        return False
+
+
+class OrnsteinUhlenbeck(_Path):
+    """The Ornstein-Uhlenbeck process."""
+
+    name = "ou"
+    defaults = Regression.defaults
+
+    def build(self, config: "Config") -> "AbstractProcess":
+        sizes = config.task_dim, config.num_examples
+        return tempdiv.processes.OrnsteinUhlenbeck(*sizes, config.noise_var)
+
+
+class Volterra(_Path):
+    """A stochastic Volterra equation, whose drift is a small network."""
+
+    name = "volterra"
+    defaults = {"noise_var": 0.36, "prior_std": 0.2}
+    alpha: float = setting(
+        "α, the exponent of --process volterra's kernel. Lower remembers for longer.",
+        1.5,
+        parse=values.above(0, 100),
+        symbol="α",
+        short="alpha",
+    )
+
+    def build(self, config: "Config") -> "AbstractProcess":
+        sizes = config.task_dim, config.num_examples
+        return tempdiv.processes.Volterra(*sizes, self.alpha, config.noise_var)

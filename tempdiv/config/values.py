@@ -1,0 +1,113 @@
+"""Reading one value, however a user writes it. A parser's ValueError gives the remedy."""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from tempdiv.errors import InputError
+
+MOST_STEPS = 2**24
+
+
+@contextlib.contextmanager
+def blaming(label: str, value: Any) -> Iterator[None]:
+    """For a value that is not a run's setting: name it in its parser's error."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{label} is {value}: {error}.") from None
+
+
+def count(label: str, value: Any, low: int, high: int) -> int:
+    with blaming(label, value):
+        return whole(value, low, high)
+
+
+def _number(value: Any) -> float:
+    """`value` as a float, or NaN, which is in no range."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def whole(value: Any, low: float, high: float, hint: str = "") -> int:
+    """A whole number in a range, however it is written: 100000, "1e5" or "100_000"."""
+    number = _number(value)
+    if not (low <= number <= high and number.is_integer()):
+        raise ValueError(f"give a whole number from {low:,} to {high:,}{hint}")
+    return int(number)
+
+
+def within(value: Any, low: float, high: float) -> float:
+    """A real number in a range."""
+    if not low <= _number(value) <= high:
+        raise ValueError(f"give a number from {low:g} to {high:g}")
+    return _number(value) + 0.0  # Adding zero turns −0 into 0.
+
+
+def above(low: float, high: float, or_inf: bool = False) -> Callable[[Any], float]:
+    def parse(value: Any) -> float:
+        if not (low < _number(value) <= high or (or_inf and _number(value) == math.inf)):
+            raise ValueError(f"give a number above {low:g}, up to {high:g}" + ", or inf" * or_inf)
+        return _number(value)
+
+    return parse
+
+
+def truth(value: Any) -> bool:
+    if (text := str(value).lower()) not in ("true", "false"):
+        raise ValueError("give true or false")
+    return text == "true"
+
+
+def frozen(value: Any) -> Any:
+    """Lists as tuples, so that a value equals what JSON gives back, and can be hashed."""
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def numbers(value: Any, low: float, high: float, remedy: str) -> tuple[float, ...]:
+    """Up to 100 different numbers in a range, from one, a list, or text such as "0,1,2"."""
+    parts = value.split(",") if isinstance(value, str) else value
+    found = [_number(x) for x in (parts if isinstance(parts, Iterable) else [parts])]
+    if not (0 < len(found) <= 100 and all(low <= x <= high for x in found)):
+        raise ValueError(f"give up to 100 {remedy}")
+    return tuple(dict.fromkeys(found))
+
+
+def shifts(value: Any) -> tuple[float, ...] | None:
+    if str(value).lower() == "none":
+        return None
+    return numbers(value, -1000, 1000, "numbers within ±1,000, such as 0,1,2,4")
+
+
+def path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError("give a file's path")
+    return os.path.normpath(value)
+
+
+def diversity(value: Any) -> int | str:
+    return "inf" if _number(value) == math.inf else whole(value, 1, 2**24, ", or inf")
+
+
+def window(value: Any) -> tuple[int, ...] | None:
+    if str(value).lower() == "none":
+        return None
+    try:
+        parts = value.split(":") if isinstance(value, str) else value
+        start, end, period = (whole(x, 0, MOST_STEPS) for x in parts)
+        return start, whole(end, start, MOST_STEPS), whole(period, 1, MOST_STEPS)
+    except (TypeError, ValueError):
+        raise ValueError("give START:END:PERIOD in steps, such as 4000:5000:50") from None
+
+
+def spacing(value: Any) -> str | None:
+    if (text := str(value).lower()) == "none":
+        return None
+    if not re.fullmatch(r"(linear|log):[1-9][0-9]{0,3}", text):
+        raise ValueError("give linear:COUNT or log:COUNT, with a count from 1 to 9,999")
+    return text

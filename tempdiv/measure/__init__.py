@@ -1,0 +1,1 @@
+"""What is asked of a stored run: evaluation, predictive Monte Carlo and memory."""

@@ -1,0 +1,7 @@
+"""Problems: what is known about a process under a prior."""
+
+from tempdiv.problems.base import Problem, Reference, Roles, label, pose
+from tempdiv.problems.ou import OrnsteinUhlenbeck
+from tempdiv.problems.regression import Regression
+
+__all__ = ["OrnsteinUhlenbeck", "Problem", "Reference", "Regression", "Roles", "label", "pose"]

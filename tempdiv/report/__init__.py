@@ -1,0 +1,1 @@
+"""Folders in, figures and CSV files out."""

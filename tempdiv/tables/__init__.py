@@ -1,0 +1,1 @@
+"""Runs as DataFrames, and families, thresholds and fits across runs."""

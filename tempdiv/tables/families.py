@@ -1,0 +1,106 @@
+"""Sets of runs that belong together, and their means and thresholds."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempdiv import analysis
+from tempdiv.config.fields import Setting
+from tempdiv.config.registry import PARTS
+from tempdiv.problems import Roles
+
+
+def training(table: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
+    """The columns that tell configurations apart. In every table the settings come first."""
+    names = list(table.columns)
+    end = next(i for i, name in enumerate(names) if name in ("state", "step", "shift"))
+    return [x for x in names[:end] if x not in ("run", "seed", "pmc_rollouts", "pmc_length", *but)]
+
+
+def roles_of(table: pd.DataFrame) -> Roles:
+    """Those of the one problem that these runs share."""
+    known = table[list(Roles._fields)].dropna() if "memorising" in table else table[:0]
+    return Roles(*known.iloc[0]) if len(known) else Roles()
+
+
+def rate_of(kind: str) -> Setting | None:
+    """The setting that says how fast a kind of drift is, if it has one and is loaded."""
+    return PARTS["nonstat"][kind].axis() if kind in PARTS["nonstat"] else None
+
+
+def cells(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """Split runs into sets that differ only in the seed."""
+    return [seeds for _, seeds in table.groupby(training(table), dropna=False)]
+
+
+def best_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """For each configuration, the runs of the learning rate with the least mean validation loss.
+
+    A rate at which a seed diverged comes after all others, and one with no result yet comes last.
+    """
+    losses = table["validation_loss"].mask(table["state"] == "diverged", math.inf)
+    best = []
+    for _, rows in table.groupby(training(table, but=["learning_rate"]), dropna=False):
+        means = losses[rows.index].groupby(rows["learning_rate"]).agg(lambda x: x.dropna().mean())
+        best.append(rows[rows["learning_rate"] == means.sort_values().index[0]])
+    return pd.concat(best)
+
+
+def split(table: pd.DataFrame, by: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """The sets of runs that agree on these settings, each with those that tell it from the rest."""
+    varied = [name for name in by if table[name].nunique(dropna=False) > 1]
+    for _, rows in table.groupby(by, dropna=False):
+        yield {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
+
+
+def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
+    """Split runs into sets that differ only in M, the rate of one kind of drift, and the seed.
+
+    Yields the kind, the other settings that tell this set from the rest, and its rows, with the
+    rate as `drift`. Stationary runs join every kind, at its neutral rate, such as γ = 0, or at ∞.
+    """
+    kinds = [x for x in table["nonstat"].dropna().unique() if x != "none"]
+    alone = table["nonstat"] == "none"
+    for kind in [*kinds, None]:
+        rate = rate_of(kind or "mala")
+        free = ["task_diversity", "nonstat", *([rate.name] if rate else [])]
+        for context, rows in split(table, training(table, but=free)):
+            family = rows[rows["nonstat"].isin([kind, "none"])]
+            if (rows["nonstat"] == kind).any() if kind else alone[family.index].any():
+                alone[family.index], drift = False, (family["nonstat"] == kind).astype(float)
+                if rate and rate.name in family:
+                    still = math.inf if rate.traits.neutral is None else rate.traits.neutral
+                    drift = family[rate.name].astype(float).fillna(still)
+                yield kind or "mala", context, family.assign(drift=drift)
+
+
+def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    """For each `drift` and M of a family: `seeds`, and each metric's mean and standard error."""
+    groups = family[family["state"] == "done"].groupby(["drift", "task_diversity"])
+    table = pd.DataFrame({"seeds": groups.size(), "converged": groups["converged"].all()})
+    for name in (name for name in metrics if name in family):
+        table[name], table[f"{name}_sem"] = groups[name].mean(), groups[name].sem()
+    return table.reset_index()
+
+
+def thresholds(family: pd.DataFrame) -> pd.DataFrame:
+    """For each `drift` of a family: the `threshold`, and `low` and `high`, its 95% interval.
+
+    A run like neither reference decides nothing, and nor do the seeds of a configuration in which
+    most are. `least` and `most` are the range of M that is left: a threshold of 0 is below it, and
+    one of ∞ above.
+    """
+    roles = roles_of(family)
+    usable = family[family["reading"].isin(roles) & family["converged"]]
+    rows = []
+    for drift in np.unique(family["drift"]):
+        groups = usable[usable["drift"] == drift].groupby("task_diversity")
+        shares = {
+            cell["task_diversity"].iloc[0]: list(cell[f"ood_{roles.share}"]) for _, cell in groups
+        }
+        ends = min(shares, default=math.nan), max(shares, default=math.nan)
+        rows.append((drift, *analysis.threshold(shares), *ends))
+    return pd.DataFrame(rows, columns=["drift", "threshold", "low", "high", "least", "most"])

@@ -1,0 +1,47 @@
+"""The exact posteriors that runs with `train = false` measure."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from tempdiv.runs import files
+from tempdiv.runs.driver import run
+from tempdiv.runs.folder import RunFolder
+from tempdiv.sweeps.grid import Sweep
+from tempdiv.tables.runs import settings, settings_first
+
+
+def posteriors(sweep: Sweep, root: Path) -> pd.DataFrame:
+    """`analysis.concentration` by run, `shift` and number of `examples`."""
+    rows = [
+        {"run": name, **settings(config), "shift": report["shift"], "examples": k + 1}
+        | {key: curve[k] for key, curve in report.items() if key != "shift"}
+        for name, config in sweep.runs.items()
+        for report in RunFolder(root / name).final().get("posterior", [])
+        for k in range(config.num_examples)
+    ]
+    return settings_first(rows, sweep.runs.values(), "shift")
+
+
+def write_posteriors(sweep: Sweep, root: Path) -> Path:
+    with files.replacing(path := root / "posteriors" / f"{sweep.name}.csv") as file:
+        posteriors(sweep, root).to_csv(file, index=False, float_format="%.6g")
+    return path
+
+
+def measure_posteriors(
+    sweep: Sweep,
+    out: str | os.PathLike,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Path:
+    """Carry out a sweep in this process, with `train` false, and write `posteriors/NAME.csv`."""
+    runs = {
+        f"untrained_{name}" if x.train else name: x.model_copy(update={"train": False})
+        for name, x in sweep.runs.items()
+    }
+    for done, (name, config) in enumerate(runs.items(), 1):
+        run(config, Path(out, name))
+        on_progress(done, len(runs))
+    return write_posteriors(sweep.model_copy(update={"runs": runs}), Path(out))

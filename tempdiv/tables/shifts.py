@@ -1,0 +1,98 @@
+"""Runs' errors under shift as a tidy table, and the sets of runs that belong in one figure."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tempdiv.config.fields import Setting
+from tempdiv.config.registry import PARTS
+from tempdiv.runs.folder import RunFolder
+from tempdiv.sweeps.folder import find_runs
+from tempdiv.tables.families import training
+
+
+def shifts(root: str | os.PathLike) -> pd.DataFrame:
+    """A row for each run, `shift`, `predictor` and `position`, with `mse` and `raw_mse`.
+
+    The predictor is "model" or a reference. Only finished runs that had a `shift` are here.
+    """
+    parts = [
+        pd.DataFrame(
+            {"run": name, "shift": report["shift"], "predictor": predictor} | errors["by_position"]
+        ).assign(position=lambda table: table.index + 1)
+        for name in find_runs(root)
+        for report in RunFolder(Path(root, name)).final().get("shifts", [])
+        for predictor, errors in {"model": report, **report["references"]}.items()
+    ]
+    columns = ["run", "shift", "predictor", "position", "mse", "raw_mse"]
+    table = pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)
+    return table.astype({"mse": float, "raw_mse": float})
+
+
+def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
+    """Split runs into sets that differ only in the axis of one prior or problem, such as ν or α.
+
+    They may also differ in M, the reweighting and the seed. Yields the name of that axis, the other
+    settings that tell this set from the rest, and its rows, with their place on the axis as
+    `level`. Gaussian runs join a prior's at its neutral value, such as ν = ∞.
+    """
+    problems, priors = (_axes(table, chooser) for chooser in ("process", "prior"))
+    priors = dict(sorted(priors.items(), key=lambda axis: axis[1].traits.neutral is None))
+    left, found = pd.Series(True, table.index), []
+    for axis in [*priors, *problems]:
+        for rows in _along(table, axis):
+            if rows["level"].nunique() > 1:
+                left[rows.index] = False
+                found.append((axis, rows))
+    # What is left has a single level, on the first axis that fits.
+    for axis in [*problems, *priors, "num_examples"]:
+        for rows in _along(table[left], axis):
+            left[rows.index] = False
+            found.append((axis, rows))
+    for axis, rows in found:
+        others = pd.concat([x for name, x in found if name == axis])
+        varied = [name for name in _context(rows, axis) if others[name].nunique(dropna=False) > 1]
+        yield axis, {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
+
+
+def summary(errors: pd.DataFrame) -> pd.DataFrame:
+    """For a family's errors: `mse_best`, `mse_mean` and `mse_last`, with standard errors."""
+    keys = ["level", "reweight", "task_diversity", "shift", "predictor"]
+    curves = errors.sort_values("position").groupby([*keys, "run"], dropna=False)
+    each = curves.agg(
+        mse_best=("mse", "min"),
+        mse_mean=("mse", "mean"),
+        mse_last=("mse", "last"),
+        raw_mse_mean=("raw_mse", "mean"),
+    )
+    seeds = each.groupby(keys, dropna=False)
+    table = seeds.mean().join(seeds.sem().add_suffix("_sem"))
+    return table.assign(seeds=seeds.size()).reset_index()
+
+
+def _axes(table: pd.DataFrame, chooser: str) -> dict[str, Setting]:
+    found = (spec.axis() for spec in PARTS[chooser].values())
+    return {x.name: x for x in found if x and x.name in table}
+
+
+def _neutral(table: pd.DataFrame) -> dict[str, float]:
+    """The Gaussian's place on the axis of each prior that includes it."""
+    axes = _axes(table, "prior").items()
+    return {name: x.traits.neutral for name, x in axes if x.traits.neutral is not None}
+
+
+def _along(table: pd.DataFrame, axis: str) -> Iterator[pd.DataFrame]:
+    level = table[axis].astype(float)
+    if axis in _neutral(table):
+        level = level.mask(table["prior"] == "gaussian", _neutral(table)[axis])
+    table = table.assign(level=level).dropna(subset="level")
+    for _, rows in table.groupby(_context(table, axis), dropna=False):
+        yield rows
+
+
+def _context(table: pd.DataFrame, axis: str) -> list[str]:
+    joined = ["prior", *_neutral(table)] if axis in _neutral(table) else []
+    return training(table, but=[axis, "task_diversity", "reweight", *joined])

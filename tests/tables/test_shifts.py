@@ -1,0 +1,98 @@
+"""Tables and figures of shifted errors, from folders written by hand."""
+
+import math
+
+import pandas as pd
+import pytest
+from helpers import toml
+
+import tempdiv
+from tempdiv.runs import files
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.sweeps.folder import register, unfinished
+from tempdiv.tables import shifts
+
+GRID = """
+preset = "small-tails"
+seeds = 2
+K = 2
+shift = [0, 4]
+best_of = "learning_rate"
+figures = ["shift", "positions", "tasks"]
+[grid]
+prior = "student-t"
+nu = [3, inf]
+M = [4, inf]
+learning_rate = [0.1, 0.2]
+"""
+
+
+@pytest.fixture
+def root(tmp_path):
+    """The reported error favours the lower rate, and validation the higher, but only for ν = 3."""
+    (tmp_path / "grid.toml").write_text(GRID)
+    sweep = tempdiv.read_sweep(tmp_path / "grid.toml")
+    register(sweep, tmp_path)
+    for name, config in sweep.runs.items():
+        folder, rate = RunFolder(tmp_path / name), config.learning_rate
+        folder.write_config(config)
+        folder.write_status(Status("done", config.num_steps))
+        row = {"step": config.num_steps, "id_mse": 1, "id_loss": 1, "ood_loss": 1.5}
+        files.append_json(folder.metrics, row)
+        reports = []
+        for shift in config.shift:
+            curve = [9 + shift, rate + shift + config.seed]
+            errors = {"by_position": {"mse": curve, "raw_mse": curve}}
+            reports.append({"shift": shift, **errors, "references": {"ridge": errors}})
+        loss = -rate if config.nu else rate
+        folder.add_final({"shifts": reports, "validation_size": 4096, "validation_loss": loss})
+    return tmp_path
+
+
+def test_figures_show_the_rate_that_validates_best(root):
+    results = tempdiv.results(root)
+    chosen = results[results["chosen"]]
+    assert set(zip(chosen["prior"], chosen["learning_rate"], strict=True)) == {
+        ("student-t", 0.2),
+        ("gaussian", 0.1),
+    }
+    assert (results["generalisation_gap"].dropna() == 0.5).sum() == 8
+
+    written = {x.name for x in tempdiv.plot(root)}
+    assert written >= {f"grid_nu_{x}.png" for x in ["shift", "positions", "tasks"]}
+    table = pd.read_csv(root / "figures" / "grid_nu_errors.csv")
+    found = table.query("predictor == 'model' and shift == 4 and task_diversity == 4")
+    assert list(found["nu"]) == [3, math.inf]
+    assert list(found["mse_last"]) == pytest.approx([4.7, 4.6])
+    assert list(found["mse_last_sem"]) == pytest.approx([0.5, 0.5])
+
+
+def test_a_finished_sweep_has_work_again_only_for_new_shifts(root):
+    assert not unfinished(tempdiv.read_sweep(root / "grid.toml"), root)
+    (root / "grid.toml").write_text(GRID.replace("[0, 4]", "[0, 2]"))
+    assert len(unfinished(tempdiv.read_sweep(root / "grid.toml"), root)) == 16
+
+
+@pytest.mark.parametrize(
+    ("study", "expected"),
+    [
+        ("tails", {"nu": [3, 5, 10, math.inf], "beta": [1, 1.5, 2, 2.5], "prior_std": [0.5, 1, 2]}),
+        ("volterra", {"alpha": [1, 1.5, 2]}),
+    ],
+)
+def test_a_study_splits_into_the_papers_families(tmp_path, study, expected):
+    register(tempdiv.read_sweep(study), tmp_path)
+    families = shifts.families(tempdiv.results(tmp_path))
+    assert [(axis, sorted(set(x["level"]))) for axis, _, x in families] == list(expected.items())
+
+
+@pytest.mark.slow
+def test_a_sweep_that_trains_nothing_measures_posteriors(command, tmp_path):
+    text = toml(train=False, D=2, K=3, shift=2, eval_batch_size=2000)
+    (tmp_path / "exact.toml").write_text(text + "[grid]\nprior_std = [0.3, 1]")
+    assert command("sweep", "exact.toml", "--out=out")[0] == 0
+    narrow, wide = pd.read_csv("out/posteriors/exact.csv").query("examples == 3")["risk"]
+    assert narrow > 2 * wide
+    assert command("plot", "out")[1] == "out/figures/exact_prior_std_posterior.png\n"
+    assert "2 runs: 2 done" in command("status", "out")[1]
+    assert {tempdiv.load(x).step for x in tmp_path.glob("out/*/seed-0")} == {0}

@@ -1,0 +1,133 @@
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from helpers import TINY, assert_close
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tempdiv
+from tempdiv import analysis, devices, processes, schedules, training
+from tempdiv.runs.folder import RunFolder
+
+KEY = jax.random.key(0)
+BRIEF = TINY | {"num_steps": 6, "R": None, "gamma": 0.1, "pmc_period": None, "pmc_rollouts": None}
+
+
+def test_train_is_the_run_that_the_command_makes(finished):
+    state, history = tempdiv.train(tempdiv.experiment(**TINY), KEY)
+    run, folder = tempdiv.load(finished), RunFolder(finished)
+    np.testing.assert_array_equal(state.tasks, run.tasks)
+    assert_close(state.model, run.model, 1e-3)
+
+    rows = [row for row in folder.rows() if "id_mse" in row]
+    for name in ["step", "train_loss", "id_mse", "ood_ridge_share"]:
+        np.testing.assert_allclose(history[name], [row[name] for row in rows], atol=1e-3)
+    assert history["pmc_step"].tolist() == [300, 600, 900, 1200]
+    np.testing.assert_array_equal(history["pmc_tasks"], [x["tasks"] for x in folder.snapshots()])
+
+
+def test_training_learns_to_use_the_context(finished):
+    curves = tempdiv.evaluate(tempdiv.load(finished), eval_batch_size=2000)["by_position"]
+    assert curves["id_mse"][-1] < 0.85 * curves["id_mse"][0]
+    assert np.mean(curves["id_mse"]) > np.mean(curves["id_mse_dmmse"]) > 0.25
+
+
+def test_a_runs_tasks_can_be_replayed_from_its_configuration(finished):
+    tasks = schedules.replay(tempdiv.load(finished).experiment.schedule, KEY, 1200, period=300)
+    np.testing.assert_array_equal(tasks, [x["tasks"] for x in RunFolder(finished).snapshots()])
+    assert (tasks[0] != tasks[-1]).all()
+
+
+@pytest.mark.slow
+def test_seeds_and_swept_values_train_alike_alone_and_together():
+    keys = jax.vmap(jax.random.key)(jnp.arange(3))
+    gammas, rates = jnp.array([0.1, 0.0, 0.5]), jnp.array([3e-3, 1e-2, 1e-3])
+
+    def train(key, gamma, rate):
+        experiment = tempdiv.experiment(**BRIEF | {"gamma": gamma, "learning_rate": rate})
+        return tempdiv.train(experiment, key)
+
+    mapped = jax.vmap(train)(keys, gammas, rates)
+    for i in range(3):
+        alone = train(keys[i], float(gammas[i]), float(rates[i]))
+        assert_close(alone, jax.tree.map(lambda x, i=i: x[i], mapped), 1e-4)
+    dealt = tempdiv.train_seeds(tempdiv.experiment(**BRIEF), keys)
+    assert_close(jax.tree.map(lambda x: x[2], dealt), train(keys[2], 0.1, 3e-3), 1e-4)
+    assert len(set(dealt[0].loss.tolist())) == 3
+
+
+def test_a_shape_cannot_be_traced():
+    with pytest.raises(tempdiv.InputError, match=r"--task-diversity.*sets a shape"):
+        jax.vmap(lambda m: tempdiv.experiment(M=m))(jnp.arange(2))
+
+
+def test_without_a_task_set_dmmse_is_absent_and_any_optax_optimiser_works():
+    experiment = tempdiv.experiment(**BRIEF | {"M": "inf", "gamma": None})
+    experiment = dataclasses.replace(experiment, optimiser=optax.sgd(0.01))
+    state, history = tempdiv.train(experiment, KEY)
+    assert state.tasks.shape == (0, 2)
+    assert np.isfinite(history["id_delta_ridge"]).all()
+    assert not [name for name in history if "dmmse" in name or "share" in name]
+
+
+def test_new_tasks_stay_the_same_at_each_evaluation_and_training_tasks_are_redrawn(finished):
+    rows = [row for row in RunFolder(finished).rows() if "id_mse" in row]
+    assert len({row["ood_mse_ridge"] for row in rows}) == 1
+    assert len({row["id_mse_ridge"] for row in rows}) == len(rows)
+
+
+@given(st.floats(0, 0.9), st.sampled_from(["constant", "cosine"]))
+def test_the_learning_rate_follows_optaxs_schedules(fraction, kind):
+    warmup, steps = int(100 * fraction), np.arange(100)
+    end = 0.01 if kind == "constant" else 0
+    expected = optax.warmup_cosine_decay_schedule(0, 0.01, warmup, 100, end)(steps)
+    found = training.Adam(0.01, 100, warmup / 100, kind).rate(steps)
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_adam_is_optaxs():
+    def descend(optimiser):
+        x = jnp.array([1.0, -2.0])
+        state = optimiser.init(x)
+        for _ in range(5):
+            update, state = optimiser.update(x**3, state)
+            x += update
+        return x
+
+    expected = descend(optax.adam(optax.linear_schedule(0, 0.1, 2)))
+    assert_close(descend(training.Adam(0.1, 20)), expected, 1e-6)
+
+
+def test_adamw_is_optaxs_and_decays_only_the_blocks_matrices():
+    experiment = tempdiv.experiment(**TINY)
+    shapes = jax.eval_shape(experiment.make_model, KEY)
+    model = jax.tree.map(lambda x: np.full(x.shape, 2, np.float32), shapes)
+    nothing = jax.tree.map(lambda x: False, model)
+    mask = eqx.tree_at(
+        lambda x: x.blocks, nothing, jax.tree.map(lambda x: x.ndim == 2, model.blocks)
+    )
+
+    @eqx.filter_jit
+    def first_update(optimiser):
+        return optimiser.update(model, optimiser.init(model), model)[0]
+
+    found = first_update(training.Adam(0.1, 20, warmup_fraction=0, weight_decay=0.5))
+    assert_close(found, first_update(optax.adamw(0.1, weight_decay=0.5, mask=lambda _: mask)), 1e-6)
+
+
+@pytest.mark.slow
+def test_two_blocks_of_the_papers_model_step_and_roll_out():
+    experiment = tempdiv.experiment("paper-pmc", batch_size=2, num_blocks=2)
+    state = training.init(experiment, KEY)
+    state = devices.together(training.step)(experiment, KEY, state, jnp.int32(0))
+    assert 0.5 < state.loss < 20
+    samples = eqx.filter_jit(analysis.sample_tasks)(
+        state.model, KEY, processes.Sequence.empty(8), 2, 64
+    )
+    assert samples.shape == (2, 8)
+    assert np.isfinite(samples).all()
