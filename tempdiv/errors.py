@@ -15,3 +15,9 @@ def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> st
     if nearest:
         return f"Did you mean {nearest[0]}?"
     return otherwise or f"Choose from {', '.join(known)}."
+
+
+def either(words: Iterable[object]) -> str:
+    """The words as "a, b or c"."""
+    *first, last = map(str, words)
+    return f"{', '.join(first)} or {last}" if first else last

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import importlib.metadata
 import inspect
 import io
 import os
@@ -13,8 +12,6 @@ from typing import Annotated, Any
 import typer
 
 import tempdiv
-from tempdiv.config import plugins, registry
-from tempdiv.config.precedence import parse_layer
 from tempdiv.errors import InputError
 from tempdiv.runs.signals import Interrupted
 
@@ -42,7 +39,7 @@ Plugin = Annotated[
 ]
 
 
-def make_app() -> typer.Typer:
+def make_app(with_settings: bool = True) -> typer.Typer:
     """The commands, with flags for the parts that are known by now."""
     app = typer.Typer(
         pretty_exceptions_enable=False,
@@ -51,20 +48,22 @@ def make_app() -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(_root)
     for name, command in _COMMANDS.items():
-        app.command(name)(_completed(command))
+        app.command(name)(_completed(command, with_settings))
     return app
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # The list of commands needs no settings, and reading those takes half of its time.
+    has_command = bool(_COMMANDS.keys() & sys.argv[1:] or "_TEMPDIV_COMPLETE" in os.environ)
     try:
-        _load_plugins()
+        if has_command:
+            _load_plugins()
         try:
-            sys.exit(make_app()(prog_name="tempdiv", standalone_mode=False))
+            sys.exit(make_app(has_command)(prog_name="tempdiv", standalone_mode=False))
         except typer.TyperException as error:
-            # An unknown flag may be that of a part whose plugin is missing.
-            parse_layer({name: x[-1] for name, x in _scan(*registry.PARTS).items()})
+            _check_parts()
             _fail(2, f"{error.format_message()} See --help.")
     except InputError as error:
         _fail(2, str(error))
@@ -82,13 +81,15 @@ def _root(
     Start with: tempdiv train --nonstat resample --R 100
     """
     if version:
+        import importlib.metadata
+
         print("tempdiv", importlib.metadata.version("tempdiv"))
         raise typer.Exit()
     if context.invoked_subcommand is None:
         print(context.get_help())
 
 
-def _completed(command: Callable[..., None]) -> Callable[..., None]:
+def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..., None]:
     """`command` with --plugin, a clean stop and, for `**settings`, a flag for each."""
 
     @functools.wraps(command)
@@ -102,7 +103,9 @@ def _completed(command: Callable[..., None]) -> Callable[..., None]:
             os._exit(128 + stop.signal)
 
     own = dict(inspect.signature(command).parameters)
-    more: dict[str, Any] = {"plugin": Plugin} | (train.flags() if own.pop("settings", None) else {})
+    more: dict[str, Any] = {"plugin": Plugin}
+    if own.pop("settings", None) and with_settings:
+        more |= train.flags()
     kind = inspect.Parameter.KEYWORD_ONLY
     added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
     stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
@@ -111,10 +114,19 @@ def _completed(command: Callable[..., None]) -> Callable[..., None]:
 
 def _load_plugins() -> None:
     """Before the flags are read, since plugins add to them."""
+    from tempdiv.config import plugins
+
     named = _scan("plugin").get("plugin", [])
     if named or plugins.installed():
         tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
     plugins.load_plugins(*named)
+
+
+def _check_parts() -> None:
+    """An unknown flag may be that of a part whose plugin is missing: say so."""
+    from tempdiv.config import precedence, registry
+
+    precedence.parse_layer({name: x[-1] for name, x in _scan(*registry.PARTS).items()})
 
 
 def _scan(*names: str) -> dict[str, list[str]]:

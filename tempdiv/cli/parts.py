@@ -2,15 +2,18 @@
 
 import inspect
 import itertools
-from typing import Any
-
-from tempdiv.config import Spec, plugins, registry
+from typing import TYPE_CHECKING, Any
 
 from .output import AsJson, print_json
+
+if TYPE_CHECKING:
+    from tempdiv.config import Spec
 
 
 def parts(as_json: AsJson = False) -> None:
     """List every prior, schedule, problem, model, head, optimiser and metric, with its settings."""
+    from tempdiv.config import registry
+
     found = [_describe(spec) for kind in registry.PARTS.values() for spec in kind.values()]
     if as_json:
         print_json({"parts": found})
@@ -26,7 +29,9 @@ def parts(as_json: AsJson = False) -> None:
     print("`tempdiv train --help` explains each setting, and --plugin adds parts of your own.")
 
 
-def _describe(spec: type[Spec]) -> dict[str, Any]:
+def _describe(spec: "type[Spec]") -> dict[str, Any]:
+    from tempdiv.config import plugins, registry
+
     known = registry.settings()
     return {
         "kind": spec.kind,

@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tempdiv.config.fields import either
-from tempdiv.config.values import count
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, either
 from tempdiv.sweeps.studies import SCALES, STUDIES
 
 from .output import AsJson, duration, offering, print_json, suggest, warn
@@ -73,6 +71,7 @@ def sweep(
     concurrency: Annotated[str | None, _slurm("The most jobs at once.", "64")] = None,
 ) -> None:
     """Train a grid of runs, here or on Slurm. Run it again to resume or extend it."""
+    from tempdiv.config.values import count
     from tempdiv.sweeps import grid, local
     from tempdiv.sweeps.slurm import Resources, submit
 

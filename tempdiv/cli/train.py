@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tempdiv.config import Config, HeadSpec, registry
-from tempdiv.config.naming import folder_name
-from tempdiv.config.precedence import PRESETS, parse_layer, preset_name, read_toml
+import tempdiv
 from tempdiv.runs import signals
-from tempdiv.runs.configuring import resolve
 
 from .output import (
     AsJson,
@@ -26,20 +23,12 @@ from .output import (
 from .progress import show_progress
 
 if TYPE_CHECKING:
+    from tempdiv.config import Config
     from tempdiv.problems import Problem
     from tempdiv.runs.driver import Outcome
 
 
 def train(
-    preset: Annotated[
-        str | None,
-        typer.Option(
-            help=f"One of {', '.join(PRESETS)}.",
-            show_default="small",
-            metavar="NAME",
-            autocompletion=offering(PRESETS),
-        ),
-    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(
@@ -66,8 +55,12 @@ def train(
 
     Flags win over --config, which wins over the preset. The defaults shown are those of small.
     """
+    from tempdiv.config.naming import folder_name
+    from tempdiv.config.precedence import parse_layer, preset_name, read_toml
+    from tempdiv.runs.configuring import resolve
     from tempdiv.runs.seeds import place_seeds
 
+    preset = settings.pop("preset")
     stored = read_toml(config) if config else {}
     stored_preset, stored_seeds = stored.pop("preset", None), stored.pop("seeds", None)
     preset, seeds = preset or stored_preset, stored_seeds if seeds is None else seeds
@@ -80,11 +73,12 @@ def train(
     place_seeds(chosen, out, seeds, force_restart)
 
     with signals.deferred(), show_progress() as progress:
-        from tempdiv import run, use_all_cores
         from tempdiv.config.build import build
 
-        use_all_cores()
-        outcomes = run(chosen, out, seeds=seeds, force_restart=force_restart, on_progress=progress)
+        tempdiv.use_all_cores()
+        outcomes = tempdiv.run(
+            chosen, out, seeds=seeds, force_restart=force_restart, on_progress=progress
+        )
 
     if not any(x.trained or x.status.state == "diverged" for x in outcomes):
         warn(f"{out} has already finished. Add --force-restart to train it again.")
@@ -115,7 +109,7 @@ def _report(outcome: "Outcome", problem: "Problem") -> dict[str, Any]:
 
 
 def _print(
-    reports: list[dict[str, Any]], config: Config, problem: "Problem", out: Path, several: bool
+    reports: list[dict[str, Any]], config: "Config", problem: "Problem", out: Path, several: bool
 ) -> None:
     first, roles, extras = (
         reports[0],
@@ -149,7 +143,11 @@ def _print(
         if memory := first.get("memory"):
             print("\n" + window_in_words(memory, roles))
         print(f"\n{in_words(first['reading'], first, roles)}\nCheckpoint: {first['checkpoint']}")
-    has_rollouts = config.train and problem.has("estimate_task") and config.spec(HeadSpec).samples
+    has_rollouts = (
+        config.train
+        and problem.has("estimate_task")
+        and config.spec(tempdiv.config.HeadSpec).samples
+    )
     if not has_rollouts or config.num_examples < problem.process.dim + 2:
         suggest("plot", out)
     else:
@@ -157,8 +155,18 @@ def _print(
 
 
 def flags() -> dict[str, Any]:
-    """A flag for each setting. Values stay text, for the library to check."""
-    shown, found = read_toml(PRESETS["small"]) | {"pmc_length": "K"}, {}
+    """--preset, and a flag for each setting. Values stay text, for the library to check."""
+    from tempdiv.config import registry
+    from tempdiv.config.precedence import PRESETS, read_toml
+
+    option = typer.Option(
+        help=f"One of {', '.join(PRESETS)}.",
+        show_default="small",
+        metavar="NAME",
+        autocompletion=offering(PRESETS),
+    )
+    found: dict[str, Any] = {"preset": Annotated[str | None, option]}
+    shown = read_toml(PRESETS["small"]) | {"pmc_length": "K"}
     for name, x in registry.settings().items():
         option = typer.Option(
             *x.flags,

@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from tempdiv.config import values
+from tempdiv.errors import either
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,11 +115,6 @@ def choose(value: Any, choices: Iterable[Any]) -> Any:
     if (text := str(value).lower()) not in known:
         raise ValueError(f"give {either(known.values())}")
     return known[text]
-
-
-def either(words: Iterable[Any]) -> str:
-    *first, last = map(str, words)
-    return f"{', '.join(first)} or {last}" if first else last
 
 
 def _is_unstorable(value: Any) -> bool:

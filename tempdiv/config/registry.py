@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from tempdiv.config.fields import Setting, choose, either
+from tempdiv.config.fields import Setting, choose
 from tempdiv.config.general import General
-from tempdiv.errors import InputError, suggest
+from tempdiv.errors import InputError, either, suggest
 
 if TYPE_CHECKING:
     from tempdiv.config.specs import Spec

@@ -156,3 +156,13 @@ def test_help_and_bad_input_do_not_start_jax():
     )
     output = subprocess.run([sys.executable, "-Pc", code], capture_output=True, text=True).stdout
     assert output.splitlines()[-3:] == ["status 0 False", "status 2 False", "status 2 False"]
+
+
+def test_the_list_of_commands_reads_no_settings():
+    code = (
+        "import atexit, sys, tempdiv.cli.main as cli\n"
+        "atexit.register(lambda: print('pydantic' in sys.modules))\n"
+        "cli.main()"
+    )
+    output = subprocess.run([sys.executable, "-Pc", code, "--help"], capture_output=True, text=True)
+    assert ("sweep" in output.stdout, output.stdout.split()[-1]) == (True, "False")
