@@ -8,14 +8,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import filelock
 import numpy as np
 
 from tempdiv.config import Config
 from tempdiv.config.general import AT_THE_END
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
-from tempdiv.runs import files, header
+from tempdiv.runs import files, header, locks
 from tempdiv.runs.parts import Parts, Recipe
 
 State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
@@ -27,10 +26,6 @@ _OWN_FILES = re.compile(
     r"|figures/(distances|energy|prior|shift|positions)\.(png|pdf)"
     r"|figures/(results|histories|shifts|errors)\.csv"
 )
-
-
-class Busy(InputError):
-    """Another process is training in this folder."""
 
 
 @dataclass(frozen=True)
@@ -95,28 +90,16 @@ class RunFolder:
                 f"{self.checkpoint} is missing: put it back, or start over with --force-restart."
             )
 
-    @contextlib.contextmanager
-    def lock(self, patience: float = 1.0) -> Iterator[None]:
-        """Hold the folder. The system lets go of it when the process ends, however it ends."""
-        files.make_folder(self.path)
-        try:
-            held = filelock.FileLock(self.path / ".lock").acquire(timeout=patience)
-        except filelock.Timeout:
-            raise Busy(
-                f"Another process is training in {self.path}: wait for it, or choose another --out."
-            ) from None
-        with held:
-            yield
+    def lock(self) -> contextlib.AbstractContextManager[None]:
+        return locks.holding(self.path)
 
     def status(self) -> Status:
         """The recorded status. A run that says it is running but holds no lock was killed."""
         status = self.recorded_status()
-        if status.state != "running":
+        if status.state != "running" or locks.is_held(self.path):
             return status
-        with contextlib.suppress(Busy, PermissionError), self.lock(patience=0):
-            status = self.recorded_status()
-            return replace(status, state="stopped") if status.state == "running" else status
-        return status
+        status = self.recorded_status()  # It may have ended meanwhile.
+        return replace(status, state="stopped") if status.state == "running" else status
 
     def recorded_status(self) -> Status:
         return Status(**files.read_json(self._status)) if self._status.exists() else Status()

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tempdiv.config import Config
 from tempdiv.errors import InputError
-from tempdiv.runs.folder import Busy, RunFolder
+from tempdiv.runs.folder import RunFolder
+from tempdiv.runs.locks import Busy
 
 
 def carry_out(path: Path, config: Config, **callbacks: Callable[..., None]) -> str | None:
