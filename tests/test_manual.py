@@ -35,7 +35,7 @@ def samples(page):
 
 def test_the_table_of_flags_has_exactly_the_real_ones():
     table = (ROOT / "docs/commands.md").read_text().split("## Flags")[1].split("##")[0]
-    listed = {command: {"--json"} for command in COMMANDS}
+    listed = {command: {"--json", "--plugin"} for command in COMMANDS}
     for command, flags in re.findall(r"^\| `(\w+)`.*?\|(.*)", table, re.MULTILINE):
         listed[command] |= set(re.findall(r"`(--.*?)`", flags))
     assert listed == {
