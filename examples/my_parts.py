@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+import tempdiv
 from tempdiv import models, priors, problems, processes, schedules
 from tempdiv.config import (
     HeadSpec,
@@ -154,6 +155,10 @@ class RecurrentSpec(ModelSpec):
 
     def build(self, config, process, head):
         return eqx.Partial(Recurrent, process.dim, self.hidden_size, head)
+
+    def check(self, config):
+        if config.process in ("ou", "volterra"):
+            raise tempdiv.InputError(f"--model gru cannot predict the vectors of {config.process}.")
 
 
 class FixedVariance(models.AbstractHead):

@@ -1,7 +1,8 @@
 """The error for input that tempdiv cannot use."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class InputError(ValueError):
@@ -21,3 +22,15 @@ def either(words: Iterable[object]) -> str:
     """The words as "a, b or c"."""
     *first, last = map(str, words)
     return f"{', '.join(first)} or {last}" if first else last
+
+
+@contextlib.contextmanager
+def within_memory(sizes: str) -> Iterator[None]:
+    """Turn running out of memory, in Python or in XLA, into advice to lower these settings."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:
+        signs = "RESOURCE_EXHAUSTED", "Out of memory"
+        if isinstance(error, MemoryError) or any(x in str(error) for x in signs):
+            raise InputError(f"The device ran out of memory. Reduce {sizes}.") from error
+        raise

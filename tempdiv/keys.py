@@ -5,9 +5,28 @@ disturb training, a resumed run continues exactly, and the tasks can be replayed
 """
 
 import enum
+from typing import Any
 
 import jax
 from jaxtyping import ArrayLike, Int, PRNGKeyArray
+
+USUAL_GENERATOR = {
+    "jax_default_prng_impl": "threefry2x32",
+    "jax_threefry_partitionable": True,
+    "jax_random_seed_offset": 0,
+    "jax_high_dynamic_range_gumbel": False,
+}
+"""JAX's settings that change what a seed gives, with their defaults."""
+
+
+def generator() -> dict[str, Any]:
+    """Those settings as they are now."""
+    return {name: jax.config.values.get(name, x) for name, x in USUAL_GENERATOR.items()}
+
+
+def is_key(leaf: Any) -> bool:
+    """Whether this is a typed key, which NumPy cannot hold, or has the dtype of one."""
+    return hasattr(leaf, "dtype") and jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 class Stream(enum.IntEnum):

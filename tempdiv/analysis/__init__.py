@@ -1,6 +1,6 @@
 """Measurements of a predictor, and of runs side by side."""
 
-from tempdiv.analysis.distances import compare, reading, ridge_share, summarise
+from tempdiv.analysis.distances import compare, has_failed, reading, ridge_share, summarise
 from tempdiv.analysis.energy import energy_distance, energy_to_set
 from tempdiv.analysis.memory import Memory, fit_memory, spaced_lags
 from tempdiv.analysis.mixtures import Blend, fit_mixture
@@ -26,6 +26,7 @@ __all__ = [
     "fit_memory",
     "fit_mixture",
     "generalisation_gap",
+    "has_failed",
     "margin",
     "predicted_threshold",
     "read_out",

@@ -111,6 +111,13 @@ def ridge_share(
     return share, jnp.maximum(delta_dmmse - share * (2 * along - share) * gap, 0)
 
 
+def has_failed(metrics: Mapping[str, Any]) -> bool:
+    """Whether the model's error is 100 times the worst reference's or, with none, over 10⁶."""
+    others = [x for name, x in metrics.items() if name.startswith("id_mse_") and x]
+    error = metrics.get("id_mse", 0)
+    return error is None or not error <= 100 * max(others, default=1e4)
+
+
 def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str | None:
     """What the model is like: one of `roles`, "pool" or "neither". None if it has no share.
 

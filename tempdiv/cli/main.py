@@ -1,6 +1,7 @@
 """The `tempdiv` command, and its exit statuses."""
 
 import argparse
+import difflib
 import functools
 import inspect
 import io
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import tempdiv
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
 from . import evaluate, memory, parts, plot, pmc, status, sweep, train
@@ -27,6 +28,12 @@ _COMMANDS = {
     "sweep": sweep.sweep,
     "status": status.status,
     "parts": parts.parts,
+}
+
+_SIZES = {
+    evaluate.evaluate: "--eval-batch-size",
+    pmc.pmc: "--rollouts",
+    memory.memory: "--sequences",
 }
 
 Plugin = Annotated[
@@ -55,6 +62,7 @@ def make_app(with_settings: bool = True) -> typer.Typer:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.pop("MPLBACKEND", None)  # Figures need none, and a notebook's may not import here.
     # The list of commands needs no settings, and reading those takes half of its time.
     has_command = bool(_COMMANDS.keys() & sys.argv[1:] or "_TEMPDIV_COMPLETE" in os.environ)
     try:
@@ -64,7 +72,7 @@ def main() -> None:
             sys.exit(make_app(has_command)(prog_name="tempdiv", standalone_mode=False))
         except typer.TyperException as error:
             _check_parts()
-            _fail(2, f"{error.format_message()} See --help.")
+            _fail(2, _usage(error))
     except InputError as error:
         _fail(2, str(error))
     except OSError as error:
@@ -95,7 +103,8 @@ def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..
     @functools.wraps(command)
     def stoppable(plugin: object, **flags: object) -> None:
         try:
-            command(**flags)
+            with within_memory(_SIZES.get(command, "the number of runs")):
+                command(**flags)
         except Interrupted as stop:
             warn(f"Stopped by {stop.signal.name} and saved. Run the same command to resume.")
             sys.stdout.flush()
@@ -127,6 +136,26 @@ def _check_parts() -> None:
     from tempdiv.config import precedence, registry
 
     precedence.parse_layer({name: x[-1] for name, x in _scan(*registry.PARTS).items()})
+
+
+def _usage(error: Any) -> str:
+    """For an unknown flag, suggest the one that it abbreviates or resembles, but never --help."""
+    if not (hasattr(error, "possibilities") and error.ctx):
+        return f"{error.format_message()} See --help."
+    from tempdiv.config import registry
+
+    known = {x for own in error.ctx.command.params for x in own.opts}
+    word = error.option_name.lstrip("-")
+    for x in registry.settings().values():
+        initials = "".join(part[0] for part in x.name.split("_"))
+        if x.flags[0] in known and word in (
+            x.traits.short,
+            initials if len(initials) > 1 else None,
+        ):
+            return f"No such option: {error.option_name}. Did you mean {x.flags[0]}?"
+    nearest = difflib.get_close_matches(word, [x[2:] for x in known if x.startswith("--")], n=1)
+    hint = f"Did you mean --{nearest[0]}? " if nearest else ""
+    return f"No such option: {error.option_name}. {hint}See --help; a plugin's flags need --plugin."
 
 
 def _scan(*names: str) -> dict[str, list[str]]:

@@ -91,6 +91,8 @@ def in_words(reading: str | None, metrics: Mapping[str, Any], roles: "Roles") ->
         roles.generalising: f"nearer {general}: it generalises to new tasks",
         "neither": f"far from both {memory} and {general}, so its {general} share says little",
     }
+    if tempdiv.analysis.has_failed(metrics):
+        return "Training has failed: the model's error is far above any reference's."
     if reading is not None:
         return f"The model is {readings[reading]}."
     if "ood_gap" in metrics:

@@ -30,9 +30,10 @@ def parts(as_json: AsJson = False) -> None:
 
 
 def _describe(spec: "type[Spec]") -> dict[str, Any]:
-    from tempdiv.config import plugins, registry
+    from tempdiv.config import plugins, precedence, registry
 
-    known = registry.settings()
+    usual = {name: x.default for name, x in registry.settings().items()}
+    usual |= precedence.preset_layer("small") | dict(spec.defaults)
     return {
         "kind": spec.kind,
         "flag": registry.flag(spec.chooser),
@@ -42,7 +43,7 @@ def _describe(spec: "type[Spec]") -> dict[str, Any]:
         "settings": [
             {
                 "name": x,
-                "default": spec.defaults.get(x, known[x].default),
+                "default": usual[x],
                 "help": registry.describe(x),
             }
             for x in spec.uses()

@@ -55,11 +55,11 @@ def pmc(
     given = arrays.read_prompt(prompt) if prompt else None
     readout = tempdiv.pmc(run, rollouts=rollouts, length=length, prompt=given, seed=seed)
 
-    from tempdiv import plots
-
     files.make_folder(out.parent)
     save_readout(samples, readout)
-    plots.readout_figure(readout, f"Implicit {kind} after {run.step:,} steps").savefig(picture)
+    tempdiv.plots.readout_figure(readout, f"Implicit {kind} after {run.step:,} steps").savefig(
+        picture
+    )
 
     metrics = {name: float(x) for name, x in readout.metrics.items()}
     if as_json:

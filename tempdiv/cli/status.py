@@ -13,7 +13,7 @@ from .output import AsJson, print_json
 if TYPE_CHECKING:
     from tempdiv.runs.folder import Status
 
-_STATES = ["done", "running", "stopped", "pending", "failed", "diverged"]
+_STATES = ["done", "running", "stopped", "pending", "failed", "diverged", "damaged"]
 
 
 def status(
@@ -23,7 +23,7 @@ def status(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show which runs are done, running, stopped, pending, failed and diverged."""
+    """Show which runs are done, running, stopped, pending, failed, diverged and damaged."""
     from tempdiv.sweeps.folder import statuses
 
     report(statuses(folder), as_json, show_all)
@@ -38,11 +38,15 @@ def report(
         print_json({**{state: counts[state] for state in _STATES}, "runs": runs, **more})
         return
     for name, x in statuses.items():
-        if show_all or x.state not in ("done", "pending"):
+        if show_all or x.message or x.state not in ("done", "pending"):
             print(describe(name, x))
     print(f"{len(statuses)} runs:", ", ".join(f"{counts[x]} {x}" for x in _STATES if counts[x]))
 
 
 def describe(name: str, status: "Status") -> str:
-    saved = f", saved at step {status.step:,}" if status.step and status.state != "done" else ""
+    saved = (
+        f", saved at step {status.step:,}"
+        if status.step and status.state not in ("done", "damaged")
+        else ""
+    )
     return f"{status.state:8} {name}{saved}" + (f": {status.message}" if status.message else "")

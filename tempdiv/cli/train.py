@@ -88,6 +88,8 @@ def train(
         print_json(reports[0] if seeds is None else {"folder": str(out), "runs": reports})
     elif done := [x for x in reports if x["state"] == "done"]:
         _print(done, chosen, problem, out, several=seeds is not None)
+    for x in (x for x in outcomes if x.status.state == "done" and x.status.message):
+        warn(f"Seed {x.seed}: {x.status.message}")
     diverged = [x for x in outcomes if x.status.state == "diverged"]
     for x in diverged:
         warn(
@@ -116,7 +118,16 @@ def _print(
         problem.roles,
         [x.replace("-", "_") for x in config.metrics or ()],
     )
-    if several:
+    if not config.train:
+        columns = ["renyi", "leading_term", "risk"]
+        rows = [
+            (x["seed"], f"{y['shift']:g}", *(y[z][-1] for z in columns))
+            for x in reports
+            for y in x["posterior"]
+        ]
+        print(f"The exact posterior after {config.num_examples} examples:")
+        print_table(["seed", "shift", *columns], rows)
+    elif several:
         names = [
             "id_mse",
             "ood_mse",

@@ -10,7 +10,7 @@ from tempdiv.config.precedence import preset_layer
 from tempdiv.config.specs import ScheduleSpec
 
 # Stored sweeps find their runs by names with these in this order, so it can never change. Any other
-# setting follows them, in alphabetical order.
+# setting follows them: first those that choose parts, and alphabetically.
 _ORDER = """
     tasks prior nu beta prior_std reweight process alpha sequences_per_task task_dim num_examples
     noise_var block_style head_type num_components num_blocks num_heads embed_size mlp_size
@@ -32,7 +32,8 @@ def folder_name(preset: str, config: Config) -> str:
 
     words = [preset, f"M{config.task_diversity}"]
     words.append("stationary" if config.nonstat == "none" else config.nonstat)
-    for name in [*drift, *(x for x in _ORDER if x in changed), *sorted(changed - set(_ORDER))]:
+    later = sorted(changed - set(_ORDER), key=lambda x: (x not in registry.PARTS, x))
+    for name in [*drift, *(x for x in _ORDER if x in changed), *later]:
         if (value := getattr(config, name)) is not None:
             traits, text = known[name].traits, str(value)
             if name in ("init_from", "tasks") or not re.fullmatch(r"[A-Za-z0-9.+-]*", text):

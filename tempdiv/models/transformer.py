@@ -40,6 +40,14 @@ class Architecture(eqx.Module):
     dtype: str = eqx.field(static=True, default="float32")
     style: Literal["plain", "gpt2"] = eqx.field(static=True, default="plain")
 
+    def __check_init__(self):
+        if self.style not in ("plain", "gpt2"):
+            raise InputError(f"style is {self.style}: give plain or gpt2.")
+        if not jnp.issubdtype(jnp.dtype(self.dtype), jnp.floating):
+            raise InputError(f"dtype is {self.dtype}: give float32 or bfloat16.")
+        if self.embed_size % self.num_heads:
+            raise InputError(f"embed_size is {self.embed_size}: give a multiple of num_heads.")
+
     def __call__(self, key: PRNGKeyArray) -> "Transformer":
         return Transformer(self, key=key)
 

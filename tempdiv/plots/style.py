@@ -32,7 +32,7 @@ def panels(
 
 
 def legend(figure: Figure, title: str | None = None) -> None:
-    """One legend below the figure, with each label once."""
+    """One legend below the figure, with each label once. A $ in any label stays a $."""
     entries = {
         text: handle
         for ax in figure.axes
@@ -44,6 +44,9 @@ def legend(figure: Figure, title: str | None = None) -> None:
         figure.legend(
             entries.values(), entries, loc=place, ncols=columns, frameon=False, title=title
         )
+    texts = [x for ax in figure.axes for x in (ax.title, ax.xaxis.label, ax.yaxis.label)]
+    for text in [*texts, *figure.texts, *(x for own in figure.legends for x in own.get_texts())]:
+        text.set(parse_math=False, usetex=False)
 
 
 def ordered_colours(count: int) -> list[Any]:

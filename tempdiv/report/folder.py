@@ -1,5 +1,6 @@
 """Every figure and table that a folder supports: what `tempdiv plot` writes."""
 
+import hashlib
 import itertools
 import os
 from collections.abc import Iterable
@@ -19,6 +20,7 @@ from tempdiv.sweeps.folder import begun, registered
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import families, shifts
 from tempdiv.tables import runs as tables
+from tempdiv.tables.export import write_csv
 from tempdiv.tables.posteriors import posteriors
 
 
@@ -31,12 +33,15 @@ def plot(
     that spiked or drifted. Each figure says how many of its runs were left out.
     """
     root, out = Path(root), Path(out) if out else Path(root, "figures")
-    sweeps = registered(root)
-    if not sweeps and (configs := {k: x for k, x in begun(root).items() if isinstance(x, Config)}):
-        sweeps = [Sweep(name="runs", preset="small", runs=configs)]
-    exact = {x.name: table for x in sweeps if len(table := posteriors(x, root))}
-    if stored := sorted(root.glob("posteriors/*.csv")):
-        exact = {x.stem: pd.read_csv(x) for x in stored} | (exact if registered(root) else {})
+    sweeps, is_sweep = registered(root), any(root.glob("sweeps/*.json"))
+    listed = {name for sweep in sweeps for name in sweep.runs}
+    others = {k: x for k, x in begun(root).items() if isinstance(x, Config) and k not in listed}
+    exact = {x.stem: pd.read_csv(x) for x in sorted(root.glob("posteriors/*.csv"))}
+    if exact:  # Their runs are in those files.
+        others = {name: x for name, x in others.items() if x.train}
+    if others and not (is_sweep and listed):
+        sweeps.append(Sweep(name="runs", preset="small", runs=others))
+    exact |= {x.name: table for x in sweeps if len(table := posteriors(x, root))}
     written = [
         path
         for name, table in exact.items()
@@ -45,17 +50,17 @@ def plot(
             out / f"{_prefix(name, axis, context)}posterior", selection_figure(family, axis)
         )
     ]
-    if exact and not any(x.train for x in sweeps):
+    if exact and not any(x is None or getattr(x, "train", True) for x in begun(root).values()):
         return written
 
     results, histories, errors = tables.results(root), tables.histories(root), shifts.shifts(root)
     if histories.empty:
-        raise InputError(f"No run in {root} has been measured yet: wait for a first evaluation.")
+        raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(results)}")
     results["excluded"] = _excluded(results, list(exclude))
     written += _write(out / "results", results) + _write(out / "histories", histories)
     written += _write(out / "shifts", None if errors.empty else errors)
 
-    is_one_cell = not registered(root) and len(families.cells(results)) == 1
+    is_one_cell = not listed and len(families.cells(results)) == 1
     studies = [("runs", products.by_experiment(results, histories))]
     for sweep in (x for x in sweeps if x.train):
         runs = results[results["run"].isin([name for name, x in sweep.runs.items() if x.train])]
@@ -79,6 +84,15 @@ def plot(
     return written
 
 
+def _why_none(results: pd.DataFrame) -> str:
+    states = set(results["state"])
+    if states & {"running", "pending"}:
+        return "wait for a first evaluation."
+    if states == {"diverged"}:
+        return "training diverged before the first. Try a lower --learning-rate."
+    return f"`tempdiv status` says why they are {' or '.join(sorted(states))}."
+
+
 def _excluded(results: pd.DataFrame, names: list[str]) -> pd.Series:
     excluded = pd.Series(False, results.index)
     for name in names:
@@ -97,7 +111,10 @@ def _settings(context: dict[str, Any], sign: str) -> list[str]:
 
 def _prefix(sweep: str, kind: str, context: dict[str, Any]) -> str:
     words = [sweep, kind, *_settings(context, "=")]
-    return "_".join(dict.fromkeys(words)).replace("/", "-") + "_"
+    name = "_".join(dict.fromkeys(words)).replace("/", "-")
+    if len(encoded := os.fsencode(name)) > 200:  # A file's name has at most 255 bytes.
+        name = f"{name[:45]}_{hashlib.sha256(encoded).hexdigest()[:12]}"
+    return name + "_"
 
 
 def _annotate(figure: Figure, family: pd.DataFrame, context: dict[str, Any]) -> None:
@@ -108,7 +125,8 @@ def _annotate(figure: Figure, family: pd.DataFrame, context: dict[str, Any]) -> 
         "excluded": family["excluded"].sum(),
         "flagged and kept": kept["flag"].notna().sum(),
         "diverged": (kept["state"] == "diverged").sum(),
-        "unfinished": (~kept["state"].isin(["done", "diverged"])).sum(),
+        "damaged": (kept["state"] == "damaged").sum(),
+        "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
     }
     notes = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
     parts = [figure.get_suptitle(), *_settings(context, " = ")]
@@ -121,8 +139,7 @@ def _write(stem: Path, product: Figure | pd.DataFrame | None) -> list[Path]:
         return []
     files.make_folder(stem.parent)
     if isinstance(product, pd.DataFrame):
-        product.to_csv(path := Path(f"{stem}.csv"), index=False, float_format="%.6g")
-        return [path]
+        return [write_csv(product, Path(f"{stem}.csv"))]
     paths = [Path(f"{stem}.{suffix}") for suffix in ("png", "pdf")]
     for path in paths:
         product.savefig(path)

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import itertools
+import logging
 import math
 import os
 import re
@@ -14,12 +15,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tempdiv import training
+from tempdiv import keys, training
 from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.errors import InputError
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.runs import files, header
+from tempdiv.runs import computing, files, header
 from tempdiv.runs.header import Header, Leaf
 from tempdiv.schedules import Start
 from tempdiv.training import Experiment, TrainState
@@ -35,6 +36,7 @@ class Checkpoint:
     seed: int
     config: Config | None = None
     origin: dict[str, Any] | None = None
+    generator: dict[str, Any] | None = None
 
     @property
     def model(self) -> AbstractPredictor:
@@ -46,13 +48,24 @@ class Checkpoint:
 
     @property
     def key(self) -> PRNGKeyArray:
+        self.check_generator()
         return jax.random.key(self.seed)
+
+    def check_generator(self) -> None:
+        """Refuse JAX settings under which the seed would give other random numbers."""
+        if changed := _unlike(self.generator or {}):
+            raise InputError(
+                f"This run's random numbers need {changed}, and JAX is set otherwise: change that."
+            )
 
 
 def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
     """Write `checkpoint`. Whatever happens, `path` holds all of it or what it held before."""
     leaves = io.BytesIO()
-    eqx.tree_serialise_leaves(leaves, checkpoint.state)
+    plain = jax.tree.map(
+        lambda x: jax.random.key_data(x) if keys.is_key(x) else x, checkpoint.state
+    )
+    eqx.tree_serialise_leaves(leaves, plain)
     payload = leaves.getvalue()
     first = Header(
         format=files.FORMAT,
@@ -61,6 +74,7 @@ def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
         config=checkpoint.config,
         origin=checkpoint.origin,
         versions=header.versions(),
+        generator=checkpoint.generator or keys.generator(),
         leaves=_describe(checkpoint.state),
     )
     with files.replacing(Path(path)) as file:
@@ -84,7 +98,13 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
             f"{path} was made from parts, not from settings: "
             "open it with tempdiv.load(path, like=experiment)."
         )
-    started = like or dataclasses.replace(experiment, start=_start_shapes(found, experiment))
+    if found.generator is None and (changed := _unlike(keys.USUAL_GENERATOR)):
+        logging.getLogger("tempdiv").warning(
+            f"{path} does not record JAX's random settings. Unless it was trained under the "
+            f"present ones, its random numbers need {changed}."
+        )
+    computing.make_room(experiment)
+    started = dataclasses.replace(experiment, start=_start_shapes(found, experiment))
     template = eqx.filter_eval_shape(training.init, started, jax.random.key(0))
     for stored, expected in itertools.zip_longest(found.leaves, _describe(template)):
         if stored != expected:
@@ -102,7 +122,13 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
         raise header.damaged(path, "its arrays are not those that its header lists") from None
     config = found.config if like is None else None
     return Checkpoint(
-        experiment, jax.device_put(state), found.step, found.seed, config, found.origin
+        experiment,
+        jax.device_put(state),
+        found.step,
+        found.seed,
+        config,
+        found.origin,
+        found.generator,
     )
 
 
@@ -112,7 +138,13 @@ def _start_shapes(found: Header, experiment: Experiment) -> Start | None:
     if ".start.steps" not in paths:
         return None
     tasks = jax.ShapeDtypeStruct(shape, np.float32) if ".start.tasks" in paths else None
-    return eqx.filter_eval_shape(Start, tasks)
+    return eqx.filter_eval_shape(Start, tasks, 0, 0 if ".start.phase" in paths else None)
+
+
+def _unlike(wanted: dict[str, Any]) -> str:
+    """The variables that would give JAX these random settings."""
+    now = keys.generator()
+    return " and ".join(f"{k.upper()}={x}" for k, x in wanted.items() if now.get(k, x) != x)
 
 
 def _describe(state: TrainState) -> list[Leaf]:
@@ -131,8 +163,11 @@ def _show(leaf: Leaf | None) -> str:
     return f"{leaf.path} {leaf.dtype}{list(leaf.shape)}" if leaf else "nothing"
 
 
-def _read_leaf(stream: BinaryIO, like: jax.ShapeDtypeStruct) -> np.ndarray:
+def _read_leaf(stream: BinaryIO, like: jax.ShapeDtypeStruct) -> np.ndarray | Array:
     """The next .npy array. `np.load` would first allocate whatever size that claimed."""
+    if keys.is_key(like):
+        data = _read_leaf(stream, jax.eval_shape(jax.random.key_data, like))
+        return jax.random.wrap_key_data(jax.numpy.asarray(data), dtype=like.dtype)
     np.lib.format.read_magic(stream)
     shape, by_column, _ = np.lib.format.read_array_header_1_0(stream)
     if shape != like.shape:

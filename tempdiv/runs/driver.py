@@ -9,14 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tempdiv import devices, training
 from tempdiv.config import Config
 from tempdiv.config.build import build
-from tempdiv.errors import InputError
-from tempdiv.runs import signals
+from tempdiv.errors import InputError, within_memory
+from tempdiv.keys import is_key
+from tempdiv.runs import computing, signals
 from tempdiv.runs.capacity import check_memory
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.folder import RunFolder, Status
@@ -27,6 +30,7 @@ from tempdiv.runs.seeds import place_seeds
 from tempdiv.training import Experiment
 
 _STRETCH_SECONDS = 2.0
+_SIZES = "--batch-size, --eval-batch-size, --embed-size, --mlp-size, --num-examples or --seeds"
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,10 @@ def run(
     if isinstance(recipe, Config):
         check_memory(recipe, len(places))
 
-    with signals.deferred(), contextlib.ExitStack() as stack:
+    computing.make_room(experiment)
+    with signals.deferred(), within_memory(_SIZES), contextlib.ExitStack() as stack:
         if force_restart or not places[0][0].checkpoint.exists():
-            first_checkpoint(experiment, recipe)  # A start that fails must cost nothing on disk.
+            _rehearse(experiment, recipe)
         for folder, own in places:
             stack.enter_context(folder.lock())
             folder.check(own, force_restart)
@@ -86,7 +91,8 @@ def run(
         recorders = [Recorder(folder, experiment, own, on_metrics) for folder, own in places]
         trained = [recorder.active for recorder in recorders]
         try:
-            _train(experiment, recorders, on_progress)
+            with within_memory(_SIZES):  # Here too, so that the folder records the advice.
+                _train(experiment, recorders, on_progress)
         except BaseException as error:
             _save_unfinished(recorders, error)
             raise
@@ -105,6 +111,17 @@ def seconds_per_step(config: Config) -> float:
         (_, length), *_ = _advance(experiment, num_teams, num_teams, start, length)
         seconds = time.monotonic() - began
     return seconds / length
+
+
+def _rehearse(experiment: Experiment, recipe: Recipe) -> None:
+    """A start that fails must cost nothing on disk. A plugin's parts may not fit the others."""
+    first = first_checkpoint(experiment, recipe)
+    if isinstance(recipe, Config) and not all(x.is_shipped() for x in recipe.specs()):
+        step = np.int32(0)
+        eqx.filter_eval_shape(training.step, experiment, first.key, first.state, step)
+        eqx.filter_eval_shape(
+            training.evaluate, experiment, first.key, first.model, first.tasks, step
+        )
 
 
 def _train(
@@ -143,14 +160,16 @@ def _advance(
     seeds = np.array([x.seed for x in filled], np.int32)
     starts = np.array([x.step for x in filled], np.int32)
     stops = starts + np.array([length] * len(runs) + [0] * spare, np.int32)
-    states = jax.tree.map(lambda *leaves: np.stack(leaves), *(x.state for x in filled))
-    states, steps = signals.wait_for(
+    states = jax.tree.map(
+        lambda *leaves: (jnp if is_key(leaves[0]) else np).stack(leaves), *(x.state for x in filled)
+    )
+    states, steps = computing.compute(
         lambda: jax.device_get(
             training.advance_seeds(experiment, num_teams, seeds, states, starts, stops)
         )
     )
     return [
-        (jax.tree.map(lambda x, i=i: np.array(x[i]), states), int(steps[i]))
+        (jax.tree.map(lambda x, i=i: x[i] if is_key(x) else np.array(x[i]), states), int(steps[i]))
         for i in range(len(runs))
     ]
 

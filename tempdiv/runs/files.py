@@ -12,6 +12,7 @@ from tempdiv.errors import InputError
 
 FORMAT = 1
 """The version of checkpoints, run folders and sweep folders."""
+_REMEDY = "mend it or move it away."
 
 
 @contextlib.contextmanager
@@ -53,13 +54,18 @@ def append_json(path: Path, row: dict[str, Any]) -> None:
         file.write(to_json(row).encode() + b"\n")
 
 
-def read_json(path: Path) -> Any:
-    return _parse(path, path.read_bytes())
+def read_json(path: Path) -> dict[str, Any]:
+    if not isinstance(found := _parse(path, path.read_bytes()), dict):
+        raise InputError(f"{path} is not a file that tempdiv wrote: {_REMEDY}")
+    return found
 
 
 def read_json_lines(path: Path) -> list[dict[str, Any]]:
     *lines, _unfinished = path.read_bytes().split(b"\n") if path.exists() else [b""]
-    return [_parse(path, line) for line in lines if line.strip()]
+    rows = [_parse(path, line) for line in lines if line.strip()]
+    if not all(isinstance(row, dict) and isinstance(row.get("step"), int) for row in rows):
+        raise InputError(f"{path} has a line that is not one of tempdiv's: {_REMEDY}")
+    return rows
 
 
 def keep_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -99,7 +105,7 @@ def _parse(path: Path, text: bytes) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}): mend it or move it away.") from None
+        raise InputError(f"{path} is not valid JSON ({error}): {_REMEDY}") from None
 
 
 def _finite(value: Any) -> Any:

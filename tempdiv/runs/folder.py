@@ -1,14 +1,17 @@
 """The files of one run. Nothing here starts JAX."""
 
 import contextlib
+import logging
 import os
 import re
+import zipfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from tempdiv.config import Config
 from tempdiv.config.general import AT_THE_END
@@ -17,7 +20,7 @@ from tempdiv.errors import InputError
 from tempdiv.runs import files, header, locks
 from tempdiv.runs.parts import Parts, Recipe
 
-State = Literal["pending", "running", "stopped", "done", "diverged", "failed"]
+State = Literal["pending", "running", "stopped", "done", "diverged", "failed", "damaged"]
 
 # What tempdiv writes in a run's folder, and so all that a restart removes.
 _OWN_FILES = re.compile(
@@ -30,12 +33,16 @@ _OWN_FILES = re.compile(
 
 @dataclass(frozen=True)
 class Status:
-    """Where a run stood at its last save, and the time that it had taken over all its launches."""
+    """Where a run stood at its last save, with its time over all launches and its `rows`."""
 
     state: State = "pending"
     step: int = 0
     seconds: float = 0.0
     message: str = ""
+    rows: int = 0
+
+
+_STATUS = TypeAdapter(Status)
 
 
 class RunFolder:
@@ -50,6 +57,11 @@ class RunFolder:
         self._status = self.path / "status.json"
         self._references = self.path / "references.json"
         self._final = self.path / "final.json"
+
+    def has_begun(self) -> bool:
+        """Whether a run was launched here, whichever of its files may since have gone."""
+        marks = [self._config, self._status, self.checkpoint, self._references]
+        return self.launches.exists() or sum(x.exists() for x in marks) > 1
 
     def config(self) -> Recipe | None:
         """The run's configuration, or None if no run has begun here."""
@@ -72,6 +84,8 @@ class RunFolder:
 
     def check(self, config: Recipe, restart: bool = False) -> None:
         """Refuse to train `config` here if that would overwrite or mix with something else."""
+        if restart and self._is_tempdivs():
+            return
         found = self.config()
         if found is None:
             for path in filter(
@@ -80,7 +94,7 @@ class RunFolder:
                 raise InputError(
                     f"{path} is not from a run that can be resumed: choose another --out."
                 )
-        elif not restart and (listed := _differences(found, config)):
+        elif not restart and (listed := self._differences(found, config)):
             raise InputError(
                 f"{self.path} holds a run with {listed}.\n"
                 "Choose another --out, or discard that run with --force-restart."
@@ -94,15 +108,38 @@ class RunFolder:
         return locks.holding(self.path)
 
     def status(self) -> Status:
-        """The recorded status. A run that says it is running but holds no lock was killed."""
+        """The recorded status, unless the files belie it. This never raises for a damaged run."""
         status = self.recorded_status()
-        if status.state != "running" or locks.is_held(self.path):
-            return status
-        status = self.recorded_status()  # It may have ended meanwhile.
-        return replace(status, state="stopped") if status.state == "running" else status
+        if status.state == "running" and not locks.is_held(self.path):
+            status = self.recorded_status()  # It may have ended meanwhile.
+            status = replace(status, state="stopped") if status.state == "running" else status
+        try:
+            for read in [self.config, self.final, self.references, self.launched]:
+                read()
+            problem = self.lost_rows(status)
+        except (InputError, OSError) as error:
+            problem = f"{error} --force-restart, or deleting the folder, starts the run over."
+        return replace(status, state="damaged", message=problem) if problem else status
 
     def recorded_status(self) -> Status:
-        return Status(**files.read_json(self._status)) if self._status.exists() else Status()
+        try:
+            return _STATUS.validate_json(self._status.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return Status()
+        except (OSError, ValidationError):
+            remedy = "Run the same command again, which restores it."
+            return Status("damaged", message=f"{self._status} cannot be read. {remedy}")
+
+    def lost_rows(self, status: Status) -> str | None:
+        """What to say if `metrics.jsonl` lacks rows that it had at that status."""
+        rows = self.rows()
+        lacks_last = status.state == "done" and (not rows or rows[-1]["step"] < status.step)
+        if len(rows) >= status.rows and not lacks_last:
+            return None
+        return (
+            f"{self.metrics} has lost rows. Restore it from a copy, or run the same command again, "
+            "which measures the last step anew and goes on without the others."
+        )
 
     def write_status(self, status: Status) -> None:
         files.write_json(self._status, asdict(status))
@@ -113,6 +150,9 @@ class RunFolder:
 
     def write_references(self, roles: tuple[str, str], dim: int) -> None:
         files.write_json(self._references, {"roles": roles, "dim": dim})
+
+    def launched(self) -> list[dict[str, Any]]:
+        return files.read_json_lines(self.launches)
 
     def rows(self) -> list[dict[str, Any]]:
         """The measurements so far, in order of step."""
@@ -130,7 +170,7 @@ class RunFolder:
         held = self.final()
         asked = {x: getattr(config, x) for x in AT_THE_END}
         if isinstance(config, Config) and not config.train:
-            asked = {"posterior": config.shift or (0.0,)}
+            asked["posterior"] = asked.pop("shift") or (0.0,)
         for name, key in {"shift": "shifts", "posterior": "posterior"}.items():
             held[name] = tuple(x["shift"] for x in held.get(key, []))
         return {name for name, x in asked.items() if x not in (None, 0, held.get(name))}
@@ -144,9 +184,13 @@ class RunFolder:
     def snapshots(self) -> Iterator[dict[str, np.ndarray]]:
         """Each snapshot's `step`, `samples` and true `tasks`, in order of step."""
         for row in self.rows():
-            if (path := self.snapshot(row["step"])).exists():
-                with np.load(path) as arrays:
+            if not (path := self.snapshot(row["step"])).exists():
+                continue
+            try:
+                with path.open("rb") as file, np.load(file) as arrays:
                     yield dict(arrays)
+            except (zipfile.BadZipFile, ValueError, EOFError):
+                logging.getLogger("tempdiv").warning(f"{path} is damaged, and is left out.")
 
     def rewind(self, step: int) -> None:
         """Forget what was measured after `step`: training is about to repeat it."""
@@ -154,7 +198,7 @@ class RunFolder:
             if path.name > self.snapshot(step).name:
                 path.unlink()
         files.keep_json_lines(self.metrics, [row for row in self.rows() if row["step"] <= step])
-        files.keep_json_lines(self.launches, files.read_json_lines(self.launches))
+        files.keep_json_lines(self.launches, self.launched())
         for path in self.path.glob("**/.*.partial"):
             if _OWN_FILES.fullmatch(str(path.with_name(path.stem[1:]).relative_to(self.path))):
                 path.unlink()
@@ -164,13 +208,23 @@ class RunFolder:
         for path in sorted([*self.path.glob("*"), *self.path.glob("*/*")]):
             if _OWN_FILES.fullmatch(path.relative_to(self.path).as_posix()):
                 path.unlink()
+        self._config.unlink(missing_ok=True)  # Last, as it marks what is left as a run's.
 
+    def _is_tempdivs(self) -> bool:
+        """Even if it is damaged. Other programs have a config.json too."""
+        with contextlib.suppress(InputError):
+            if any("tempdiv" in x.get("versions", {}) for x in self.launched()):
+                return True
+        return header.is_checkpoint(self.checkpoint)
 
-def _differences(found: Recipe, wanted: Recipe) -> str:
-    if isinstance(found, Config) and isinstance(wanted, Config):
-        pairs = {flag(name): pair for name, pair in found.differences(wanted).items()}
-    elif isinstance(found, Parts) and isinstance(wanted, Parts):
-        pairs = found.differences(wanted)
-    else:
-        return "an experiment made from parts" if isinstance(found, Parts) else "a configuration"
-    return ", ".join(f"{name} {old} (not {new})" for name, (old, new) in pairs.items())
+    def _differences(self, found: Recipe, wanted: Recipe) -> str:
+        if isinstance(found, Config) and isinstance(wanted, Config):
+            pairs = {flag(name): pair for name, pair in found.differences(wanted).items()}
+        elif isinstance(found, Parts) and isinstance(wanted, Parts):
+            optax = (self.launched() or [{}])[-1].get("versions", {}).get("optax")
+            pairs = found.differences(wanted, same_optax=optax == header.versions()["optax"])
+        else:
+            return (
+                "an experiment made from parts" if isinstance(found, Parts) else "a configuration"
+            )
+        return ", ".join(f"{name} {old} (not {new})" for name, (old, new) in pairs.items())

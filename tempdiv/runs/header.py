@@ -31,6 +31,7 @@ class Header(BaseModel):
 
     `origin` is None if the run began from its seed alone. Otherwise it names the files that the run
     started from. `checksum` is the SHA-256 of the whole file, taken with zeros in its own place.
+    `generator` has the JAX settings under which its random numbers were drawn.
     """
 
     kind: Literal["tempdiv checkpoint"] = KIND
@@ -41,6 +42,7 @@ class Header(BaseModel):
     config: StoredConfig | None
     origin: dict[str, Any] | None
     versions: dict[str, str]
+    generator: dict[str, Any] | None = None
     leaves: list[Leaf]
 
     def line(self, payload: bytes) -> bytes:
@@ -66,6 +68,14 @@ def locate(path: str | os.PathLike) -> Path:
         raise InputError(f"{path} holds a run for each seed: choose one, such as {first.parent}.")
     problem = "holds no ckpt.eqx" if path.exists() else "does not exist"
     raise InputError(f"{path} {problem}: give a .eqx file or a run's folder.")
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether the file begins as one does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return KIND.encode() in file.read(100)
 
 
 def read(path: Path) -> tuple[Header, bytes]:

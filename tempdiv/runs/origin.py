@@ -9,16 +9,16 @@ from typing import Any
 import equinox as eqx
 import jax
 
-from tempdiv import training
+from tempdiv import keys, training
 from tempdiv.config import Config, registry
 from tempdiv.config.arrays import read_tasks
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
-from tempdiv.runs import checkpoint, header, signals
+from tempdiv.runs import checkpoint, computing, header
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.parts import Recipe
 from tempdiv.schedules import Start
-from tempdiv.schedules.base import stream_step
+from tempdiv.schedules.base import schedule_step, stream_step
 from tempdiv.training import Experiment, Trained
 
 
@@ -26,13 +26,17 @@ def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
     """`experiment`, starting from the model of `run` with a new optimiser state.
 
     Unless it has first tasks of its own, it takes the run's present tasks or pool, whichever has
-    the size that its schedule starts from. If neither has, it draws new ones.
+    the size that its schedule starts from. If neither has, it draws new ones. A cycle goes on from
+    the place that it had reached.
     """
     shape, tasks = experiment.schedule.start_shape, experiment.start and experiment.start.tasks
+    reached = schedule_step(run.step, run.state.start)
+    phase = None
     if tasks is None:
+        phase = experiment.schedule.phase_after(run.experiment.schedule, reached)
         held = [x for x in (run.tasks, run.state.pool) if x is not None and x.shape == shape]
-        tasks = held[0] if held else None
-    start = Start(tasks, stream_step(run.step, run.state.start))
+        tasks = held[0 if phase is None else -1] if held else None
+    start = Start(tasks, stream_step(run.step, run.state.start), phase)
     return dataclasses.replace(experiment, make_model=Trained(run.model), start=start)
 
 
@@ -70,8 +74,8 @@ def first_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
         begun, settings = started(experiment, config), config
         sources = _fingerprints(config)
     key = jax.random.key(config.seed)
-    state = signals.wait_for(lambda: jax.device_get(training.init(begun, key)))
-    return Checkpoint(experiment, state, 0, config.seed, settings, sources)
+    state = computing.compute(lambda: jax.device_get(training.init(begun, key)))
+    return Checkpoint(experiment, state, 0, config.seed, settings, sources, keys.generator())
 
 
 def _fingerprints(config: Config) -> dict[str, Any] | None:

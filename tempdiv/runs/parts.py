@@ -1,12 +1,13 @@
 """What stands for a configuration when an experiment was made from parts.
 
-Nothing here starts JAX.
+Reading one does not start JAX.
 """
 
 import dataclasses
 import functools
 import hashlib
 import math
+import re
 import types
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -29,13 +30,14 @@ class Parts(BaseModel):
     """A description of an experiment, and the settings of its run that are not in it.
 
     `parts` has each part's class and each of its values, by a path such as "schedule.step_size".
-    That tells experiments apart, but cannot rebuild one.
+    That tells experiments apart, but cannot rebuild one. `programs` are the parts' `fingerprints`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     parts: dict[str, Any]
+    programs: dict[str, str] = {}
     num_steps: int
     seed: int = 0
     checkpoint_period: int = 2000
@@ -47,6 +49,8 @@ class Parts(BaseModel):
 
     @classmethod
     def of(cls, experiment: "Experiment", name: str, settings: Mapping[str, Any]) -> "Parts":
+        from tempdiv.runs.fingerprints import fingerprints
+
         for key in settings.keys() - set(_SETTINGS):
             hint = suggest(key, _SETTINGS, "Change it in the experiment.")
             raise InputError(f"{key} is not a setting of an experiment's run. {hint}")
@@ -57,16 +61,39 @@ class Parts(BaseModel):
                 parts |= _describe(field.name, getattr(experiment, field.name), ())
         parts["eval_batch_size"] = experiment.measuring.eval_batch_size
         checked = parse_layer(settings)
-        return cls(name=name, parts=parts, num_steps=experiment.num_steps, **checked)
+        programs = fingerprints(experiment)
+        return cls(
+            name=name, parts=parts, programs=programs, num_steps=experiment.num_steps, **checked
+        )
 
-    def differences(self, other: "Parts") -> dict[str, tuple[Any, Any]]:
-        """The values, with both versions, that keep one run from continuing as the other.
+    def shares_environment(self, other: "Parts") -> bool:
+        """Whether equal parts must have equal programs, which after an upgrade they need not."""
+        return self.programs.get("environment", "ours") == other.programs.get("environment")
 
-        A path that only one has follows from another difference, or from an upgraded library.
+    def differences(self, other: "Parts", same_optax: bool = True) -> dict[str, tuple[Any, Any]]:
+        """The values, with both versions, that keep this run from continuing as the other.
+
+        The names within Optax's closures count only while its version is the same.
         """
         ours, theirs = (x.parts | {"seed": x.seed} for x in (self, other))
+        if same_optax and not self.shares_environment(other):
+            theirs = {path: "absent" for path in ours if is_closure(path)} | theirs
         pairs = {path: (x, theirs[path]) for path, x in ours.items() if path in theirs}
-        return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
+        found = {
+            path: pair
+            for path, pair in pairs.items()
+            if pair[0] != pair[1]
+            and (same_optax or not (is_closure(path) and str in map(type, pair)))
+        }
+        if not found and self.shares_environment(other):
+            pairs = {f"the {x} program": (y, other.programs[x]) for x, y in self.programs.items()}
+            return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+        return found
+
+
+def is_closure(path: str) -> bool:
+    """Whether this is a path into the functions of one of Optax's optimisers."""
+    return re.match(r"optimiser\.\d", path) is not None
 
 
 Recipe = Config | Parts
@@ -102,6 +129,8 @@ def _describe(path: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[s
 
 
 def _contents(value: Any) -> Mapping[Any, Any]:
+    import optax
+
     if isinstance(value, type):
         return {}
     if dataclasses.is_dataclass(value):
@@ -110,7 +139,10 @@ def _contents(value: Any) -> Mapping[Any, Any]:
         return {"func": value.func, "args": value.args, **value.keywords}
     if isinstance(value, types.FunctionType):  # An Optax optimiser's rate is in such a closure.
         cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-        return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+        held = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+        return held | {f"default{i}": x for i, x in enumerate(value.__defaults__ or ())}
+    if isinstance(value, optax.MultiSteps):
+        return dict(enumerate(vars(value).values()))
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     return value if isinstance(value, Mapping) else {}

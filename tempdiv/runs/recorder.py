@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import functools
 import logging
+import math
 import platform
 import sys
 import time
@@ -13,15 +14,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from tempdiv import training
+from tempdiv import analysis, training
 from tempdiv.config import Config, plugins
 from tempdiv.errors import InputError
-from tempdiv.runs import checkpoint, files, header, origin, signals
+from tempdiv.keys import is_key
+from tempdiv.runs import checkpoint, files, header, origin
 from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.runs.computing import compute
 from tempdiv.runs.folder import RunFolder, State, Status
-from tempdiv.runs.parts import Recipe
+from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.reports import final_report, floats
 from tempdiv.training import Experiment, TrainState
+
+_warn = logging.getLogger("tempdiv").warning
 
 
 class Recorder:
@@ -53,11 +58,14 @@ class Recorder:
         else:
             self.now = origin.first_checkpoint(experiment, config)
 
-        self.measured = any(row["step"] == self.step for row in folder.rows())
+        steps = [row["step"] for row in folder.rows() if row["step"] <= self.step]
+        self.measured, self.num_rows = self.step in steps, len(steps)
+        if lost := folder.lost_rows(self.status):
+            _warn(f"{folder.metrics} has lost rows. Only --force-restart measures them all again.")
         finished = self.step == experiment.num_steps and self.measured and not folder.lacks(config)
         self.active = self.status.state != "diverged" and not finished
-        if finished and self.status.state != "done":
-            self.save("done")
+        if finished and (lost or self.status.state != "done"):
+            self._finish()
 
     @property
     def step(self) -> int:
@@ -65,6 +73,16 @@ class Recorder:
 
     def begin(self) -> None:
         """Record this launch, and finish what the last one left undone at its last step."""
+        before, now = self.folder.config(), self.config
+        if (
+            isinstance(before, Parts)
+            and isinstance(now, Parts)
+            and not now.shares_environment(before)
+        ):
+            _warn(
+                f"The run in {self.folder.path} began with other libraries or JAX settings, so "
+                "only its parts' classes and values were checked, not what they compute."
+            )
         self.folder.write_config(self.config)
         self.folder.write_references(self.experiment.posed.roles, self.experiment.process.dim)
         self.folder.rewind(self.step)
@@ -82,7 +100,7 @@ class Recorder:
         # Some of Optax's states hold ∞ on purpose.
         moments = state.opt_state if isinstance(self.experiment.optimiser, training.Adam) else None
         numbers = jax.tree.leaves((state.loss, state.weights, moments))
-        if not all(np.isfinite(x).all() for x in numbers):
+        if not all(np.isfinite(x).all() for x in numbers if not is_key(x)):
             self.save("diverged", f"not finite by step {step:,}")
             return
         self.now, self.measured = dataclasses.replace(self.now, state=state, step=step), False
@@ -90,12 +108,16 @@ class Recorder:
 
     def save(self, state: State, message: str = "") -> None:
         checkpoint.save(self.folder.checkpoint, self.now)
+        self.status = dataclasses.replace(self.status, rows=self.num_rows)
         self.note(state, message)
 
     def note(self, state: State, message: str = "") -> None:
         now = time.monotonic()
         seconds, self.saved_at = round(self.status.seconds + now - self.saved_at, 2), now
-        self.status, self.active = Status(state, self.step, seconds, message), state == "running"
+        self.status, self.active = (
+            Status(state, self.step, seconds, message, self.status.rows),
+            state == "running",
+        )
         self.folder.write_status(self.status)
 
     def _record(self) -> None:
@@ -103,46 +125,50 @@ class Recorder:
             checkpoint.save(self.folder.kept_checkpoint(self.step), self.now)
         if not self.measured and (self.step in self.evaluations or self.step in self.snapshots):
             files.append_json(self.folder.metrics, row := self._measure())
-            self.measured = True
+            self.measured, self.num_rows = True, self.num_rows + 1
             self.on_metrics(row | {"seed": self.config.seed})
         if self.step == self.experiment.num_steps:
             self._measure_once()
-            self.save("done")
+            self._finish()
         elif (self.step > self.status.step and self.step % self.config.checkpoint_period == 0) or (
             time.monotonic() - self.saved_at >= self.config.checkpoint_seconds
         ):
             self.save("running")
+
+    def _finish(self) -> None:
+        last = self.folder.rows()[-1]
+        failed = self.step and analysis.has_failed(last)
+        cause = f"training failed, with an error of {last.get('id_mse') or math.inf:.2g}"
+        self.save("done", f"{cause}. Try a lower --learning-rate." if failed else "")
 
     def _measure(self) -> dict[str, Any]:
         now = self.now
         args = self.experiment, now.key, now.model, now.tasks, np.int32(now.step)
         metrics = {"train_loss": now.state.loss}
         if self.step in self.evaluations:
-            metrics |= signals.wait_for(
-                lambda: jax.device_get(training.evaluate(*args, now.state.pool)[0])
-            )
+            metrics |= compute(lambda: jax.device_get(training.evaluate(*args, now.state.pool)[0]))
             self._watch_weights(metrics.get("effective_sample_size"))
         if self.step in self.snapshots:
-            readout = signals.wait_for(lambda: jax.device_get(training.snapshot(*args)))
+            readout = compute(lambda: jax.device_get(training.snapshot(*args)))
             with files.replacing(self.folder.snapshot(self.step)) as file:
                 np.savez(file, step=self.step, samples=readout.samples, tasks=readout.tasks)
             metrics |= readout.metrics
         return {"step": self.step, **floats(metrics)}
 
     def _measure_once(self) -> None:
-        if lacking := self.folder.lacks(self.config):
+        if self.folder.lacks(self.config):
             self.save("running")
-        for name in sorted(lacking):
-            work = functools.partial(final_report, self.now, name, self.config)
-            self.folder.add_final(signals.wait_for(work))
+        while lacking := self.folder.lacks(self.config):
+            arguments = self.now, min(lacking), self.config, self.folder.final()
+            self.folder.add_final(compute(functools.partial(final_report, *arguments)))
 
     def _plugins(self) -> dict[str, Any]:
         """For a launch's record. A part whose file has changed since the last gets a warning."""
         now = plugins.fingerprints(self.config.specs()) if isinstance(self.config, Config) else {}
-        before = (files.read_json_lines(self.folder.launches) or [{}])[-1].get("plugins", {})
+        before = (self.folder.launched() or [{}])[-1].get("plugins", {})
         edited = [x for name, x in now.items() if before.get(name, x)["sha256"] != x["sha256"]]
         for path in sorted({x["path"] for x in edited}):
-            logging.getLogger("tempdiv").warning(
+            _warn(
                 f"The plugin {path} has changed since the run in {self.folder.path} last used it. "
                 "The run goes on with the new code; --force-restart starts it over."
             )
@@ -152,7 +178,7 @@ class Recorder:
         size = self.experiment.batch_size
         if effective is not None and effective < size / 8 and not self.warned:
             self.warned = True
-            logging.getLogger("tempdiv").warning(
+            _warn(
                 f"In {self.folder.path}, reweighting leaves a batch of {size} worth only "
                 f"{effective:.1f} sequences. A lower --reweight would use more of them."
             )
@@ -167,6 +193,7 @@ def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkp
             f"{folder.checkpoint} is from another run than the config.json beside it: "
             "put the right one back, or start over with --force-restart."
         )
+    stored.check_generator()
     if settings:
         origin.warn_if_changed(stored, settings, folder.path)
     state = jax.device_get(stored.state)

@@ -21,18 +21,27 @@ def floats(metrics: Mapping[str, Any]) -> dict[str, Any]:
     return {name: np.asarray(x).tolist() for name, x in metrics.items()}
 
 
-def final_report(run: Checkpoint, name: str, config: Recipe) -> dict[str, Any]:
-    """What `final.json` gains for one of `RunFolder.lacks`."""
-    match name:
-        case "shift":
-            return {"shifts": shift_reports(run.experiment, run.key, run, config.shift or ())}
-        case "validation_size":
-            loss = training.validate(run.experiment, run.key, run.model, config.validation_size)
-            return {name: config.validation_size, "validation_loss": float(loss)}
-        case "memory_size":
-            found = fit_window(run, run.key, config.memory_size)
-            return {name: config.memory_size, "memory": memory_report(run, found)}
-    return {name: [_posterior_report(run, shift) for shift in config.shift or [0.0]]}
+def final_report(
+    run: Checkpoint, name: str, config: Recipe, held: dict[str, Any]
+) -> dict[str, Any]:
+    """The next piece of one of `RunFolder.lacks`, for a `final.json` that has `held`.
+
+    A piece is a single shift, so that a job with little time still gets somewhere.
+    """
+    if name == "validation_size":
+        loss = training.validate(run.experiment, run.key, run.model, config.validation_size)
+        return {name: config.validation_size, "validation_loss": float(loss)}
+    if name == "memory_size":
+        found = fit_window(run, run.key, config.memory_size)
+        return {name: config.memory_size, "memory": memory_report(run, found)}
+    key, shifts = "shifts" if name == "shift" else name, config.shift or [0.0]
+    reports = {x["shift"]: x for x in held.get(key, [])}
+    for shift in [x for x in shifts if x not in reports][:1]:
+        if name == "shift":
+            (reports[shift],) = shift_reports(run.experiment, run.key, run, [shift])
+        else:
+            reports[shift] = _posterior_report(run, shift)
+    return {key: [reports[x] for x in shifts if x in reports]}
 
 
 def shift_reports(

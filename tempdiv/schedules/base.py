@@ -53,6 +53,10 @@ class AbstractSchedule(eqx.Module, Generic[State]):
         """As `init`, with these tasks in place of drawn ones."""
         return eqx.tree_at(lambda state: state.tasks, self.init(key), tasks)
 
+    def phase_after(self, earlier: "AbstractSchedule", t: Step) -> Step | None:
+        """The t at which to go on from where `earlier` stands at `t`. None starts again from 0."""
+        return None
+
     def diversity(self, steps: Span) -> Float[Array, ""]:
         """The mean number of distinct tasks in a stretch of this many updates. NaN if unknown.
 
@@ -76,15 +80,28 @@ class Start(eqx.Module):
     """How a run starts, if not from its key alone.
 
     `tasks` are its first tasks, or a cycle's pool. `steps` are the updates that its model has had
-    already. Its random streams go on from there, so that it repeats no batch and no drift.
+    already. Its random streams go on from there, so that it repeats no batch and no drift. A
+    `phase` is added to the t that its schedule sees.
     """
 
     tasks: Float[Array, "M dim"] | None
     steps: Int[Array, ""]
+    phase: Int[Array, ""] | None
 
-    def __init__(self, tasks: Float[ArrayLike, "M dim"] | None = None, steps: Step = 0):
+    def __init__(
+        self,
+        tasks: Float[ArrayLike, "M dim"] | None = None,
+        steps: Step = 0,
+        phase: Step | None = None,
+    ):
         self.tasks = None if tasks is None else jnp.asarray(tasks, jnp.float32)
         self.steps = jnp.asarray(steps, jnp.int32)
+        self.phase = None if phase is None else jnp.asarray(phase, jnp.int32)
+
+
+def schedule_step(t: Step, start: Start | None) -> Step:
+    """Update `t` as the schedule counts it."""
+    return t if start is None or start.phase is None else t + start.phase
 
 
 def stream_step(t: Step, start: Start | None) -> Step:
@@ -115,7 +132,9 @@ def advance(
     start: Start | None = None,
 ) -> State:
     """The schedule's state for update `t` of the run with this key."""
-    return schedule.step(Stream.TASKS.key(run_key, stream_step(t, start)), state, t)
+    return schedule.step(
+        Stream.TASKS.key(run_key, stream_step(t, start)), state, schedule_step(t, start)
+    )
 
 
 def replay(

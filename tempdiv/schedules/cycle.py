@@ -53,5 +53,12 @@ class Cycle(AbstractSchedule[CycleState]):
         places = (t // self.period + jnp.arange(self.num_tasks)) % self.pool_size
         return CycleState(state.pool[places], state.pool)
 
+    def phase_after(self, earlier: AbstractSchedule, t: Step) -> Step | None:
+        """The same place in the ring, and as long at that place as this period allows."""
+        if not isinstance(earlier, Cycle) or earlier.pool_size != self.pool_size:
+            return None
+        place, stay = t // earlier.period % self.pool_size, t % earlier.period
+        return place * self.period + jnp.minimum(stay, self.period - 1)
+
     def diversity(self, steps: Span) -> Float[Array, ""]:
         return jnp.minimum(self.num_tasks + steps / self.period, self.pool_size)

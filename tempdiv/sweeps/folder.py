@@ -1,6 +1,8 @@
 """A sweep's folder: ordinary run folders, and under `sweeps/` the list of each sweep's runs."""
 
+import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,38 +14,53 @@ from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.parts import Recipe
 from tempdiv.sweeps.grid import Sweep
 
+_ALONG_THE_WAY = ["eval_period", "pmc_period", "pmc_window", "metrics", "keep_checkpoints"]
+_warn = logging.getLogger("tempdiv").warning
+
 
 def register(sweep: Sweep, root: Path) -> None:
     """List the sweep's runs, so that those not yet begun show as pending."""
+    for name, config in sweep.runs.items():
+        folder = RunFolder(root / name)
+        if (
+            isinstance(found := _recipe(folder), Config)
+            and folder.recorded_status().state == "done"
+        ):
+            late = [
+                x for x in _ALONG_THE_WAY if getattr(config, x) not in (None, 0, getattr(found, x))
+            ]
+            if late:
+                _warn(
+                    f"{folder.path} has finished with another {', '.join(late)}, and is left as it "
+                    "is. Delete it to train it again."
+                )
     files.make_folder(root / "sweeps")
     files.write_json(root / "sweeps" / f"{sweep.name}.json", sweep.model_dump())
 
 
 def registered(root: Path) -> list[Sweep]:
+    """The sweeps at any depth, with their runs named from `root`."""
     sweeps = []
-    for path in sorted(root.glob("sweeps/*.json")):
-        fields = files.read_json(path)
-        try:
-            files.check_format(path, fields["format"])
-            sweeps.append(Sweep.model_validate(fields))
-        except (KeyError, TypeError, ValidationError):
-            raise InputError(
-                f"{path} is not a sweep that this tempdiv wrote: move it away."
-            ) from None
+    for folder in _folders(root):
+        within = folder.relative_to(root)
+        for sweep in filter(None, map(_read, sorted(folder.glob("sweeps/*.json")))):
+            runs = {(within / name).as_posix(): x for name, x in sweep.runs.items()}
+            name = "-".join([*within.parts, sweep.name])
+            sweeps.append(sweep.model_copy(update={"name": name, "runs": runs}))
     return sweeps
 
 
-def begun(root: Path) -> dict[str, Recipe]:
-    """Every run at or below `root` that has been launched, by its folder relative to `root`."""
-    paths = sorted(x for depth in range(3) for x in root.glob("*/" * depth + "launches.jsonl"))
-    found = {x.parent.relative_to(root).as_posix(): RunFolder(x.parent).config() for x in paths}
-    return {name: recipe for name, recipe in found.items() if recipe}
+def begun(root: Path) -> dict[str, Recipe | None]:
+    """Every launched run at any depth, by its folder relative to `root`, with what it recorded."""
+    folders = (x for x in map(RunFolder, _folders(root)) if x.has_begun())
+    return {x.path.relative_to(root).as_posix(): _recipe(x) for x in folders}
 
 
-def find_runs(root: str | os.PathLike) -> dict[str, Recipe]:
-    """Those that have begun, and those that a sweep has only listed."""
+def find_runs(root: str | os.PathLike) -> dict[str, Recipe | None]:
+    """Those that have begun, and those that a sweep has only listed. None: settings unreadable."""
     root = Path(root)
-    runs = {name: x for sweep in registered(root) for name, x in sweep.runs.items()} | begun(root)
+    listed = {name: x for sweep in registered(root) for name, x in sweep.runs.items()}
+    runs = listed | {name: x or listed.get(name) for name, x in begun(root).items()}
     if not runs:
         problem = "holds no runs" if root.exists() else "does not exist"
         raise InputError(f"{root} {problem}: give the --out of `tempdiv train` or `tempdiv sweep`.")
@@ -61,5 +78,37 @@ def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
 
 
 def _has_work(folder: RunFolder, config: Config) -> bool:
-    state = folder.recorded_status().state
-    return bool(folder.lacks(config)) if state == "done" else state != "diverged"
+    """A damaged run, or one with other settings, has: it is then mended or refused."""
+    state, found = folder.status().state, _recipe(folder)
+    if state not in ("done", "diverged") or not isinstance(found, Config):
+        return True
+    return bool(found.differences(config) or (state == "done" and folder.lacks(config)))
+
+
+def _recipe(folder: RunFolder) -> Recipe | None:
+    try:
+        return folder.config()
+    except (InputError, OSError):  # Its status says why.
+        return None
+
+
+def _read(path: Path) -> Sweep | None:
+    try:
+        fields = files.read_json(path)
+        files.check_format(path, fields["format"])
+        return Sweep.model_validate(fields)
+    except (InputError, KeyError, ValidationError):
+        _warn(f"{path} is not a sweep that this tempdiv can read, so its list of runs is left out.")
+        return None
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    """`root` and all below it, links included, each once. Hidden folders are passed over."""
+    seen = set()
+    for parent, names, _ in os.walk(root, followlinks=True):
+        real = Path(parent).resolve()
+        names[:] = [] if real in seen else sorted(x for x in names if not x.startswith("."))
+        names.sort(key=lambda x: Path(parent, x).is_symlink())  # A run goes by its real name.
+        if real not in seen:
+            seen.add(real)
+            yield Path(parent)

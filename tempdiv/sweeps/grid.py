@@ -36,6 +36,7 @@ Figure = Literal[
 ]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
 _OWN_KEYS = ["preset", "seeds", "grid", "figures", "best_of"]
+_LISTS = ["shift", "metrics"]
 _VALIDATION_SIZE = 4096
 
 
@@ -92,7 +93,8 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
                     config = config.model_copy(update={"validation_size": _VALIDATION_SIZE})
                 name = folder_name(preset_name(preset), config)
                 for own in with_seeds(config, count):
-                    runs.setdefault(f"{name}/seed-{own.seed}", own)
+                    place = f"{name}/seed-{own.seed}"
+                    runs[place] = _merged(runs[place], own) if place in runs else own
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
             _check_size(len(runs), path)
@@ -125,8 +127,8 @@ def _find(source: str, scale: str | None) -> Path:
 
 
 def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
-    """A grid's `shift` is a list already, and every cell has all of it."""
-    axes = {key: x if isinstance(x, list) and key != "shift" else [x] for key, x in grid.items()}
+    """A grid's `shift` and `metrics` are lists already, and every cell has all of each."""
+    axes = {key: x if isinstance(x, list) and key not in _LISTS else [x] for key, x in grid.items()}
     for key in (key for key, values in axes.items() if not values):
         raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
     _check_size(math.prod(map(len, axes.values())), path)
@@ -136,6 +138,23 @@ def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
             drift = ["nonstat", *registry.of_parts("nonstat")]
             cell = {name: x for name, x in cell.items() if name not in drift}
         yield cell
+
+
+def _merged(one: Config, other: Config) -> Config:
+    """Two cells that share a folder, as one run that measures all that either asks for."""
+    values, theirs = dict(one), dict(other)
+    for name in (x for x in values | theirs if values.get(x) != theirs.get(x)):
+        a, b = values.get(name), theirs.get(name)
+        if name in _LISTS:
+            values[name] = tuple(sorted({*(a or ()), *(b or ())}))
+        elif name not in one.differences(other) and not (a and b):
+            values[name] = a or b
+        else:
+            raise InputError(
+                f"two cells are the same run but for {name}, {a} and {b}, and a run has only one "
+                "folder: keep one value, or give each a sweep of its own."
+            )
+    return Config.holding(values)
 
 
 def _check_size(num_runs: int, path: Path) -> None:

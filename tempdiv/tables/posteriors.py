@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from tempdiv.runs import files
 from tempdiv.runs.driver import run
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.grid import Sweep
-from tempdiv.tables.runs import settings, settings_first
+from tempdiv.tables.export import write_csv
+from tempdiv.tables.runs import final, settings, settings_first
 
 
 def posteriors(sweep: Sweep, root: Path) -> pd.DataFrame:
@@ -19,16 +19,14 @@ def posteriors(sweep: Sweep, root: Path) -> pd.DataFrame:
         {"run": name, **settings(config), "shift": report["shift"], "examples": k + 1}
         | {key: curve[k] for key, curve in report.items() if key != "shift"}
         for name, config in sweep.runs.items()
-        for report in RunFolder(root / name).final().get("posterior", [])
+        for report in final(RunFolder(root / name)).get("posterior", [])
         for k in range(config.num_examples)
     ]
     return settings_first(rows, sweep.runs.values(), "shift")
 
 
 def write_posteriors(sweep: Sweep, root: Path) -> Path:
-    with files.replacing(path := root / "posteriors" / f"{sweep.name}.csv") as file:
-        posteriors(sweep, root).to_csv(file, index=False, float_format="%.6g")
-    return path
+    return write_csv(posteriors(sweep, root), root / "posteriors" / f"{sweep.name}.csv")
 
 
 def measure_posteriors(

@@ -1,5 +1,6 @@
 """A folder of runs as tidy tables."""
 
+import logging
 import math
 import os
 from collections import defaultdict
@@ -12,9 +13,10 @@ import pandas as pd
 from tempdiv import analysis
 from tempdiv.config import Config
 from tempdiv.config.general import CHANGEABLE
+from tempdiv.errors import InputError
 from tempdiv.problems import Roles
-from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.parts import Parts, Recipe
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.runs.parts import Parts, Recipe, is_closure
 from tempdiv.sweeps.folder import find_runs, registered
 from tempdiv.tables.families import best_rates, cells, training
 
@@ -24,27 +26,29 @@ _SHIPPED = ["experiment", *(name for name in Config.model_fields if name not in 
 def results(root: str | os.PathLike) -> pd.DataFrame:
     """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
 
-    An unfinished run has no metrics. `memorising` and `generalising` name the problem's two
-    references, and `reading` is one of them, "pool" or "neither". `flag` marks a seed that left its
-    siblings' path, with "spike" or "drift", and `converged` is False for every seed of a
-    configuration in which most read "neither". `chosen` is False where a sweep with `best_of` found
-    a better learning rate. `window` is the memory's, where `memory_fitted`.
+    An unfinished or damaged run has no metrics. `memorising` and `generalising` name the
+    problem's two references, and `reading` is one of them, "pool" or "neither". `flag` marks a seed
+    that left its siblings' path, with "spike" or "drift", and `converged` is False for every seed
+    of a configuration in which most read "neither". `chosen` is False where a sweep with `best_of`
+    found a better learning rate. `window` is the memory's, where `memory_fitted`.
     """
     rows, curves, runs = [], {}, find_runs(root)
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
         status = folder.status()
+        if status.state == "damaged":
+            logging.getLogger("tempdiv").warning(f"{name} is damaged: {status.message}")
         row = {"run": name, **settings(config), "state": status.state, "step": status.step}
         row |= {"reading": None, "flag": None, "validation_loss": math.nan}
-        row |= {"window": math.nan, "memory_fitted": False, **_roles(folder)}
-        if status.state == "done" and (measured := folder.rows()):
+        row |= {"window": math.nan, "memory_fitted": False, **_roles(folder, status)}
+        if status.state == "done" and config and (measured := folder.rows()):
             dim = folder.references().get("dim", row["task_dim"])
             roles = Roles(row["memorising"], row["generalising"])
             row |= measured[-1] | {"reading": analysis.reading(measured[-1], dim, roles)}
-            final = folder.final()
-            row["validation_loss"] = final.get("validation_loss")
-            if "memory" in final:
-                row |= {"window": final["memory"]["window"] or math.nan, "memory_fitted": True}
+            once = folder.final()
+            row["validation_loss"] = once.get("validation_loss")
+            if "memory" in once:
+                row |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
             if math.isfinite(row["task_diversity"]):
                 known = {name: x for name, x in measured[-1].items() if x is not None}
                 row |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
@@ -68,33 +72,45 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
 
 
 def histories(root: str | os.PathLike) -> pd.DataFrame:
-    """A row per measurement of each run, finished or not, with the run's settings."""
+    """A row per measurement of each undamaged run, finished or not, with the run's settings."""
     rows, runs = [], find_runs(root)
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
-        shared = {"run": name, **settings(config), **_roles(folder)}
-        rows += [shared | row for row in folder.rows()]
+        if (status := folder.status()).state != "damaged":
+            shared = {"run": name, **settings(config), **_roles(folder, status)}
+            rows += [shared | row for row in folder.rows()]
     return settings_first(rows, runs.values(), "step")
 
 
-def settings(config: Recipe) -> dict[str, Any]:
+def final(folder: RunFolder) -> dict[str, Any]:
+    """What a run measured at its end, or nothing if that is damaged, which `results` reports."""
+    try:
+        return folder.final()
+    except InputError:
+        return {}
+
+
+def settings(config: Recipe | None) -> dict[str, Any]:
     """A configuration as the columns of a table. Only one made from parts has an `experiment`."""
     values: dict[str, Any] = dict.fromkeys(_SHIPPED)
+    if config is None:
+        return values
     if isinstance(config, Parts):
-        values |= config.parts | {"experiment": config.name, "seed": config.seed}
+        values |= {path: x for path, x in config.parts.items() if not is_closure(path)}
+        values |= {"experiment": config.name, "seed": config.seed}
         return values | {"task_diversity": values["task_diversity"] or math.inf}
     values |= {name: x for name, x in config if name not in CHANGEABLE}
     return values | {"task_diversity": config.num_tasks or math.inf}
 
 
-def settings_first(rows: list[dict], configs: Iterable[Recipe], then: str) -> pd.DataFrame:
+def settings_first(rows: list[dict], configs: Iterable[Recipe | None], then: str) -> pd.DataFrame:
     """A table whose columns are `run`, every setting of any of `configs`, `then`, and the rest."""
     first = ["run", *(name for x in configs for name in settings(x)), then]
     table = pd.DataFrame(rows)
     return table.reindex(columns=list(dict.fromkeys([*first, *table])))
 
 
-def _roles(folder: RunFolder) -> dict[str, str | None]:
-    """A run that has not begun has none yet."""
-    roles = Roles(*folder.references().get("roles", ()))._asdict()
-    return roles if folder.metrics.exists() else dict.fromkeys(roles)
+def _roles(folder: RunFolder, status: Status) -> dict[str, str | None]:
+    if status.state == "damaged" or not folder.metrics.exists():
+        return dict.fromkeys(Roles._fields)
+    return Roles(*folder.references().get("roles", ()))._asdict()

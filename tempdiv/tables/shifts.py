@@ -12,6 +12,7 @@ from tempdiv.config.registry import PARTS
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.folder import find_runs
 from tempdiv.tables.families import training
+from tempdiv.tables.runs import final
 
 
 def shifts(root: str | os.PathLike) -> pd.DataFrame:
@@ -24,7 +25,7 @@ def shifts(root: str | os.PathLike) -> pd.DataFrame:
             {"run": name, "shift": report["shift"], "predictor": predictor} | errors["by_position"]
         ).assign(position=lambda table: table.index + 1)
         for name in find_runs(root)
-        for report in RunFolder(Path(root, name)).final().get("shifts", [])
+        for report in final(RunFolder(Path(root, name))).get("shifts", [])
         for predictor, errors in {"model": report, **report["references"]}.items()
     ]
     columns = ["run", "shift", "predictor", "position", "mse", "raw_mse"]

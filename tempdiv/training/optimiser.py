@@ -1,6 +1,5 @@
 """The papers' optimiser."""
 
-import functools
 from typing import Literal
 
 import equinox as eqx
@@ -9,13 +8,15 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
+from tempdiv.errors import InputError
+
 
 class Adam(eqx.Module):
     """Adam with a linear warm-up from 0, and then a constant rate or a cosine decay to 0.
 
     It has Optax's interface. Its rate is an array, so changing that does not recompile and `vmap`
     can range over it. With a `weight_decay` it is AdamW, which decays the matrices in a model's
-    `blocks` and nothing else.
+    `blocks` and nothing else or, where there are none such, all of its matrices.
     """
 
     learning_rate: Float[Array, ""]
@@ -32,6 +33,8 @@ class Adam(eqx.Module):
         schedule: Literal["constant", "cosine"] = "constant",
         weight_decay: float | Float[ArrayLike, ""] | None = None,
     ):
+        if schedule not in ("constant", "cosine"):
+            raise InputError(f"schedule is {schedule}: give constant or cosine.")
         self.learning_rate = jnp.asarray(learning_rate, jnp.float32)
         self.warmup_steps = jnp.asarray(warmup_fraction, jnp.float32) * num_steps
         self.weight_decay = None if weight_decay is None else jnp.asarray(weight_decay, jnp.float32)
@@ -53,14 +56,19 @@ class Adam(eqx.Module):
     def update(self, grads: PyTree, state: PyTree, params: PyTree = None) -> tuple[PyTree, PyTree]:
         rate = self.rate(state.count)
         directions, state = optax.scale_by_adam().update(grads, state)
-        if self.weight_decay is not None:
+        if (strength := self.weight_decay) is not None:
+            decayed = _decayed(params)
             directions = jax.tree.map_with_path(
-                functools.partial(_decay, self.weight_decay), directions, params
+                lambda path, x, weight: x + strength * weight if path in decayed else x,
+                directions,
+                params,
             )
         return jax.tree.map(lambda x: -rate * x, directions), state
 
 
-def _decay(strength: Array, path: tuple, direction: Array, weight: Array) -> Array:
-    if weight.ndim == 2 and jax.tree_util.GetAttrKey("blocks") in path:
-        return direction + strength * weight
-    return direction
+def _decayed(params: PyTree) -> set[tuple]:
+    matrices = {path: x for path, x in jax.tree.leaves_with_path(params) if x.ndim >= 2}
+    if not matrices:
+        raise InputError("Weight decay acts on matrices, and this model has none: leave it out.")
+    blocks = jax.tree_util.GetAttrKey("blocks")
+    return {path for path, x in matrices.items() if x.ndim == 2 and blocks in path} or {*matrices}

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv import devices, schedules
-from tempdiv.keys import Stream
+from tempdiv.keys import Stream, is_key
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.schedules.base import Step, stream_step
 from tempdiv.training import batches
@@ -25,7 +25,9 @@ def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
     """The state before the first update of the run with this key."""
     model = experiment.make_model(Stream.MODEL.key(key))
     opt_state = experiment.optimiser.init(eqx.filter(model, eqx.is_inexact_array))
-    task_state = schedules.begin(experiment.schedule, key, experiment.start)
+    task_state = jax.tree.map(
+        jnp.asarray, schedules.begin(experiment.schedule, key, experiment.start)
+    )
     loss = jnp.zeros((), jnp.float32)
     return TrainState(model, jax.tree.map(_storable, opt_state), task_state, loss, experiment.start)
 
@@ -83,6 +85,5 @@ def micro_batch_size(batch_size: int, num_examples: int) -> int:
 
 
 def _storable(leaf: Any) -> Any:
-    """Typed keys, as some of Optax's states have, do not serialise. Their data work as keys too."""
-    is_key = eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    return jax.random.key_data(leaf) if is_key else leaf
+    """Stored runs hold the keys in Optax's states as plain data, which work as keys too."""
+    return jax.random.key_data(leaf) if is_key(leaf) else leaf

@@ -194,6 +194,18 @@ def test_another_model_refuses_the_transformers_settings_and_drops_the_presets(m
         tempdiv.configure(process="saturating", memory_size=8)
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--prior=uniform", "--gamma=0.1"], "give Uniform a log_prob"),
+        (["--model=gru", "--process=ou"], "cannot predict the vectors of ou"),
+    ],
+)
+def test_parts_that_do_not_fit_together_leave_no_folder(command, my_parts, words, message):
+    status, _, errors = command("train", "--plugin", my_parts, *words, "--out=run")
+    assert (status, message in errors, Path("run").exists()) == (2, True, False)
+
+
 def test_a_metrics_settings_are_a_grids_axis(tmp_path):
     class Quantile(MetricSpec):
         name = "quantile"

@@ -2,6 +2,7 @@
 
 import shutil
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -116,3 +117,18 @@ def test_unusable_tasks_start_nothing(command, tmp_path, content, words, message
     status, _, errors = command("train", "--tasks=t.npy", *words)
     assert (status, (tmp_path / "runs").exists()) == (2, False)
     assert message in errors
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_a_cycle_goes_on_from_its_place_as_if_never_stopped(tmp_path, size):
+    settings = TINY | {"R": None, "M": size, "pool_size": 5, "cycle_period": 7}
+    experiment, key = tempdiv.experiment(**settings), jax.random.key(0)
+    whole = schedules.replay(experiment.schedule, key, 70)
+    later = experiment
+    for done in (0, 23):
+        state = training.init(later, key)
+        state = eqx.tree_at(lambda x: x.task_state.tasks, state, whole[done + 22])
+        tempdiv.save(tmp_path / "ckpt.eqx", tempdiv.Checkpoint(later, state, 23, 0))
+        later = tempdiv.going_on(experiment, tempdiv.load(tmp_path, like=later))
+    found = schedules.tasks_after(later.schedule, key, np.arange(1, 25), later.start)
+    np.testing.assert_array_equal(found, whole[46:])

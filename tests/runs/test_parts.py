@@ -1,12 +1,14 @@
 """Parts defined outside the package, through its public names alone."""
 
 import dataclasses
+import json
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from helpers import assert_close, assert_same_run, stop_after, tiny
 
@@ -14,7 +16,9 @@ import tempdiv
 from tempdiv import priors, processes, schedules
 from tempdiv.distributions import Normal
 from tempdiv.predictors import AbstractPredictor
+from tempdiv.runs import header
 from tempdiv.runs.folder import RunFolder
+from tempdiv.runs.parts import Parts
 
 slow = pytest.mark.slow
 
@@ -176,3 +180,94 @@ def test_settings_in_the_wrong_place_are_refused(tmp_path):
     with pytest.raises(tempdiv.InputError, match="cannot name a folder"):
         tempdiv.run_experiments({"1/2": OWN}, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def doubling(factor):
+    return optax.stateless(lambda updates, _: jax.tree.map(lambda x: -factor() * x, updates))
+
+
+class Scaled(Signs):
+    def sample(self, key, task):
+        return jax.tree.map(lambda x: SCALE * x, super().sample(key, task))
+
+
+SCALE = 1.0
+
+
+def begin(experiment, folder):
+    with pytest.raises(KeyboardInterrupt):
+        tempdiv.run(experiment, folder, on_progress=stop_after(0))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (lambda: optax.adam(0.01), lambda: optax.adamax(0.01)),
+        (lambda: doubling(lambda: 0.1), lambda: doubling(lambda: 0.2)),
+        (lambda: optax.MultiSteps(optax.sgd(0.1), 4), lambda: optax.MultiSteps(optax.sgd(0.1), 2)),
+    ],
+    ids=["adamax", "lambda", "MultiSteps"],
+)
+def test_an_optimiser_is_known_by_what_it_computes(tmp_path, one, other):
+    begin(own(optimiser=one()), tmp_path)
+    with pytest.raises(tempdiv.InputError, match=r"holds a run with .*optimiser"):
+        tempdiv.run(own(optimiser=other()), tmp_path)
+    RunFolder(tmp_path).check(Parts.of(own(optimiser=one()), tmp_path.name, {}))
+
+
+def test_changed_code_is_refused_but_after_an_upgrade_only_warned_of(tmp_path, monkeypatch, caplog):
+    begin(own(process=Scaled(2, 6)), tmp_path)
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    with pytest.raises(tempdiv.InputError, match="the process program"):
+        tempdiv.run(own(process=Scaled(2, 6)), tmp_path)
+
+    monkeypatch.setitem(header.versions(), "jax", "99")
+    begin(own(process=Scaled(2, 6)), tmp_path)
+    assert "only its parts' classes and values were checked" in caplog.text
+
+
+def test_a_folder_stored_with_no_programs_still_tells_adam_from_adamax(tmp_path):
+    begin(OWN, tmp_path)
+    fields = json.loads((tmp_path / "config.json").read_text())
+    fields.pop("programs", None)
+    (tmp_path / "config.json").write_text(json.dumps(fields))
+    with pytest.raises(tempdiv.InputError, match=r"holds a run with .*optimiser"):
+        tempdiv.run(own(optimiser=optax.adamax(0.02)), tmp_path)
+
+
+def test_a_table_has_no_closures_and_a_name_stays_text(tmp_path):
+    name = "=1+$\\x$"
+    tempdiv.run(OWN, tmp_path / name, seed=1)
+    assert not [x for x in tempdiv.results(tmp_path) if x.startswith("optimiser.")]
+    tempdiv.plot(tmp_path)
+    for table in ["results", "histories"]:
+        found = pd.read_csv(tmp_path / f"figures/{table}.csv")
+        assert {*found["run"], *found["experiment"]} == {"'" + name}
+
+
+class Keyed(eqx.Module):
+    tasks: jax.Array
+    key: jax.Array
+    count: int
+
+
+class Walk(schedules.AbstractSchedule):
+    prior: priors.AbstractPrior
+    num_tasks: int
+
+    def init(self, key):
+        return Keyed(self.draw_tasks(key), key, 0)
+
+    def step(self, key, state, t):
+        own, sub = jax.random.split(state.key)
+        return Keyed(state.tasks + jax.random.normal(sub, state.tasks.shape), own, state.count + 1)
+
+
+@slow
+def test_a_typed_key_in_a_schedules_state_is_saved_and_resumed(tmp_path):
+    experiment = own(schedule=Walk(Sphere(2), 3))
+    with pytest.raises(KeyboardInterrupt):
+        tempdiv.run(experiment, tmp_path, seeds=2, on_progress=stop_after(60))
+    tempdiv.run(experiment, tmp_path, seeds=2)
+    expected = schedules.replay(experiment.schedule, jax.random.key(1), 200, 200)[0]
+    assert_close(tempdiv.load(tmp_path / "seed-1", like=experiment).tasks, expected, 1e-4)

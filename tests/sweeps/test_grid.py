@@ -67,6 +67,9 @@ def test_grids_are_united_and_equal_configurations_run_once(tmp_path):
         ("[grid]\nR = [2]\ngamma = [0.1]", "does not apply"),
         ("# Nothing yet", "is empty"),
         ("seeds = 0", "--seeds is 0"),
+        ("[grid]\neval_period = [10, 20]", "the same run but for eval_period, 10 and 20"),
+        ("pmc_period = 25\n[grid]\npmc_rollouts = [32, 64]", "the same run but for pmc_rollouts"),
+        ("pmc_period = 25\n[[grid]]\n[[grid]]\npmc_period = 5", "the same run but for pmc_period"),
         ("grid = 3", "grid is not a table"),
         ("[grid]\n" + "".join(f"{x} = {list(range(1, 99))}\n" for x in "MDK"), "over 100,000"),
     ],
@@ -89,3 +92,9 @@ def test_bad_flags_start_nothing(command, tmp_path, words, message):
     status, _, errors = command("sweep", *words)
     assert (status, list(tmp_path.iterdir())) == (2, [])
     assert message in errors
+
+
+def test_cells_that_share_a_folder_are_merged_with_all_that_each_measures(tmp_path):
+    cells = ["shift = [2]", "shift = [0, 1]\nmemory_size = 64", "pmc_period = 100\npmc_length = 8"]
+    (found,) = read(tmp_path, "".join(f"[[grid]]\n{x}\n" for x in cells)).runs.values()
+    assert found == tempdiv.configure(shift="0,1,2", memory_size=64, pmc_period=100, pmc_length=8)

@@ -96,3 +96,6 @@ def test_a_sweep_that_trains_nothing_measures_posteriors(command, tmp_path):
     assert command("plot", "out")[1] == "out/figures/exact_prior_std_posterior.png\n"
     assert "2 runs: 2 done" in command("status", "out")[1]
     assert {tempdiv.load(x).step for x in tmp_path.glob("out/*/seed-0")} == {0}
+    words = "--train=false", "--D=2", "--K=3", "--shift=2", "--eval-batch-size=2000"
+    assert f"{wide:.4f}" in command("train", *words, "--validation-size=8", "--out=one")[1]
+    assert "validation_loss" in RunFolder("one").final()

@@ -131,3 +131,19 @@ def test_two_blocks_of_the_papers_model_step_and_roll_out():
     )
     assert samples.shape == (2, 8)
     assert np.isfinite(samples).all()
+
+
+def test_weight_decay_reaches_every_matrix_of_a_model_without_blocks():
+    params = {"matrix": jnp.full((2, 2), 3.0), "bias": jnp.ones(2)}
+    adam, zeros = training.Adam(0.1, 20, 0, weight_decay=0.5), jax.tree.map(jnp.zeros_like, params)
+    updates, _ = adam.update(zeros, adam.init(params), params)
+    assert_close(updates, {"matrix": np.full((2, 2), -0.15), "bias": np.zeros(2)}, 1e-6)
+    with pytest.raises(tempdiv.InputError, match="this model has none"):
+        adam.update(zeros["bias"], adam.init(params["bias"]), params["bias"])
+
+
+def test_a_misspelt_choice_is_refused_in_python_too():
+    with pytest.raises(tempdiv.InputError, match="give constant or cosine"):
+        training.Adam(0.1, 20, schedule="cosin")
+    with pytest.raises(tempdiv.InputError, match="give plain or gpt2"):
+        dataclasses.replace(tempdiv.experiment().make_model, style="plian")

@@ -1,0 +1,22 @@
+"""Tables as CSV files."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tempdiv.runs import files
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> Path:
+    """Text that a spreadsheet would take for a formula gets the ' that keeps it text."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    table = table.assign(**{str(name): x.map(_as_text) for name, x in texts.items()})
+    with files.replacing(path) as file:
+        table.rename(columns=_as_text).to_csv(file, index=False, float_format="%.6g")
+    return path
+
+
+def _as_text(value: Any) -> Any:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
