@@ -21,6 +21,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int
 
 from tempdiv.machine import usable_cores
+from tempdiv.tuning import Tuning, tuning_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -58,6 +59,11 @@ def use_all_cores() -> None:
                 "Call tempdiv.use_all_cores() before the first JAX computation: "
                 "in a notebook, restart the kernel and put it in the first cell."
             ) from error
+
+
+def tuning() -> Tuning:
+    """The tuning of the devices in use."""
+    return tuning_for(jax.default_backend())
 
 
 def on_cpu() -> bool:
