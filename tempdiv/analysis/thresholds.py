@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy import special
 
 from tempdiv.schedules import AbstractSchedule, Cycle
 
@@ -75,5 +74,6 @@ def margin(x: Float[np.ndarray, " seeds"]) -> float:
     """Half of Student's 95% interval for the mean; NaN for fewer than two values."""
     if len(x) < 2:
         return math.nan
-    # Importing scipy.stats would slow the start of every command.
+    from scipy import special  # Importing it would slow the start of every command.
+
     return special.stdtrit(len(x) - 1, (1 + _CONFIDENCE) / 2) * x.std(ddof=1) / math.sqrt(len(x))

@@ -8,20 +8,22 @@ from .output import duration, warn
 
 
 @contextlib.contextmanager
-def show_progress(unit: str = "steps") -> Iterator[Callable[[int, int], None]]:
-    """Yields a function to call with the steps done and the steps in all."""
+def show_progress(
+    unit: str = "steps", note: Callable[[], str] = lambda: ""
+) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with the steps done and the steps in all. `note` ends each line."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
     console, clock = Console(stderr=True, markup=False, highlight=False, emoji=False), _Clock(unit)
     if not console.is_interactive:
-        yield _Lines(clock)
+        yield _Lines(clock, note)
         return
     columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda done, total: bar.update(
-            task, completed=done, total=total, description=clock.describe(done, total)
+            task, completed=done, total=total, description=clock.describe(done, total) + note()
         )
 
 
@@ -50,11 +52,11 @@ class _Clock:
 class _Lines:
     """Prints the first estimate at once, and then ever more seldom, to keep a long log short."""
 
-    def __init__(self, clock: _Clock):
-        self.clock, self.due, self.pause = clock, 0.0, 5.0
+    def __init__(self, clock: _Clock, note: Callable[[], str]):
+        self.clock, self.note, self.due, self.pause = clock, note, 0.0, 5.0
 
     def __call__(self, done: int, total: int) -> None:
         line = self.clock.describe(done, total)
         if self.clock.has_estimate and time.monotonic() >= self.due:
-            warn(line)
+            warn(line + self.note())
             self.due, self.pause = time.monotonic() + self.pause, min(1.5 * self.pause, 600)

@@ -10,6 +10,7 @@ from tempdiv.config.values import blaming, numbers, whole
 from tempdiv.measure.probes import probe
 from tempdiv.processes import AbstractProcess
 from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.runs.computing import lightly
 from tempdiv.runs.reports import error_report, floats, shift_reports
 
 Values = Iterable[float] | float | str | None
@@ -44,7 +45,7 @@ def evaluate(
         noise_var=noise_var,
     )
     arguments = probe(run, seed, **changes)
-    means, curves = training.evaluate(*arguments, run.state.pool)
+    means, curves = lightly(training.evaluate)(*arguments, run.state.pool)
     if len(run.tasks):
         means |= analysis.generalisation_gap(means)
     report = {"step": run.step, **floats(means), "by_position": floats(curves)}

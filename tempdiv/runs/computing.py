@@ -1,11 +1,14 @@
 """Computing for a run: in a thread of its own, but as its caller would, and in bounded memory."""
 
 import contextlib
+import functools
 import gc
+import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import equinox as eqx
 import jax
@@ -22,18 +25,31 @@ _shapes: list[Any] = []
 
 
 def compute(work: Callable[[], T]) -> T:
-    """`signals.wait_for`, under this thread's JAX context managers, which no other thread sees."""
-    managers = [x for x in vars(jax).values() if isinstance(x, type(jax.debug_nans))]
-    settings: list[tuple[Any, Any]] = [(x, x.value) for x in managers]
-    settings.append((jax.disable_jit, jax.config.values["jax_disable_jit"]))
+    """`signals.wait_for`, under this thread's JAX context managers."""
+    return signals.wait_for(_as_this_thread(work))
 
-    def as_the_caller() -> T:
-        with contextlib.ExitStack() as stack:
-            for manager, value in settings:
-                stack.enter_context(manager(value))
-            return work()
 
-    return signals.wait_for(as_the_caller)
+def compile_ahead(*programs: functools.partial) -> list[Future]:
+    """Compile these calls side by side. Any error is left for the real call to raise."""
+    if jax.config.values["jax_disable_jit"]:
+        return []
+    pool = ThreadPoolExecutor(len(programs))
+    works = [lambda x=x: cast(Any, x.func).lower(*x.args).compile() for x in programs]
+    futures = [pool.submit(_as_this_thread(work)) for work in works]
+    pool.shutdown(wait=False)
+    return futures
+
+
+@functools.cache
+def lightly(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, for calls from the host, compiled with less effort on a CPU.
+
+    For a start or an evaluation that takes a third less compiling, and hardly more running.
+    """
+    option = "xla_backend_optimization_level"
+    applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
+    options = {option: 1} if applies else None
+    return cast(Any, eqx.filter_jit)(lambda *x: function(*x), compiler_options=options)
 
 
 def make_room(experiment: Experiment) -> None:
@@ -48,3 +64,18 @@ def make_room(experiment: Experiment) -> None:
         jax.clear_caches()
         gc.collect()
     _shapes.append(shape)
+
+
+def _as_this_thread(work: Callable[[], T]) -> Callable[[], T]:
+    """No thread sees another's JAX context managers."""
+    managers = [x for x in vars(jax).values() if isinstance(x, type(jax.debug_nans))]
+    settings: list[tuple[Any, Any]] = [(x, x.value) for x in managers]
+    settings.append((jax.disable_jit, jax.config.values["jax_disable_jit"]))
+
+    def wrapped() -> T:
+        with contextlib.ExitStack() as stack:
+            for manager, value in settings:
+                stack.enter_context(manager(value))
+            return work()
+
+    return wrapped

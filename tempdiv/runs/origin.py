@@ -8,6 +8,8 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from tempdiv import keys, training
 from tempdiv.config import Config, registry
@@ -74,8 +76,16 @@ def first_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
         begun, settings = started(experiment, config), config
         sources = _fingerprints(config)
     key = jax.random.key(config.seed)
-    state = computing.compute(lambda: jax.device_get(training.init(begun, key)))
+    state = computing.compute(lambda: jax.device_get(computing.lightly(training.init)(begun, key)))
     return Checkpoint(experiment, state, 0, config.seed, settings, sources, keys.generator())
+
+
+def blank_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
+    """`first_checkpoint` with zeros for its arrays, which takes no compilation."""
+    begun = started(experiment, config) if isinstance(config, Config) else experiment
+    shapes = eqx.filter_eval_shape(training.init, begun, jax.random.key(config.seed))
+    zeros = jax.tree.map(lambda x: (jnp if keys.is_key(x) else np).zeros(x.shape, x.dtype), shapes)
+    return Checkpoint(experiment, zeros, 0, config.seed)
 
 
 def _fingerprints(config: Config) -> dict[str, Any] | None:

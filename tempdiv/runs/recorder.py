@@ -20,7 +20,7 @@ from tempdiv.errors import InputError
 from tempdiv.keys import is_key
 from tempdiv.runs import checkpoint, files, header, origin
 from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.computing import compute
+from tempdiv.runs.computing import compute, lightly
 from tempdiv.runs.folder import RunFolder, State, Status
 from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.reports import final_report, floats
@@ -70,6 +70,11 @@ class Recorder:
     @property
     def step(self) -> int:
         return self.now.step
+
+    @property
+    def done(self) -> int:
+        """The steps that need no more work: all of them, if the run has diverged."""
+        return self.step if self.active else self.experiment.num_steps
 
     def begin(self) -> None:
         """Record this launch, and finish what the last one left undone at its last step."""
@@ -146,7 +151,7 @@ class Recorder:
         args = self.experiment, now.key, now.model, now.tasks, np.int32(now.step)
         metrics = {"train_loss": now.state.loss}
         if self.step in self.evaluations:
-            metrics |= compute(lambda: jax.device_get(training.evaluate(*args, now.state.pool)[0]))
+            metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
             self._watch_weights(metrics.get("effective_sample_size"))
         if self.step in self.snapshots:
             readout = compute(lambda: jax.device_get(training.snapshot(*args)))
@@ -182,6 +187,12 @@ class Recorder:
                 f"In {self.folder.path}, reweighting leaves a batch of {size} worth only "
                 f"{effective:.1f} sequences. A lower --reweight would use more of them."
             )
+
+
+def evaluation(run: Checkpoint) -> functools.partial:
+    """The call that measures a row."""
+    arguments = run.experiment, run.key, run.model, run.tasks, np.int32(run.step), run.state.pool
+    return functools.partial(lightly(training.evaluate), *arguments)
 
 
 def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:

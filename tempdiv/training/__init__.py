@@ -1,7 +1,7 @@
 """Training, as pure functions of an experiment and a key."""
 
 from tempdiv.training.experiment import Experiment, Measuring, Metric, Trained
-from tempdiv.training.loop import History, advance_seeds, train, train_seeds
+from tempdiv.training.loop import History, advance_pack, advance_seeds, train, train_seeds
 from tempdiv.training.measure import (
     evaluate,
     regression_of,
@@ -22,6 +22,7 @@ __all__ = [
     "Metric",
     "TrainState",
     "Trained",
+    "advance_pack",
     "advance_seeds",
     "evaluate",
     "gradient",

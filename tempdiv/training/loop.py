@@ -38,7 +38,7 @@ def train_seeds(experiment: Experiment, keys: Key[Array, " seeds"]) -> tuple[Tra
         experiment: Experiment, keys: Key[Array, " n"], wanted: Bool[Array, " n"]
     ) -> tuple[TrainState, History]:
         run = jax.jit(functools.partial(_run, experiment))
-        if not devices.on_cpu():
+        if devices.tuning().packs:
             return jax.vmap(run)(keys)
         # A core does better one seed after another.
         zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), run.eval_shape(keys[0]))
@@ -73,15 +73,41 @@ def advance_seeds(
     return devices.across_teams(team, num_teams, experiment, seeds, states, starts, stops)
 
 
+@eqx.filter_jit
+def advance_pack(
+    experiments: Experiment,
+    num_teams: int,
+    seeds: Int[ArrayLike, " runs"],
+    states: TrainState,
+    starts: Int[ArrayLike, " runs"],
+    stops: Int[ArrayLike, " runs"],
+) -> tuple[TrainState, Int[Array, " runs"]]:
+    """As `advance_seeds`, where every array in `experiments` has a leading axis of runs too."""
+    arrays, rest = eqx.partition(experiments, eqx.is_array)
+
+    def team(rest: Experiment, *slices: Any) -> tuple[TrainState, Array]:
+        return jax.vmap(lambda own, *run: _advance(eqx.combine(own, rest), *run))(*slices)
+
+    return devices.across_teams(team, num_teams, rest, arrays, seeds, states, starts, stops)
+
+
 def _advance(
     experiment: Experiment, seed: Array, state: TrainState, start: Array, stop: Array
 ) -> tuple[TrainState, Int[Array, ""]]:
-    key = jax.random.key(seed)
-    return jax.lax.while_loop(
-        lambda carry: (carry[1] < stop) & jnp.isfinite(carry[0].loss),
-        lambda carry: (step(experiment, key, *carry), carry[1] + 1),
-        (state, start),
-    )
+    key, length = jax.random.key(seed), devices.tuning().steps_per_check
+
+    def goes_on(carry: tuple[TrainState, Array]) -> Bool[Array, ""]:
+        return (carry[1] < stop) & jnp.isfinite(carry[0].loss)
+
+    def update(carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+        return step(experiment, key, *carry), carry[1] + 1
+
+    def update_if_due(_: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+        return jax.tree.map(functools.partial(jnp.where, goes_on(carry)), update(carry), carry)
+
+    # A loop of fixed length needs no answer from the device. Its spare updates are thrown away.
+    block = functools.partial(jax.lax.fori_loop, 0, length, update_if_due)
+    return jax.lax.while_loop(goes_on, update if length == 1 else block, (state, start))
 
 
 def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:

@@ -1,0 +1,78 @@
+"""Training runs of the same shapes as one vmapped program, each in its own ordinary folder."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+
+from tempdiv.config import Config
+from tempdiv.config.build import build
+from tempdiv.errors import within_memory
+from tempdiv.runs import computing, signals, stretches
+from tempdiv.runs.capacity import check_memory
+from tempdiv.runs.driver import rehearse
+from tempdiv.runs.recorder import Recorder
+from tempdiv.runs.seeds import place_seeds
+
+_ENDS = ("done", "diverged")
+
+
+def run_pack(
+    runs: Mapping[Path, Config],
+    on_progress: Callable[[dict[Path, int]], None],
+    on_metrics: Callable[[Path, dict[str, Any]], None],
+) -> dict[Path, Exception]:
+    """Train or resume these runs, and return the errors of those that had one.
+
+    A run that cannot start leaves the others alone. Finished runs keep their slots, so that the
+    rest resume bit for bit. Runs whose shapes turn out to differ are trained in turn.
+    """
+    errors: dict[Path, Exception] = {}
+    groups: list[tuple[Any, list[Recorder]]] = []
+    # Seeds share one experiment, since two of Optax's optimisers never share a program.
+    built = functools.cache(lambda settings: build(Config.holding(dict(settings))))
+    with signals.deferred(), contextlib.ExitStack() as stack:
+        for path, config in runs.items():
+            try:
+                with within_memory(stretches.SIZES):
+                    experiment = built(tuple(x for x in config if x[0] != "seed"))
+                    ((folder, _),) = place_seeds(config, path)
+                    check_memory(config)
+                    if not groups:
+                        computing.make_room(experiment)
+                    if not folder.checkpoint.exists():
+                        rehearse(experiment, config)
+                    stack.enter_context(folder.lock())
+                    folder.check(config)
+                    report = functools.partial(on_metrics, path)
+                    _join(groups, Recorder(folder, experiment, config, report))
+            except Exception as error:
+                errors[path] = error
+
+        for _, group in groups:
+            try:
+                _train(group, on_progress)
+            except Exception as error:
+                errors |= {x.folder.path: error for x in group if x.status.state not in _ENDS}
+    return errors
+
+
+def _join(groups: list[tuple[Any, list[Recorder]]], recorder: Recorder) -> None:
+    parts = stretches.unmeasured(recorder.experiment), recorder.now.state
+    shapes = jax.tree.map(lambda x: (x.shape, x.dtype) if eqx.is_array(x) else x, parts)
+    found = jax.tree.flatten(shapes)
+    if (group := next((x for known, x in groups if known == found), None)) is None:
+        groups.append((found, group := []))
+    group.append(recorder)
+
+
+def _train(group: list[Recorder], on_progress: Callable[[dict[Path, int]], None]) -> None:
+    first, is_pack = group[0], len(group) > 1
+    assert isinstance(first.config, Config)
+    check_memory(first.config, len(group), is_pack)
+    layout = stretches.Layout.of(len(group), first.experiment.batch_size, is_pack)
+    stretches.train(group, layout, lambda: on_progress({x.folder.path: x.done for x in group}))
