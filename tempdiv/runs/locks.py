@@ -1,6 +1,7 @@
 """One writer for each folder."""
 
 import contextlib
+import errno
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,25 +12,48 @@ from tempdiv.runs import files
 
 
 class Busy(InputError):
-    """Another process is training in this folder."""
+    """Another process holds this folder, or left a marker that says so."""
 
 
 @contextlib.contextmanager
-def holding(folder: Path, patience: float = 1.0) -> Iterator[None]:
-    """Hold the folder. The system lets go of it when the process ends, however it ends."""
+def holding(folder: Path, patience: float = 1.0, doing: str = "training") -> Iterator[None]:
+    """Hold the folder. The system lets go of it when the process ends, however it ends.
+
+    Without `flock` the lock is a marker file, which outlasts a process killed on another machine.
+    """
     files.make_folder(folder)
+    lock = filelock.FileLock(folder / ".lock")
     try:
-        held = filelock.FileLock(folder / ".lock").acquire(timeout=patience)
+        held = lock.acquire(timeout=patience)
     except filelock.Timeout:
+        if hasattr(lock, "pid"):  # Only a marker has one.
+            raise Busy(
+                f"Another process is {doing} in {folder}, or was killed there: this file system "
+                f"has no flock to tell which. If none is running, delete {lock.lock_file}."
+            ) from None
         raise Busy(
-            f"Another process is training in {folder}: wait for it, or choose another --out."
+            f"Another process is {doing} in {folder}: wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise InputError(
+            f"The file system cannot lock {folder} ({error.strerror}): choose an --out on "
+            "another, or ask its administrator to enable flock."
         ) from None
     with held:
         yield
 
 
+def obstacle(folder: Path) -> str | None:
+    """Why the folder cannot be held now, if it cannot."""
+    try:
+        with holding(folder, patience=0):
+            return None
+    except (InputError, OSError) as error:
+        return str(error)
+
+
 def is_held(folder: Path) -> bool:
     """Whether a process may be training there."""
-    with contextlib.suppress(Busy, PermissionError), holding(folder, patience=0):
-        return False
-    return True
+    return obstacle(folder) is not None

@@ -12,14 +12,14 @@ from tempdiv.runs.locks import Busy
 
 
 def carry_out(path: Path, config: Config, **callbacks: Callable[..., None]) -> str | None:
-    """Train or resume a run, unless another process is at it. Returns the cause of any failure."""
+    """Train or resume a run. Returns the cause if that failed, or could not begin."""
     # Only the process that trains needs JAX.
     from tempdiv.runs.driver import run
 
     try:
         run(config, path, **callbacks)  # pyright: ignore[reportArgumentType]
-    except Busy:
-        pass
+    except Busy as error:  # The folder is not ours to write in.
+        return str(error)
     except Exception as error:
         message = (
             str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

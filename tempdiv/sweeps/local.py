@@ -37,7 +37,7 @@ def run_sweep(
     sources = sweep.plugins()
     register(sweep, root)
     waiting = list(unfinished(sweep, root))
-    ended = {name: RunFolder(root / name).recorded_status() for name in sweep.runs}
+    ended = {name: RunFolder(root / name).status() for name in sweep.runs}
     steps = {name: config.last_step or 1 for name, config in sweep.runs.items()}
     total = sum(steps.values())
     steps |= {name: ended[name].step for name in waiting}
@@ -60,9 +60,10 @@ def run_sweep(
                     cause = f"its worker died with status {answer['exit']}"
                     failure = record_failure(root / name, config, cause)
                 status = RunFolder(root / name).status()
-                ended[name] = (
-                    replace(status, state="failed", message=failure) if failure else status
-                )
+                if failure:  # If it is still running, another process has it.
+                    state = "running" if status.state == "running" else "failed"
+                    status = replace(status, state=state, message=failure)
+                ended[name] = status
                 steps[name] = config.last_step or 1
                 on_finish(name, ended[name])
     return ended
