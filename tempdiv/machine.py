@@ -1,22 +1,90 @@
 """What this process may use of its machine, known without starting JAX."""
 
+import contextlib
 import os
 import subprocess
 import sys
+from collections.abc import Iterator, Mapping
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+import psutil
+
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> list[int]:
-    """The cores that this process may run on, which a scheduler or `taskset` may have narrowed."""
-    if sys.platform == "linux":
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
+    """The cores that a scheduler or `taskset` allows, but no more than a container's CPU quota."""
+    import loky
+
+    count = loky.cpu_count()
+    return sorted(os.sched_getaffinity(0))[:count] if sys.platform == "linux" else [*range(count)]
+
+
+def keep_to(cores: list[int]) -> None:
+    """Run only on `cores`, unless under a quota: every container would choose the same ones."""
+    if sys.platform == "linux" and os.sched_getaffinity(0) == set(usable_cores()):
+        os.sched_setaffinity(0, cores)
+
+
+def usable_memory() -> int:
+    """In bytes: the least of the machine's memory, its control groups' limits and Slurm's."""
+
+    def slurm(name: str) -> int:
+        text = os.environ.get(f"SLURM_{name}", "")
+        return int(text) if text.isdecimal() else 0
+
+    mebibytes = slurm("MEM_PER_NODE") or slurm("MEM_PER_CPU") * slurm("CPUS_ON_NODE")
+    return min(filter(None, [psutil.virtual_memory().total, mebibytes * 2**20, *_group_limits()]))
 
 
 def accelerators() -> tuple[str, int]:
     """JAX's platform and device count, asked of another process so that this one claims no GPU."""
-    code = "import jax; print(jax.default_backend(), jax.local_device_count())"
-    answer = subprocess.run(
-        [sys.executable, "-Pc", code], stdout=subprocess.PIPE, text=True, check=True
-    )
-    platform, count = answer.stdout.split()[-2:]
-    return platform, int(count)
+    process, connection = start_python("tempdiv.machine")
+    with process, connection, contextlib.suppress(EOFError):
+        return connection.recv()
+    raise OSError("JAX could not start: see its error above.")
+
+
+def start_python(
+    module: str, *words: str, variables: Mapping[str, str] | None = None
+) -> tuple["subprocess.Popen[bytes]", Connection]:
+    """Run `module`, which answers through `to_parent()`. What it prints goes to standard error.
+
+    A `multiprocessing.Process` would run the caller's script again, and share its standard output.
+    """
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-Pum", module, str(theirs.fileno()), *words],
+            stdin=subprocess.DEVNULL,
+            stdout=2,
+            pass_fds=[theirs.fileno()],
+            env={**os.environ, **(variables or {})},
+        )
+    return process, ours
+
+
+def to_parent() -> Connection:
+    """The other end of `start_python`'s connection."""
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)
+    return Connection(descriptor)
+
+
+def _group_limits() -> Iterator[int]:
+    """Those of this process's groups and their ancestors, in cgroup v2 and v1."""
+    places = {"": (_GROUPS, "memory.max"), "memory": (_GROUPS / "memory", "memory.limit_in_bytes")}
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        for root, name in (places[x] for x in controllers.split(",") if x in places):
+            own = Path(group.lstrip("/"))
+            for folder in [own, *own.parents]:
+                with contextlib.suppress(OSError, ValueError):  # Not mounted, or "max".
+                    yield int((root / folder / name).read_text())
+
+
+if __name__ == "__main__":
+    import jax
+
+    to_parent().send((jax.default_backend(), jax.local_device_count()))

@@ -3,22 +3,22 @@
 import math
 
 import jax
-import psutil
 
 from tempdiv import devices
 from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec
 from tempdiv.errors import InputError
+from tempdiv.machine import usable_memory
 from tempdiv.training.step import micro_batch_size
 
 
 def check_memory(config: Config, num_seeds: int = 1) -> None:
-    """Raise if a rough count of the run's float32 arrays exceeds the device's whole memory."""
+    """Raise if a rough count of the run's float32 arrays exceeds all the memory it may use."""
     count = jax.local_device_count()
     num_teams = devices.count_teams(num_seeds, config.batch_size)
     share = math.ceil(config.batch_size * num_teams / count)
     if devices.on_cpu():
         # Every device has its own copy in the one memory, beside each seed's state.
-        limit, copies, idle_seeds = psutil.virtual_memory().total, count, num_seeds
+        limit, copies, idle_seeds = usable_memory(), count, num_seeds
     else:
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
         copies, idle_seeds = math.ceil(num_seeds / num_teams), 0
@@ -34,7 +34,7 @@ def check_memory(config: Config, num_seeds: int = 1) -> None:
     }
     if (needed := 4 * sum(numbers.values())) > limit:
         raise InputError(
-            f"This run needs about {needed / 1e9:,.0f} GB of memory, and the device has "
-            f"{limit / 1e9:,.0f} GB. Reduce {max(numbers, key=numbers.__getitem__)}"
+            f"This run needs about {needed / 1e9:,.1f} GB of memory, and the device has "
+            f"{limit / 1e9:,.1f} GB. Reduce {max(numbers, key=numbers.__getitem__)}"
             + (", or --seeds." if num_seeds > 1 else ".")
         )

@@ -1,31 +1,34 @@
 """A process that takes runs from a local launcher, one after another, so compiling each shape once.
 
-It reads orders from standard input and answers on standard output, in lines of JSON. When its input
-closes, because the launcher has finished or died, it saves and exits.
+When its connection closes, because the launcher has finished or died, it saves and exits.
 """
 
 import contextlib
-import json
 import os
 import queue
 import signal
 import sys
 import threading
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from tempdiv.config import Config, load_plugins
 from tempdiv.errors import InputError
+from tempdiv.machine import keep_to, to_parent
 from tempdiv.runs.signals import Interrupted
 from tempdiv.sweeps.job import carry_out
 
 
-def main(cores: list[int]) -> None:
+def main(launcher: Connection, cores: list[int]) -> None:
+    def send(**message: Any) -> None:
+        with contextlib.suppress(ConnectionError):
+            launcher.send(message)
+
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if sys.platform == "linux":
-        os.sched_setaffinity(0, cores)
-    orders: queue.Queue[str] = queue.Queue()
-    threading.Thread(target=_listen, args=(orders,), daemon=True).start()
+    keep_to(cores)
+    orders: queue.Queue[dict[str, Any]] = queue.Queue()
+    threading.Thread(target=_listen, args=(launcher, orders), daemon=True).start()
 
     # JAX sizes its threads by the cores that it finds on starting.
     from tempdiv.devices import use_all_cores
@@ -33,7 +36,7 @@ def main(cores: list[int]) -> None:
 
     use_all_cores()
     while True:
-        order = json.loads(orders.get())
+        order = orders.get()
         try:
             load_plugins(*order["plugins"])
             config = Config.stored(order["config"])
@@ -41,28 +44,24 @@ def main(cores: list[int]) -> None:
                 failure = carry_out(
                     Path(order["path"]),
                     config,
-                    on_progress=lambda done, total: _send(step=done),
-                    on_metrics=lambda row: _send(row=row),
+                    on_progress=lambda done, total: send(step=done),
+                    on_metrics=lambda row: send(row=row),
                 )
-                _send(failure=failure)
+                send(failure=failure)
             else:
-                _send(seconds=seconds_per_step(config))
+                send(seconds=seconds_per_step(config))
         except InputError as error:
-            _send(failure=str(error))
+            send(failure=str(error))
         except Interrupted as stop:
             os._exit(128 + stop.signal)
 
 
-def _listen(orders: "queue.Queue[str]") -> None:
-    for line in sys.stdin:
-        orders.put(line)
+def _listen(launcher: Connection, orders: "queue.Queue[dict[str, Any]]") -> None:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            orders.put(launcher.recv())
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _send(**message: Any) -> None:
-    with contextlib.suppress(BrokenPipeError):
-        print(json.dumps(message), flush=True)
-
-
 if __name__ == "__main__":
-    main([int(core) for core in sys.argv[1:]])
+    main(to_parent(), [int(core) for core in sys.argv[2:]])

@@ -1,17 +1,17 @@
 """Worker processes, each on its own share of this machine's cores or GPUs."""
 
 import contextlib
-import json
 import os
-import queue
 import subprocess
-import sys
-import threading
 from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from tempdiv.machine import accelerators, usable_cores
+from tempdiv.machine import accelerators, start_python, usable_cores, usable_memory
 from tempdiv.runs import signals
+
+# With the smallest model a worker takes 380 MB, and the launcher needs some too.
+_WORKER_BYTES = 500 * 10**6
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,12 @@ class Share:
 
 
 def divide_machine(num_runs: int, workers: int | None = None) -> list[Share]:
-    """Equal shares: one per GPU or, with none, per core, but no more than `workers` or runs."""
-    most = num_runs if workers is None else min(num_runs, max(workers, 1))
+    """Equal shares: one per GPU or, with none, per core.
+
+    There are no more than `workers`, than the runs, or than fit in memory.
+    """
+    most = min(num_runs, usable_memory() // _WORKER_BYTES)
+    most = max(1, most if workers is None else min(most, workers))
     cores, (platform, num_devices) = usable_cores(), accelerators()
     if platform == "gpu":
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -50,52 +54,35 @@ class Pool:
     def __init__(self, shares: list[Share], plugins: list[str]):
         self._shares, self._plugins = shares, plugins
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
-        self._answers: queue.Queue[tuple[int, dict[str, Any]]] = queue.Queue()
+        self._connections: dict[int, Connection] = {}
 
     def send(self, worker: int, **order: Any) -> None:
         if worker not in self._processes:
             share = self._shares[worker]
-            self._processes[worker] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tempdiv.sweeps.serving", *map(str, share.cores)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | share.variables,
+            self._processes[worker], self._connections[worker] = start_python(
+                "tempdiv.sweeps.serving", *map(str, share.cores), variables=share.variables
             )
-            threading.Thread(target=self._listen, args=(worker,), daemon=True).start()
-        stdin = self._processes[worker].stdin
-        assert stdin is not None
-        with contextlib.suppress(BrokenPipeError):  # Its listener reports the death.
-            stdin.write(json.dumps(order | {"plugins": self._plugins}).encode() + b"\n")
-            stdin.flush()
+        with contextlib.suppress(ConnectionError):  # `receive` reports the death.
+            self._connections[worker].send(order | {"plugins": self._plugins})
 
     def receive(self) -> tuple[int, dict[str, Any]]:
         """The next answer from any worker. A worker that died answers with its `exit` status."""
         while True:
-            with contextlib.suppress(queue.Empty):
-                worker, answer = self._answers.get(timeout=0.1)
-                signals.check()
-                if "exit" in answer:
-                    self._dismiss(self._processes.pop(worker))
-                return worker, answer
+            ready = wait(list(self._connections.values()), timeout=0.1)
             signals.check()
+            for worker in [x for x, own in self._connections.items() if own in ready]:
+                connection = self._connections.pop(worker)
+                try:
+                    answer = connection.recv()
+                except (EOFError, OSError):
+                    connection.close()
+                    return worker, {"exit": self._processes.pop(worker).wait()}
+                self._connections[worker] = connection  # Now last, so that each gets its turn.
+                return worker, answer
 
     def close(self) -> None:
         """Let every worker save, and wait until it has."""
-        for process in self._processes.values():
-            self._dismiss(process)
+        for connection in self._connections.values():
+            connection.close()
         for process in self._processes.values():
             process.wait()
-
-    def _listen(self, worker: int) -> None:
-        process = self._processes[worker]
-        assert process.stdout is not None
-        with process.stdout as lines:
-            for line in lines:
-                self._answers.put((worker, json.loads(line)))
-        self._answers.put((worker, {"exit": process.wait()}))
-
-    @staticmethod
-    def _dismiss(process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
-            process.stdin.close()

@@ -1,7 +1,10 @@
 """Real launchers and workers."""
 
 import json
+import os
 import signal
+import subprocess
+import sys
 
 import pandas as pd
 import psutil
@@ -9,6 +12,7 @@ import pytest
 from helpers import TINY, saved_step, toml, wait_until
 
 import tempdiv
+from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps import workers
 
 
@@ -73,6 +77,46 @@ def test_a_dry_run_lists_and_estimates_but_writes_nothing(command, tmp_path):
     assert list(tmp_path.iterdir()) == [grid]
 
 
+@pytest.mark.slow
+def test_what_workers_print_goes_to_standard_error(tmp_path):
+    """From a script without a `__main__` guard, which a worker must not run again."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import atexit, os, sys\n"
+        "if 'script.py' not in sys.orig_argv:\n"
+        "    os.write(1, b'Welcome \\xff\\n{}\\nno newline')\n"
+        "    atexit.register(print, 'Goodbye for now')\n"
+    )
+    (tmp_path / "grid.toml").write_text(toml(**TINY | {"num_steps": 70}))
+    (tmp_path / "script.py").write_text(
+        "import tempdiv\n"
+        "for x in tempdiv.run_sweep(tempdiv.read_sweep('grid.toml'), 'out').values():\n"
+        "    print(x.state)\n"
+    )
+    path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
+    ended = subprocess.run(
+        [sys.executable, "script.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        timeout=240,
+    )
+    assert ended.stdout == b"done\n", ended.stderr
+    assert b"Welcome" in ended.stderr
+
+
+@pytest.mark.slow
+def test_a_finished_run_whose_new_measurements_are_locked_out_is_not_done(command, tmp_path):
+    grid = tmp_path / "grid.toml"
+    grid.write_text(toml(**TINY | {"num_steps": 70}, validation_size=8))
+    ((name, config),) = tempdiv.read_sweep(grid).runs.items()
+    folder = RunFolder(tmp_path / "out" / name)
+    tempdiv.run(config.model_copy(update={"validation_size": 0}), folder.path)
+    with folder.lock():
+        status, output, _ = command("sweep", grid, "--out=out")
+    assert status == 1
+    assert "Another process" in output
+
+
 @pytest.mark.parametrize(
     ("platform", "runs", "most", "expected"),
     [
@@ -86,6 +130,7 @@ def test_a_dry_run_lists_and_estimates_but_writes_nothing(command, tmp_path):
 def test_workers_divide_the_machine_without_overlap(monkeypatch, platform, runs, most, expected):
     monkeypatch.setattr(workers, "usable_cores", lambda: list(range(6)))
     monkeypatch.setattr(workers, "accelerators", lambda: (platform, 4))
+    monkeypatch.setattr(workers, "usable_memory", lambda: 10**12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
     shares = workers.divide_machine(runs, most)
     assert [value for x in shares for value in x.variables.values()] == expected
