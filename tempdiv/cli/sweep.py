@@ -1,5 +1,6 @@
 """`tempdiv sweep`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,7 @@ from .status import describe, report
 
 if TYPE_CHECKING:
     from tempdiv.sweeps.grid import Sweep
+    from tempdiv.sweeps.slurm import Submission
 
 
 def _slurm(text: str, default: str, metavar: str = "N") -> Any:
@@ -89,13 +91,7 @@ def sweep(
     if dry_run:
         _rehearse(runs, out, number, as_json)
     elif slurm:
-        jobs = submit(runs, out, resources)
-        if as_json:
-            print_json({"folder": str(out), "submitted": jobs})
-        else:
-            print(f"Submitted {len(jobs)} of {len(runs.runs)} runs.", end=" ")
-            print("The rest are finished, queued or running." if len(jobs) < len(runs.runs) else "")
-            suggest("status", out)
+        _announce(submit(runs, out, resources), len(runs.runs), out, as_json)
     else:
         with show_progress() as progress:
             ended = local.run_sweep(
@@ -112,6 +108,22 @@ def sweep(
                 print("Table:", table["table"])
             suggest("plot", out)
         raise typer.Exit(0 if all(x.state == "done" for x in ended.values()) else 1)
+
+
+def _announce(result: "Submission", num_runs: int, out: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"folder": str(out), **asdict(result)})
+    else:
+        print(f"Submitted {len(result.submitted)} of {num_runs} runs.")
+        for name, reason in result.skipped.items():
+            print(f"Skipped {name}: {reason}")
+        if result.message:
+            print(result.message)
+        if len(result.submitted) + len(result.remaining) + len(result.skipped) < num_runs:
+            print("The rest are finished, queued or running.")
+        suggest("status", out)
+    if result.skipped or (result.remaining and not result.submitted):
+        raise typer.Exit(1)
 
 
 def _posteriors(sweep: "Sweep", out: Path) -> dict[str, Any]:

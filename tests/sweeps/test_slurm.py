@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 
+import filelock
 import pytest
 from helpers import MINE, TINY, assert_same_run, saved_step, toml, wait_until
 
@@ -12,12 +13,39 @@ from tempdiv.runs import files
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.slurm import Resources
 
+on_slurm = pytest.mark.usefixtures("cluster")
+
+
+@pytest.fixture
+def cluster():
+    """One test at a time, or their jobs would pre-empt each other."""
+    if "TEMPDIV_TEST_SLURM" not in os.environ:
+        pytest.skip("needs `.ci/slurm`")
+    with filelock.FileLock(os.environ["SLURM_CONF"] + ".lock"):
+        yield
+        slurm("scancel", "--me")
+
 
 def slurm(*words):
     return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.skipif("TEMPDIV_TEST_SLURM" not in os.environ, reason="needs `.ci/slurm`")
+def state(job):
+    return slurm("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}").strip()
+
+
+def has_ended(job):
+    return state(job) in ("COMPLETED", "FAILED", "CANCELLED", "PREEMPTED")
+
+
+def submit_one(command, *words):
+    status, output, errors = command("sweep", *words, "--slurm", "--json")
+    assert status == 0, errors
+    ((name, job),) = json.loads(output)["submitted"].items()
+    return name, job
+
+
+@on_slurm
 def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launch, tmp_path):
     def command(*words):
         output, errors = launch(*words, cwd=tmp_path).communicate()
@@ -30,7 +58,7 @@ def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launc
     words = "sweep", grid, "--slurm", "--out=out", "--time=10", "--concurrency=2", "--json"
     jobs = command(*words)["submitted"]
     assert len(jobs) == 3
-    assert len({job.partition("_")[0] for job in jobs.values()}) == 2  # MaxArraySize is 2.
+    assert len({job.partition("_")[0] for job in jobs.values()}) == 2  # max_array_tasks is 2.
     assert command(*words)["submitted"] == {}
 
     (name, job), *_ = jobs.items()
@@ -50,7 +78,7 @@ def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launc
     assert_same_run(folder, tmp_path / "alone")
 
 
-@pytest.mark.skipif("TEMPDIV_TEST_SLURM" not in os.environ, reason="needs `.ci/slurm`")
+@on_slurm
 def test_a_job_gets_the_plugins(command, my_parts, tmp_path):
     (tmp_path / "grid.toml").write_text(toml(**MINE))
     assert command("sweep", "grid.toml", "--slurm", "--plugin=my_parts.py", "--out=out")[0] == 0
@@ -58,6 +86,60 @@ def test_a_job_gets_the_plugins(command, my_parts, tmp_path):
     (row,) = tempdiv.results("out").to_dict("records")
     assert (row["state"], row["model"]) == ("done", "gru")
     assert row["weight_norm"] > 0
+
+
+@on_slurm
+def test_a_job_is_requeued_after_a_grace_time_but_not_after_scancel(command, tmp_path):
+    endless = {"num_steps": 10**7, "checkpoint_period": 10**7, "pmc_period": 10**7}
+    (tmp_path / "grid.toml").write_text(toml(**TINY | endless))
+    name, job = submit_one(command, "grid.toml", "--out=out", "--partition=spare", "--cpus=2")
+    folder = RunFolder(tmp_path / "out" / name)
+
+    def wait_for_training():
+        step = saved_step(folder.path)
+        wait_until(lambda: has_ended(job) or any(x["step"] > step + 70 for x in folder.rows()))
+        assert state(job) == "RUNNING"
+
+    wait_for_training()
+    slurm("sbatch", "--partition=main", "--output=/dev/null", "--wrap=true")
+    wait_until(lambda: has_ended(job) or state(job) == "PENDING")
+    assert state(job) == "PENDING"
+    saved = saved_step(folder.path)
+    assert saved > 0
+
+    wait_for_training()
+    slurm("scancel", job)
+    wait_until(lambda: has_ended(job))
+    assert state(job) == "CANCELLED"
+    assert [x["step"] for x in files.read_json_lines(folder.launches)] == [0, saved]
+    assert folder.status().state == "stopped"
+    assert folder.status().step > saved
+
+
+@on_slurm
+@pytest.mark.parametrize(
+    "text", ["a b 'c' \"d\" $(touch ran) `touch ran` 5%j%a%2x #\ntouch ran\n", "a\\b%j"]
+)
+def test_names_stay_text(command, tmp_path, text):
+    (tmp_path / f"{text}.toml").write_text(toml(**TINY | {"num_steps": 70}))
+    name, job = submit_one(command, f"{text}.toml", f"--out={text}")
+    assert slurm("squeue", "--noheader", "--format=%j", f"--jobs={job}") == f"tempdiv-{text}\n"
+    wait_until(lambda: has_ended(job))
+    assert state(job) == "COMPLETED"
+    assert RunFolder(tmp_path / text / name).status().state == "done"
+    assert list((tmp_path / text / "slurm").glob("*.log"))
+    assert {x.name for x in tmp_path.iterdir()} == {text, f"{text}.toml"}
+    assert not list(tmp_path.rglob("ran"))
+
+
+@on_slurm
+def test_a_job_that_finds_its_folder_held_fails(command, tmp_path):
+    (tmp_path / "grid.toml").write_text(toml(**TINY))
+    (name,) = tempdiv.read_sweep(tmp_path / "grid.toml").runs
+    with RunFolder(tmp_path / "out" / name).lock():
+        _, job = submit_one(command, "grid.toml", "--out=out")
+        wait_until(lambda: has_ended(job))
+    assert state(job) == "FAILED"
 
 
 @pytest.mark.parametrize(("text", "minutes"), [("90", 90), ("1:30:00", 90), ("2-00:00:30", 2881)])

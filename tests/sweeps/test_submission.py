@@ -1,0 +1,108 @@
+"""Submitting to stand-ins for Slurm's commands, which have limits that need accounting."""
+
+import json
+import os
+import sys
+
+import pytest
+from helpers import TINY, toml
+
+import tempdiv
+from tempdiv.runs.folder import RunFolder, Status
+
+pytestmark = pytest.mark.slow
+
+POLICY = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+
+SBATCH = """
+import os, re, sys
+words = " ".join(sys.argv)
+array, queue = re.search(r"--array=0-(\\d+)", words), open("queue").read().split()
+size = int(array[1]) + 1 if array else 1
+open("calls", "a").write(repr(sys.argv) + "\\n")
+if len(queue) + size > int(os.environ["ROOM"]):
+    sys.exit(os.environ["REFUSAL"])
+job = len(open("calls").readlines())
+ids = [f"{job}_{i}" for i in range(size)] if array else [job]
+print(*ids, sep="\\n", file=open("queue", "a"))
+print(job)
+"""
+
+
+@pytest.fixture
+def submit(command, monkeypatch, tmp_path):
+    scripts = {
+        "sbatch": f"#!{sys.executable} -S{SBATCH}",
+        "squeue": "#!/bin/sh\ncat queue",
+        "scontrol": '#!/bin/sh\necho "$CONFIG"',
+    }
+    for name, text in scripts.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "queue").touch()
+    (tmp_path / "grid.toml").write_text(toml(**TINY, seeds=7))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def run(*words, room=99, refusal="", config=""):
+        for name, value in {"ROOM": room, "REFUSAL": refusal, "CONFIG": config}.items():
+            monkeypatch.setenv(name, str(value))
+        return command("sweep", "grid.toml", "--slurm", "--out=out", *words)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"room": 5, "refusal": f"AssocMaxSubmitJobLimit\n{POLICY}"},
+        {"room": 5, "refusal": POLICY},
+        {"config": "MaxJobCount             = 6"},
+    ],
+)
+def test_what_fits_is_submitted_and_the_same_command_submits_the_rest(submit, tmp_path, limit):
+    status, output, _ = submit("--json", **limit)
+    first = json.loads(output)
+    assert (status, len(first["submitted"]), len(first["remaining"])) == (0, 5, 2)
+    assert "same command" in first["message"]
+
+    status, output, _ = submit(**limit)
+    assert status == 1
+    assert "same command" in output
+
+    queue = tmp_path / "queue"
+    queue.write_text("".join(queue.read_text().splitlines(keepends=True)[2:]))
+    for name in list(first["submitted"])[:2]:
+        (tmp_path / "out" / name).mkdir(parents=True)
+        RunFolder(tmp_path / "out" / name).write_status(Status("diverged"))
+    second = json.loads(submit("--json", **limit)[1])
+    assert (list(second["submitted"]), second["remaining"]) == (first["remaining"], [])
+
+
+@pytest.mark.parametrize(
+    "config", ["MaxArraySize = 3", "MaxArraySize = 9\nSchedulerParameters = a,max_array_tasks=3"]
+)
+def test_arrays_keep_to_the_clusters_size(submit, config):
+    jobs = json.loads(submit("--json", config=config)[1])["submitted"]
+    assert [x.partition("_")[0] for x in jobs.values()] == list("1112223")
+
+
+def test_a_limit_that_waiting_does_not_lift_is_an_error(submit):
+    status, _, errors = submit(room=0, refusal=f"QOSMaxWallDurationPerJobLimit\n{POLICY}")
+    assert status == 2
+    assert "QOSMaxWallDurationPerJobLimit" in errors
+
+
+def test_the_flags_values_reach_sbatch_as_they_are(submit, tmp_path):
+    flags = [f"--{x}=a 'b' $(c) %j\nd" for x in ("partition", "account", "mem")]
+    assert submit(*flags)[0] == 0
+    assert all(repr(x) in (tmp_path / "calls").read_text() for x in flags)
+
+
+def test_a_run_that_is_held_without_a_job_is_reported(submit, tmp_path):
+    name = next(iter(tempdiv.read_sweep(tmp_path / "grid.toml").runs))
+    folder = RunFolder(tmp_path / "out" / name)
+    with folder.lock():
+        folder.write_status(Status("running"))
+        found = json.loads(submit("--json")[1])
+    assert len(found["submitted"]) == 6
+    assert "Another process" in found["skipped"][name]
