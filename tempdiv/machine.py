@@ -38,14 +38,6 @@ def usable_memory() -> int:
     return min(filter(None, [psutil.virtual_memory().total, mebibytes * 2**20, *_group_limits()]))
 
 
-def accelerators() -> tuple[str, int]:
-    """JAX's platform and device count, asked of another process so that this one claims no GPU."""
-    process, connection = start_python("tempdiv.machine")
-    with process, connection, contextlib.suppress(EOFError):
-        return connection.recv()
-    raise OSError("JAX could not start: see its error above.")
-
-
 def start_python(
     module: str, *words: str, variables: Mapping[str, str] | None = None
 ) -> tuple["subprocess.Popen[bytes]", Connection]:
@@ -82,9 +74,3 @@ def _group_limits() -> Iterator[int]:
             for folder in [own, *own.parents]:
                 with contextlib.suppress(OSError, ValueError):  # Not mounted, or "max".
                     yield int((root / folder / name).read_text())
-
-
-if __name__ == "__main__":
-    import jax
-
-    to_parent().send((jax.default_backend(), jax.local_device_count()))

@@ -52,12 +52,29 @@ def finished(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(params=["cpu", "accelerator"])
+def either_tuning(request, monkeypatch):
+    """Runs a test under each tuning, subprocesses included, and gives it the tuning's name."""
+    import jax
+
+    from tempdiv import devices
+
+    # Compiled functions do not know the variable, so none may cross a change of it.
+    changes = request.param != devices.tuning().name
+    monkeypatch.setenv("TEMPDIV_TUNING", request.param)
+    if changes:
+        jax.clear_caches()
+    yield request.param
+    if changes:
+        jax.clear_caches()
+
+
 @pytest.fixture(autouse=True)
-def forget_plugins(monkeypatch):
+def forget_plugins(monkeypatch, tmp_path_factory):
     """Each test starts with the shipped parts alone."""
     from tempdiv.config import plugins, registry
 
-    shipped, root = dict(registry.PARTS), tempfile.gettempdir()
+    shipped, root = dict(registry.PARTS), str(tmp_path_factory.getbasetemp())
     monkeypatch.setattr(sys, "path", list(sys.path))
     modules = set(sys.modules)
     yield
@@ -66,7 +83,7 @@ def forget_plugins(monkeypatch):
         plugins.installed.cache_clear()
     for name in set(sys.modules) - modules:
         file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
-        if file.startswith(root) and "site-packages" not in file:
+        if file.startswith(root):
             del sys.modules[name]
 
 

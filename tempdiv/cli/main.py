@@ -1,6 +1,7 @@
 """The `tempdiv` command, and its exit statuses."""
 
 import argparse
+import contextlib
 import difflib
 import functools
 import inspect
@@ -17,7 +18,7 @@ from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
 from . import evaluate, memory, parts, plot, pmc, status, sweep, train
-from .output import warn
+from .output import Device, warn
 
 _COMMANDS = {
     "train": train.train,
@@ -35,6 +36,8 @@ _SIZES = {
     pmc.pmc: "--rollouts",
     memory.memory: "--sequences",
 }
+
+_ONLY_READ = [plot.plot, status.status, parts.parts]
 
 Plugin = Annotated[
     list[str] | None,
@@ -98,10 +101,12 @@ def _root(
 
 
 def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..., None]:
-    """`command` with --plugin, a clean stop and, for `**settings`, a flag for each."""
+    """`command` with --plugin, --device, a clean stop and, for `**settings`, a flag for each."""
 
     @functools.wraps(command)
-    def stoppable(plugin: object, **flags: object) -> None:
+    def stoppable(plugin: object, **flags: Any) -> None:
+        if command not in _ONLY_READ:
+            _prepare(command, flags)
         try:
             with within_memory(_SIZES.get(command, "the number of runs")):
                 command(**flags)
@@ -111,24 +116,43 @@ def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..
             # A computation may still be running, and an orderly exit would wait for it.
             os._exit(128 + stop.signal)
 
-    own = dict(inspect.signature(command).parameters)
+    own, kind = dict(inspect.signature(command).parameters), inspect.Parameter.KEYWORD_ONLY
     more: dict[str, Any] = {"plugin": Plugin}
+    if command not in _ONLY_READ and "device" not in own:
+        own["device"] = inspect.Parameter("device", kind, default="auto", annotation=Device)
     if own.pop("settings", None) and with_settings:
         more |= train.flags()
-    kind = inspect.Parameter.KEYWORD_ONLY
     added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
     stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
     return stoppable
 
 
+def _prepare(command: Callable[..., None], flags: dict[str, Any]) -> None:
+    """Settle the device. A sweep checks it for itself, since its workers must find it unclaimed."""
+    from tempdiv import hardware, tuning
+
+    tuning.tuning_for("cpu")  # Refuses a bad TEMPDIV_TUNING before any work.
+    device = hardware.choose(flags.pop("device"))
+    if device == "auto" and not flags.get("slurm"):
+        hardware.warn_of_idle_gpu()
+    if command is sweep.sweep:
+        flags["device"] = device
+    elif device in ("gpu", "tpu"):
+        tempdiv.use_all_cores()
+        hardware.require(device, hardware.Hardware.here().platform)
+
+
 def _load_plugins() -> None:
     """Before the flags are read, since plugins add to them."""
+    from tempdiv import hardware
     from tempdiv.config import plugins
 
     named = _scan("plugin").get("plugin", [])
     if named or plugins.installed():
+        hardware.choose(_scan("device").get("device", ["auto"])[-1])
         tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
-    plugins.load_plugins(*named)
+    with contextlib.redirect_stdout(sys.stderr):  # What they print is no result.
+        plugins.load_plugins(*named)
 
 
 def _check_parts() -> None:

@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
+Device = Annotated[
+    str,
+    typer.Option(
+        help="What to compute on. One that is named and absent is an error.",
+        metavar="auto|cpu|gpu|tpu",
+        autocompletion=lambda: ["auto", "cpu", "gpu", "tpu"],
+    ),
+]
+
 
 def offering(choices: Iterable[str]) -> Callable[[], list[str]] | None:
     """For the tab key. Where there are no choices, the shell offers its own."""

@@ -9,12 +9,13 @@ import typer
 from tempdiv.errors import InputError, either
 from tempdiv.sweeps.studies import SCALES, STUDIES
 
-from .output import AsJson, duration, offering, print_json, suggest, warn
+from .output import AsJson, Device, duration, offering, print_json, suggest, warn
 from .progress import show_progress
 from .status import describe, report
 
 if TYPE_CHECKING:
     from tempdiv.sweeps.grid import Sweep
+    from tempdiv.sweeps.local import Division
     from tempdiv.sweeps.slurm import Submission
 
 
@@ -52,27 +53,43 @@ def sweep(
     workers: Annotated[
         str | None,
         typer.Option(
-            help="The most runs at once.", show_default="one per GPU or core", metavar="N"
+            help="The most packs at once.", show_default="one per GPU or core", metavar="N"
+        ),
+    ] = None,
+    pack: Annotated[
+        str | None,
+        typer.Option(
+            help="The most runs of one shape to train as one program.",
+            show_default="1 on a CPU; else as many as fit",
+            metavar="N",
         ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the runs and estimate their time here.")
+        bool,
+        typer.Option("--dry-run", help="List the runs and packs, and estimate their time here."),
     ] = False,
     as_json: AsJson = False,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit a job for each run.")] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit a job for each pack.")] = False,
     partition: Annotated[str | None, _slurm("The partition.", "the cluster's", "NAME")] = None,
     account: Annotated[str | None, _slurm("The account to charge.", "yours", "NAME")] = None,
     time: Annotated[
         str | None, _slurm("A job's limit, after which it requeues.", "240", "MINUTES|H:MM:SS")
     ] = None,
-    gpus: Annotated[str | None, _slurm("GPUs for a job.", "0")] = None,
+    gpus: Annotated[
+        str | None, _slurm("GPUs for a job. Implies --device gpu.", "0", "N|TYPE:N")
+    ] = None,
     cpus: Annotated[str | None, _slurm("Cores for a job.", "1")] = None,
     mem: Annotated[
         str | None, _slurm("Memory for a job, such as 8G.", "the cluster's", "SIZE")
     ] = None,
     concurrency: Annotated[str | None, _slurm("The most jobs at once.", "64")] = None,
+    slurm_option: Annotated[
+        list[str] | None, _slurm("Any other of sbatch's. May be repeated.", "none", "KEY=VALUE")
+    ] = None,
+    device: Device = "auto",
 ) -> None:
     """Train a grid of runs, here or on Slurm. Run it again to resume or extend it."""
+    from tempdiv.config.general import MOST_SEEDS
     from tempdiv.config.values import count
     from tempdiv.sweeps import grid, local
     from tempdiv.sweeps.slurm import Resources, submit
@@ -80,26 +97,32 @@ def sweep(
     asked = {"partition": partition, "account": account, "time": time, "gpus": gpus}
     asked |= {"cpus": cpus, "mem": mem, "concurrency": concurrency}
     asked = {name: value for name, value in asked.items() if value is not None}
-    if asked and not slurm:
-        raise InputError(f"--{next(iter(asked))} applies only to Slurm: add --slurm.")
+    if (asked or slurm_option) and not slurm:
+        raise InputError(
+            f"--{next(iter(asked), 'slurm-option')} applies only to Slurm: add --slurm."
+        )
     if slurm and workers is not None:
         raise InputError(f"--workers {workers} does not apply with --slurm: use --concurrency.")
-    resources = Resources.parse(**asked)
+    size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
+    resources = Resources.parse(**asked, options=slurm_option or (), device=device, pack=size)
     number = None if workers is None else count("--workers", workers, 1, 2**16)
     runs, out = grid.read_sweep(source, scale), out or grid.default_folder(source, scale)
 
-    if dry_run:
-        _rehearse(runs, out, number, as_json)
+    if dry_run and slurm:  # The estimate is for this machine, whatever the jobs will have.
+        _rehearse(
+            runs, out, local.Division.of(runs, None, 1, "auto"), resources.packs(runs), as_json
+        )
     elif slurm:
         _announce(submit(runs, out, resources), len(runs.runs), out, as_json)
+    elif dry_run:
+        division = local.Division.of(runs, number, size, device)
+        _rehearse(runs, out, division, division.packs, as_json)
     else:
+        division = local.Division.of(runs, number, size, device)
+        warn(f"Training on {division.hardware}.")
         with show_progress() as progress:
-            ended = local.run_sweep(
-                runs,
-                out,
-                workers=number,
-                on_progress=progress,
-                on_finish=lambda name, status: warn(describe(name, status)),
+            ended = local.run_divided(
+                runs, out, division, progress, lambda name, status: warn(describe(name, status))
             )
         table = _posteriors(runs, out)
         report(ended, as_json, folder=str(out), **table)
@@ -114,7 +137,11 @@ def _announce(result: "Submission", num_runs: int, out: Path, as_json: bool) -> 
     if as_json:
         print_json({"folder": str(out), **asdict(result)})
     else:
-        print(f"Submitted {len(result.submitted)} of {num_runs} runs.")
+        jobs = len(set(result.submitted.values()))
+        print(
+            f"Submitted {len(result.submitted)} of {num_runs} runs"
+            + (f", in {jobs} job{'s' * (jobs > 1)}." if jobs != len(result.submitted) else ".")
+        )
         for name, reason in result.skipped.items():
             print(f"Skipped {name}: {reason}")
         if result.message:
@@ -135,22 +162,26 @@ def _posteriors(sweep: "Sweep", out: Path) -> dict[str, Any]:
     return {"priors": names, "table": str(write_posteriors(sweep, out))}
 
 
-def _rehearse(sweep: "Sweep", out: Path, workers: int | None, as_json: bool) -> None:
+def _rehearse(
+    sweep: "Sweep", out: Path, division: "Division", packs: list[list[str]], as_json: bool
+) -> None:
     from tempdiv.sweeps.folder import unfinished
     from tempdiv.sweeps.local import estimate_seconds
 
     left = unfinished(sweep, out)
-    if not as_json:
-        for name in sweep.runs:
+    is_packed = len(packs) < len(sweep.runs)
+    for number, pack in enumerate([] if as_json else packs, 1):
+        if is_packed:
+            print(f"Pack {number}:")
+        for name in pack:
             print("to do   " if name in left else "finished", out / name, flush=True)
-    seconds = estimate_seconds(sweep, out, workers)
+    seconds = estimate_seconds(sweep, out, division)
     if as_json:
         runs = [
             {"run": name, "finished": name not in left, "config": config.model_dump()}
             for name, config in sweep.runs.items()
         ]
-        print_json({"folder": str(out), "runs": runs, "estimated_seconds": seconds})
+        print_json({"folder": str(out), "runs": runs, "packs": packs, "estimated_seconds": seconds})
     else:
-        print(
-            f"{len(sweep.runs)} runs, {len(left)} to do: about {duration(seconds)} on this machine."
-        )
+        counted = f"{len(sweep.runs)} runs" + f" in {len(packs)} packs" * is_packed
+        print(f"{counted}, {len(left)} to do: about {duration(seconds)} on this machine.")

@@ -1,6 +1,7 @@
 """`tempdiv train`."""
 
 import collections
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -72,12 +73,19 @@ def train(
         out = Path("runs", folder_name(preset_name(preset), chosen) + suffix)
     place_seeds(chosen, out, seeds, force_restart)
 
-    with signals.deferred(), show_progress() as progress:
+    loss = collections.deque([""], maxlen=1)
+    with signals.deferred(), show_progress(note=lambda: loss[0]) as progress:
         from tempdiv.config.build import build
 
         tempdiv.use_all_cores()
+        announce = functools.cache(lambda: warn(f"Training on {describe_devices(chosen)}."))
         outcomes = tempdiv.run(
-            chosen, out, seeds=seeds, force_restart=force_restart, on_progress=progress
+            chosen,
+            out,
+            seeds=seeds,
+            force_restart=force_restart,
+            on_progress=lambda done, total: announce() or progress(done, total),
+            on_loss=lambda x: loss.append(f", loss {x:.3g}"),
         )
 
     if not any(x.trained or x.status.state == "diverged" for x in outcomes):
@@ -97,6 +105,12 @@ def train(
             f"{x.status.step:,}. Try a lower --learning-rate."
         )
     raise typer.Exit(1 if diverged else 0)
+
+
+def describe_devices(config: "Config") -> str:
+    from tempdiv.hardware import Hardware
+
+    return f"{Hardware.here()}"
 
 
 def _report(outcome: "Outcome", problem: "Problem") -> dict[str, Any]:

@@ -7,21 +7,22 @@ import jax
 from tempdiv import devices
 from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec
 from tempdiv.errors import InputError
+from tempdiv.hardware import Hardware
 from tempdiv.machine import usable_memory
 from tempdiv.training.step import micro_batch_size
 
 
-def check_memory(config: Config, num_seeds: int = 1) -> None:
+def check_memory(config: Config, num_seeds: int = 1, is_pack: bool = False) -> None:
     """Raise if a rough count of the run's float32 arrays exceeds all the memory it may use."""
     count = jax.local_device_count()
     num_teams = devices.count_teams(num_seeds, config.batch_size)
     share = math.ceil(config.batch_size * num_teams / count)
-    if devices.on_cpu():
+    copies = math.ceil(num_seeds / num_teams) if is_pack or devices.tuning().packs else 1
+    if jax.default_backend() == "cpu":
         # Every device has its own copy in the one memory, beside each seed's state.
-        limit, copies, idle_seeds = usable_memory(), count, num_seeds
+        limit, copies, idle_seeds = usable_memory(), count * copies, num_seeds
     else:
-        limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-        copies, idle_seeds = math.ceil(num_seeds / num_teams), 0
+        limit, idle_seeds = Hardware.here().memory, 0
 
     model, held = config.spec(ModelSpec).size(config), config.spec(ScheduleSpec).start_size
     sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
@@ -36,5 +37,5 @@ def check_memory(config: Config, num_seeds: int = 1) -> None:
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB of memory, and the device has "
             f"{limit / 1e9:,.1f} GB. Reduce {max(numbers, key=numbers.__getitem__)}"
-            + (", or --seeds." if num_seeds > 1 else ".")
+            + (f", or {'--pack' if is_pack else '--seeds'}." if num_seeds > 1 else ".")
         )

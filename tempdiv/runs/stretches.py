@@ -47,7 +47,7 @@ class Layout:
     def program(self, runs: Sequence[Checkpoint], lengths: Sequence[int]) -> functools.partial:
         """The call that moves each run on by its length. Spare slots get no steps to take."""
         spare = self.slots - len(runs)
-        filled = [*runs, *runs[:1] * spare]
+        filled = [*runs, *[runs[0]] * spare]
         starts = np.array([x.step for x in filled], np.int32)
         experiments = [unmeasured(x.experiment) for x in (filled if self.is_pack else runs[:1])]
         return functools.partial(
@@ -89,7 +89,7 @@ def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None])
 
 def seconds_per_step(start: Checkpoint, layout: Layout) -> float:
     """The time of one update of all the slots, from a second or two of them."""
-    length, seconds = _whole_checks(1), 0.0
+    length, seconds, done = _whole_checks(1), 0.0, 1
     for stretch in range(3):  # The first compiles, and the second finds a length for the third.
         if stretch == 2:
             length = _whole_checks(length * _STRETCH_SECONDS / seconds)

@@ -74,15 +74,16 @@ def statuses(root: str | os.PathLike) -> dict[str, Status]:
 
 def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
     """The runs with work left to do. One that diverged would only diverge again."""
-    return {name: x for name, x in sweep.runs.items() if _has_work(RunFolder(root / name), x)}
+    return {name: x for name, x in sweep.runs.items() if has_work(RunFolder(root / name), x)}
 
 
-def _has_work(folder: RunFolder, config: Config) -> bool:
+def has_work(folder: RunFolder, config: Config) -> bool:
     """A damaged run, or one with other settings, has: it is then mended or refused."""
     state, found = folder.status().state, _recipe(folder)
-    if state not in ("done", "diverged") or not isinstance(found, Config):
+    is_other = found and (not isinstance(found, Config) or found.differences(config))
+    if is_other or state not in ("done", "diverged"):
         return True
-    return bool(found.differences(config) or (state == "done" and folder.lacks(config)))
+    return state == "done" and bool(folder.lacks(config))
 
 
 def _recipe(folder: RunFolder) -> Recipe | None:

@@ -1,9 +1,10 @@
-"""One run of a sweep, as every launcher carries it out."""
+"""One pack of a sweep's runs, as every launcher carries it out."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tempdiv.config import Config
 from tempdiv.errors import InputError
@@ -11,21 +12,22 @@ from tempdiv.runs.folder import RunFolder
 from tempdiv.runs.locks import Busy
 
 
-def carry_out(path: Path, config: Config, **callbacks: Callable[..., None]) -> str | None:
-    """Train or resume a run. Returns the cause if that failed, or could not begin."""
+def carry_out(
+    runs: Mapping[Path, Config],
+    on_progress: Callable[[dict[Path, int]], None] = lambda steps: None,
+    on_metrics: Callable[[Path, dict[str, Any]], None] = lambda path, row: None,
+) -> dict[Path, str]:
+    """Train or resume some runs. Returns the cause for each that failed, or could not begin."""
     # Only the process that trains needs JAX.
-    from tempdiv.runs.driver import run
+    from tempdiv.runs.packs import run_pack
 
-    try:
-        run(config, path, **callbacks)  # pyright: ignore[reportArgumentType]
-    except Busy as error:  # The folder is not ours to write in.
-        return str(error)
-    except Exception as error:
-        message = (
-            str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        )
-        return record_failure(path, config, message)
-    return None
+    failures = {}
+    for path, error in run_pack(runs, on_progress, on_metrics).items():
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        failures[path] = f"{kind}{error}"
+        if not isinstance(error, Busy):  # That folder is not ours to write in.
+            record_failure(path, runs[path], failures[path])
+    return failures
 
 
 def record_failure(path: Path, config: Config, message: str) -> str:

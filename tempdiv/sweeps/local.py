@@ -5,16 +5,44 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tempdiv import hardware
 from tempdiv.config import Config, ModelSpec
+from tempdiv.config.general import MOST_SEEDS
+from tempdiv.config.values import count
 from tempdiv.errors import InputError
+from tempdiv.hardware import Hardware
+from tempdiv.machine import usable_cores, usable_memory
 from tempdiv.runs import signals
 from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.sweeps.folder import register, unfinished
+from tempdiv.sweeps.folder import has_work, register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import record_failure
-from tempdiv.sweeps.workers import Pool, divide_machine
+from tempdiv.sweeps.packs import plan
+from tempdiv.sweeps.workers import Pool, Share, divide_machine
+
+
+class Division(NamedTuple):
+    """A sweep's packs, and each worker's share of the machine.
+
+    Both follow the whole sweep, not what is left of it, so that resuming changes no bit.
+    """
+
+    hardware: Hardware
+    packs: list[list[str]]
+    shares: list[Share]
+
+    @classmethod
+    def of(cls, sweep: Sweep, workers: int | None, pack: int | None, device: str) -> "Division":
+        size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
+        hardware.refuse_if_held()
+        hardware.require(device, (found := Hardware.probed()).platform)
+        if found.platform == "cpu":  # A worker's share of it.
+            cores = len(usable_cores())
+            found = found._replace(num_devices=cores, memory=usable_memory() // cores)
+        packs = plan(sweep.runs, found, size)
+        return cls(found, packs, divide_machine(found, len(packs), workers))
 
 
 def run_sweep(
@@ -25,76 +53,89 @@ def run_sweep(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     on_finish: Callable[[str, Status], None] = lambda name, status: None,
     on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
+    pack: int | None = None,
 ) -> dict[str, Status]:
     """Train what is left of `sweep` in the folder `out`, and return each run's status.
 
-    A run that fails does not stop the others. `on_progress` gets steps done and steps in all, and
-    `on_metrics` each new row of metrics, with its `run` and `seed`.
+    Up to `pack` runs of one shape train as one program. A run that fails does not stop the others.
+    `on_progress` gets steps done and steps in all, and `on_metrics` each new row of metrics, with
+    its `run` and `seed`.
     """
-    root = Path(out)
-    # Shares follow the whole sweep, not what is left of it, so that resuming changes no bit.
-    shares = divide_machine(len(sweep.runs), workers)
-    sources = sweep.plugins()
-    register(sweep, root)
-    waiting = list(unfinished(sweep, root))
-    ended = {name: RunFolder(root / name).status() for name in sweep.runs}
-    steps = {name: config.last_step or 1 for name, config in sweep.runs.items()}
-    total = sum(steps.values())
-    steps |= {name: ended[name].step for name in waiting}
-    busy: dict[int, str] = {}
+    division = Division.of(sweep, workers, pack, "auto")
+    return run_divided(sweep, Path(out), division, on_progress, on_finish, on_metrics)
 
-    with signals.deferred(), contextlib.closing(Pool(shares, sources)) as pool:
+
+def run_divided(
+    sweep: Sweep,
+    root: Path,
+    division: Division,
+    on_progress: Callable[[int, int], None],
+    on_finish: Callable[[str, Status], None],
+    on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
+) -> dict[str, Status]:
+    """`run_sweep`, for a caller that has divided the machine already."""
+    sources, names = sweep.plugins(), {root / name: name for name in sweep.runs}
+    register(sweep, root)
+    left = unfinished(sweep, root)
+    waiting = [pack for pack in division.packs if left.keys() & pack]
+    ended = {name: RunFolder(root / name).status() for name in sweep.runs}
+    lengths = {name: config.last_step or 1 for name, config in sweep.runs.items()}
+    steps = lengths | {name: ended[name].step for name in left}
+    busy: dict[int, list[str]] = {}
+
+    with signals.deferred(), contextlib.closing(Pool(division.shares, sources)) as pool:
         while waiting or busy:
-            for worker in sorted(set(range(len(shares))) - busy.keys())[: len(waiting)]:
-                name = busy[worker] = waiting.pop(0)
-                pool.send(worker, path=str(root / name), config=sweep.runs[name].model_dump())
+            for worker in sorted(set(range(len(division.shares))) - busy.keys())[: len(waiting)]:
+                busy[worker] = waiting.pop(0)
+                pool.send(worker, runs={root / x: sweep.runs[x].model_dump() for x in busy[worker]})
             worker, answer = pool.receive()
-            if "step" in answer:
-                steps[busy[worker]] = answer["step"]
-                on_progress(sum(steps.values()), total)
+            if "steps" in answer:
+                steps |= {names[path]: step for path, step in answer["steps"].items()}
+                on_progress(sum(steps.values()), sum(lengths.values()))
             elif "row" in answer:
-                on_metrics(answer["row"] | {"run": busy[worker]})
-            elif (name := busy.pop(worker, None)) is not None:
-                config, failure = sweep.runs[name], answer.get("failure")
-                if "exit" in answer:
-                    cause = f"its worker died with status {answer['exit']}"
-                    failure = record_failure(root / name, config, cause)
-                status = RunFolder(root / name).status()
-                if failure:  # If it is still running, another process has it.
-                    state = "running" if status.state == "running" else "failed"
-                    status = replace(status, state=state, message=failure)
-                ended[name] = status
-                steps[name] = config.last_step or 1
-                on_finish(name, ended[name])
+                on_metrics(answer["row"] | {"run": names[answer["path"]]})
+            else:
+                for name in (x for x in busy.pop(worker, []) if x in left):
+                    ended[name], steps[name] = _end(root / name, left[name], answer), lengths[name]
+                    on_finish(name, ended[name])
     return ended
 
 
-def estimate_seconds(sweep: Sweep, out: str | os.PathLike, workers: int | None = None) -> float:
+def estimate_seconds(sweep: Sweep, root: Path, division: Division) -> float:
     """How long this machine would take over what is left of `sweep`. Writes nothing.
 
-    One worker times a few steps of the smallest run of each model.
-    The others are scaled by their arithmetic.
+    One worker times a few steps of each model's smallest run, in its pack. The others are scaled by
+    their arithmetic.
     """
-    shares, left = divide_machine(len(sweep.runs), workers), unfinished(sweep, Path(out))
-    if not left:
-        return 0.0
-    rates = {}
-    for config in sorted(left.values(), key=_step_cost):
+    left, rates, seconds = unfinished(sweep, root), {}, [0.0]
+    packs = [pack for pack in division.packs if left.keys() & pack]
+    for pack in sorted(packs, key=lambda pack: _step_cost(sweep.runs[pack[0]])):
+        config = sweep.runs[pack[0]]
         if config.model not in rates:
-            rates[config.model] = _trial(config, Pool(shares, sweep.plugins())) / _step_cost(config)
-    seconds = [
-        rates[config.model]
-        * _sequence_cost(config)
-        * _sequences_per_step(config)
-        * (config.last_step - RunFolder(Path(out, name)).recorded_status().step)
-        for name, config in left.items()
-    ]
-    return max(sum(seconds) / len(shares), *seconds)
+            trial = _trial({x: sweep.runs[x] for x in pack}, Pool(division.shares, sweep.plugins()))
+            rates[config.model] = trial / _step_cost(config) / len(pack)
+        done = min(RunFolder(root / x).recorded_status().step for x in left.keys() & pack)
+        work = sum(_sequences_per_step(sweep.runs[x]) for x in pack) * _sequence_cost(config)
+        seconds.append(rates[config.model] * work * (config.last_step - done))
+    return max(sum(seconds) / len(division.shares), *seconds)
 
 
-def _trial(config: Config, pool: Pool) -> float:
+def _end(path: Path, config: Config, answer: dict[str, Any]) -> Status:
+    """A run's status, after a worker's last answer about its pack."""
+    failure, folder = answer.get("failure") or answer.get("failures", {}).get(path), RunFolder(path)
+    if "exit" in answer and has_work(folder, config):
+        failure = record_failure(path, config, f"its worker died with status {answer['exit']}")
+    status = folder.status()
+    if not failure:
+        return status
+    # If it is still running, another process has it.
+    state = status.state if status.state in ("running", "damaged") else "failed"
+    return replace(status, state=state, message=failure)
+
+
+def _trial(runs: dict[str, Config], pool: Pool) -> float:
     with signals.deferred(), contextlib.closing(pool):
-        pool.send(0, config=config.model_dump())
+        pool.send(0, trial=True, runs={name: x.model_dump() for name, x in runs.items()})
         _, answer = pool.receive()
     if "seconds" not in answer:
         raise InputError(answer.get("failure") or "The trial run died: reduce the sweep's sizes.")

@@ -1,4 +1,4 @@
-"""A process that takes runs from a local launcher, one after another, so compiling each shape once.
+"""A process that takes packs from a local launcher, one after another, compiling each shape once.
 
 When its connection closes, because the launcher has finished or died, it saves and exits.
 """
@@ -39,17 +39,16 @@ def main(launcher: Connection, cores: list[int]) -> None:
         order = orders.get()
         try:
             load_plugins(*order["plugins"])
-            config = Config.stored(order["config"])
-            if "path" in order:
-                failure = carry_out(
-                    Path(order["path"]),
-                    config,
-                    on_progress=lambda done, total: send(step=done),
-                    on_metrics=lambda row: send(row=row),
-                )
-                send(failure=failure)
+            runs = {Path(path): Config.stored(x) for path, x in order["runs"].items()}
+            if order.get("trial"):
+                send(seconds=seconds_per_step(next(iter(runs.values())), len(runs)))
             else:
-                send(seconds=seconds_per_step(config))
+                failures = carry_out(
+                    runs,
+                    lambda steps: send(steps=steps),
+                    lambda path, row: send(path=path, row=row),
+                )
+                send(failures=failures)
         except InputError as error:
             send(failure=str(error))
         except Interrupted as stop:

@@ -12,17 +12,21 @@ import signal
 import subprocess
 import sys
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tempdiv import hardware
 from tempdiv.config import Config, load_plugins
 from tempdiv.config.values import count
 from tempdiv.errors import InputError
+from tempdiv.hardware import Hardware
 from tempdiv.runs import files, locks, signals
 from tempdiv.runs.folder import RunFolder
-from tempdiv.sweeps.folder import register, unfinished
+from tempdiv.sweeps.folder import has_work, register, unfinished
 from tempdiv.sweeps.grid import Sweep
-from tempdiv.sweeps.job import carry_out
+from tempdiv.sweeps.job import carry_out, record_failure
+from tempdiv.sweeps.packs import plan
 
 # SIGUSR2 warns of the time limit. SIGTERM may begin a pre-emption's grace time, and Slurm requeues
 # only a job that is alive when that ends. Both go to the step alone, whereas `scancel` and the end
@@ -37,18 +41,30 @@ esac
 exit $status
 """
 
+# Options of sbatch that a job depends on, or that a flag sets.
+_TAKEN = dict.fromkeys(["wrap", "array", "signal", "dependency", "output", "nodes", "ntasks"], "")
+_TAKEN |= {"no-requeue": "", "time": "--time", "cpus-per-task": "--cpus"}
+# A login node cannot ask. A job on a smaller device divides its pack further.
+_DEVICE_BYTES = 30 * 10**9
+
 
 @dataclasses.dataclass(frozen=True)
 class Resources:
-    """What each job asks for, and how many may run at once. `time` is in minutes."""
+    """What each job asks for, and how many may run at once. `time` is in minutes.
+
+    `gpus` may name a type, as in a100:1. `options` are any others of sbatch's.
+    """
 
     partition: str | None = None
     time: int = 240
-    gpus: int = 0
+    gpus: int | str = 0
     cpus: int = 1
     mem: str | None = None
     account: str | None = None
     concurrency: int = 64
+    options: tuple[str, ...] = ()
+    device: str = "auto"
+    pack: int | None = None
 
     @classmethod
     def parse(cls, **asked: Any) -> "Resources":
@@ -56,10 +72,26 @@ class Resources:
         if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", str(asked.get("time"))):
             days, hours, minutes, seconds = (int(x or 0) for x in clock.groups())
             asked["time"] = (24 * days + hours) * 60 + minutes + (seconds > 0)
-        for name, least in {"time": 1, "gpus": 0, "cpus": 1, "concurrency": 1}.items():
-            if name in asked:
-                asked[name] = count(f"--{name}", asked[name], least, 10**6)
+        for name in asked.keys() & {"time", "cpus", "concurrency"}:
+            asked[name] = count(f"--{name}", asked[name], 1, 10**6)
+        if "gpus" in asked:
+            kind, colon, number = str(asked["gpus"]).rpartition(":")
+            if not re.fullmatch(r"[\w.-]+:|", kind + colon) or not number.isdecimal():
+                raise InputError(
+                    f"--gpus is {asked['gpus']}: give a count, or TYPE:COUNT as in a100:1."
+                )
+            asked["gpus"] = f"{kind}:{int(number)}" if kind and int(number) else int(number)
+        if asked.get("gpus"):
+            if (device := asked.get("device", "auto")) not in ("auto", "gpu"):
+                raise InputError(f"--gpus does not apply with --device {device}: leave one out.")
+            asked["device"] = "gpu"
+        asked["options"] = _options(asked.get("options", ()), asked)
         return cls(**asked)
+
+    def packs(self, sweep: Sweep) -> list[list[str]]:
+        """The runs of each job."""
+        platform = "cpu" if self.device == "auto" else self.device
+        return plan(sweep.runs, Hardware(platform, memory=_DEVICE_BYTES), self.pack)
 
 
 @dataclasses.dataclass
@@ -81,6 +113,7 @@ class _Full(Exception):
 
 def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submission:
     """Submit the unfinished runs that are neither queued nor running, or as many as fit."""
+    hardware.require_support(resources.device)
     if shutil.which("sbatch") is None:
         raise InputError("--slurm needs sbatch, which is not on the PATH: use a login node.")
     root, plugins = Path(out).resolve(), sweep.plugins()
@@ -92,24 +125,45 @@ def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submis
         result = _survey(sweep, root, known)
         size, room = _limits()
         after, reason = None, "the cluster's MaxJobCount"
-        while batch := result.remaining[: min(size, room)]:
+        wanted, ended = set(result.remaining), sweep.runs.keys() - unfinished(sweep, root).keys()
+        packs = [[x for x in pack if x in wanted or x in ended] for pack in resources.packs(sweep)]
+        packs = [pack for pack in packs if wanted.intersection(pack)]
+        while batch := packs[: min(size, room)]:
             signals.check()
-            runs = {name: sweep.runs[name] for name in batch}
+            jobs = [{name: sweep.runs[name].model_dump() for name in pack} for pack in batch]
             try:
-                ids = _submit_array(runs, sweep.name, root, plugins, resources, after)
+                ids = _submit_array(jobs, sweep.name, root, plugins, resources, after)
             except _Full as full:  # Only accounting knows a user's limit, so find it by halving.
                 size, reason = len(batch) // 2, str(full)
                 continue
-            result.submitted |= zip(batch, ids, strict=True)
+            for pack, job in zip(batch, ids, strict=True):
+                result.submitted |= {name: job for name in pack if name in wanted}
             files.write_json(record, known | result.submitted)
-            del result.remaining[: len(batch)]
+            del packs[: len(batch)]
             room, after = room - len(batch), ids[0].partition("_")[0]
+    result.remaining = [x for x in result.remaining if x not in result.submitted]
     if result.remaining:
         result.message = (
             f"The queue has no room for {len(result.remaining)} more ({reason}). "
             "Run the same command again when some jobs have ended."
         )
     return result
+
+
+def _options(texts: Iterable[str], asked: dict[str, Any]) -> tuple[str, ...]:
+    """Each KEY=VALUE, or bare KEY, as an argument of sbatch."""
+    flags = {"partition": "partition", "account": "account", "mem": "mem", "gres": "gpus"}
+    taken = _TAKEN | {key: f"--{flag}" for key, flag in flags.items() if asked.get(flag)}
+    found = []
+    for text in texts:
+        key, equals, value = text.lstrip("-").partition("=")
+        if not re.fullmatch(r"[a-z][a-z-]+", key := key.replace("_", "-")):
+            raise InputError(f"--slurm-option is {text}: give KEY=VALUE, such as qos=long.")
+        if key in taken:
+            raise InputError(f"--slurm-option {key} is set by {taken[key] or 'tempdiv'} already.")
+        taken[key] = "another --slurm-option"
+        found.append(f"--{key}{equals}{value}")
+    return tuple(found)
 
 
 def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
@@ -142,7 +196,7 @@ def _limits() -> tuple[int, int]:
 
 
 def _submit_array(
-    runs: dict[str, Config],
+    jobs: list[dict[str, Any]],
     name: str,
     root: Path,
     plugins: list[str],
@@ -151,8 +205,8 @@ def _submit_array(
 ) -> list[str]:
     """An array waits for the one before it, so that together they keep to the concurrency."""
     orders = root / "slurm" / f"runs-{uuid.uuid4().hex}.json"
-    files.write_json(orders, [(run, config.model_dump()) for run, config in runs.items()])
-    is_array = len(runs) > 1  # A cluster may allow no arrays.
+    files.write_json(orders, {"jobs": jobs, "device": resources.device, "pack": resources.pack})
+    is_array = len(jobs) > 1  # A cluster may allow no arrays.
     step = ["srun", "--unbuffered", f"--cpus-per-task={resources.cpus}"]
     step += [sys.executable, "-Pum", __name__, str(orders), *plugins]
     options = {
@@ -165,7 +219,7 @@ def _submit_array(
         "cpus-per-task": resources.cpus,
         "gres": f"gpu:{resources.gpus}" if resources.gpus else None,
         "mem": resources.mem,
-        "array": f"0-{len(runs) - 1}%{resources.concurrency}" if is_array else None,
+        "array": f"0-{len(jobs) - 1}%{resources.concurrency}" if is_array else None,
         "dependency": after and f"afterany:{after}",
         # Slurm may send the warning up to a minute early, which a short job has no room for.
         "signal": f"USR2@{min(90, 10 * resources.time)}",
@@ -180,7 +234,7 @@ def _submit_array(
     }
     flags = [f"--{key}={value}" for key, value in options.items() if value is not None]
     try:
-        answer = _ask("sbatch", "--parsable", "--requeue", *flags)
+        answer = _ask("sbatch", "--parsable", "--requeue", *flags, *resources.options)
     except OSError as error:
         orders.unlink()
         reason = " ".join(str(error).split())
@@ -190,7 +244,7 @@ def _submit_array(
     # A site's wrapper may print more.
     if not (found := re.search(r"^(\d+)(;\S+)?$", answer, re.MULTILINE)):
         raise OSError(f"sbatch gave no job id, but: {answer.strip()}")
-    return [f"{found[1]}_{i}" for i in range(len(runs))] if is_array else [found[1]]
+    return [f"{found[1]}_{i}" for i in range(len(jobs))] if is_array else [found[1]]
 
 
 def _log(orders: Path, pattern: str) -> str:
@@ -220,15 +274,27 @@ def _ask(*command: str) -> str:
 
 
 def _work(orders: Path, plugins: list[str], index: int) -> str | None:
-    """One job. The run's folder holds its progress, so a requeued job is the same call again."""
+    """One job. The runs' folders hold their progress, so a requeued job is the same call again."""
     try:
         with signals.deferred():
             from tempdiv.devices import use_all_cores
 
             use_all_cores()
             load_plugins(*plugins)
-            name, config = files.read_json(orders)[index]
-            return carry_out(orders.parent.parent / name, Config.stored(config))
+            order, here, root = files.read_json(orders), Hardware.here(), orders.parent.parent
+            runs = {name: Config.stored(x) for name, x in order["jobs"][index].items()}
+            print(f"Training on {here}.")
+            try:
+                hardware.require(order["device"], here.platform)
+            except InputError as error:
+                for name, config in runs.items():
+                    if has_work(RunFolder(root / name), config):
+                        record_failure(root / name, config, str(error))
+                raise
+            failures = {}
+            for pack in plan(runs, here, order["pack"]):
+                failures |= carry_out({root / name: runs[name] for name in pack})
+            return "\n".join(f"{path}: {cause}" for path, cause in failures.items()) or None
     except signals.Interrupted as stop:
         os._exit(128 + stop.signal)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from tempdiv.machine import accelerators, start_python, usable_cores, usable_memory
+from tempdiv.hardware import Hardware
+from tempdiv.machine import start_python, usable_cores, usable_memory
 from tempdiv.runs import signals
 
 # With the smallest model a worker takes 380 MB, and the launcher needs some too.
@@ -22,14 +23,14 @@ class Share:
     variables: dict[str, str]
 
 
-def divide_machine(num_runs: int, workers: int | None = None) -> list[Share]:
+def divide_machine(hardware: Hardware, num_packs: int, workers: int | None = None) -> list[Share]:
     """Equal shares: one per GPU or, with none, per core.
 
-    There are no more than `workers`, than the runs, or than fit in memory.
+    There are no more than `workers`, than the packs, or than fit in memory.
     """
-    most = min(num_runs, usable_memory() // _WORKER_BYTES)
+    most = min(num_packs, usable_memory() // _WORKER_BYTES)
     most = max(1, most if workers is None else min(most, workers))
-    cores, (platform, num_devices) = usable_cores(), accelerators()
+    cores, platform, num_devices = usable_cores(), hardware.platform, hardware.num_devices
     if platform == "gpu":
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else [str(i) for i in range(num_devices)]

@@ -141,7 +141,7 @@ def test_files_modules_the_variable_and_entry_points_all_load(command, tmp_path,
     files = ["a b/json.py", "package/inner.py", "by_name.py", "variable.py", "installed.py"]
     for i, file in enumerate(map(Path, files)):
         file.parent.mkdir(exist_ok=True)
-        file.write_text(HEADER + STILL.format(name=f"own-{i}", field=f"size_{i}"))
+        file.write_text(HEADER + STILL.format(name=f"own-{i}", field=f"size_{i}") + "print(0)")
     Path("package/__init__.py").touch()
     Path("own-1.dist-info").mkdir()
     Path("own-1.dist-info/METADATA").write_text("Name: own\nVersion: 1\n")

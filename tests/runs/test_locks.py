@@ -25,7 +25,7 @@ def break_flock(monkeypatch, number):
 def test_a_stale_marker_is_a_failure_until_it_is_deleted(monkeypatch, tmp_path, marker):
     break_flock(monkeypatch, errno.ENOSYS)
     (tmp_path / ".lock").write_text(marker)
-    assert f"delete {tmp_path / '.lock'}" in (carry_out(tmp_path, tiny()) or "")
+    assert f"delete {tmp_path / '.lock'}" in carry_out({tmp_path: tiny()})[tmp_path]
     (tmp_path / ".lock").unlink()
     with RunFolder(tmp_path).lock(), pytest.raises(InputError), RunFolder(tmp_path).lock():
         pass
@@ -34,7 +34,7 @@ def test_a_stale_marker_is_a_failure_until_it_is_deleted(monkeypatch, tmp_path, 
 
 def test_a_real_lock_is_never_to_be_deleted(tmp_path):
     with RunFolder(tmp_path).lock():
-        failure = carry_out(tmp_path, tiny()) or ""
+        failure = carry_out({tmp_path: tiny()})[tmp_path]
     assert "Another process" in failure
     assert "delete" not in failure
 

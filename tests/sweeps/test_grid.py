@@ -85,6 +85,12 @@ def test_a_bad_grid_is_refused_whole(tmp_path, text, message):
         (["malla"], "Did you mean mala?"),
         (["mala", "--scale=huge"], "give small or paper"),
         (["mala", "--gpus=1"], "add --slurm"),
+        (["mala", "--pack=0"], "--pack is 0"),
+        (["mala", "--slurm-option=qos=long"], "add --slurm"),
+        (["mala", "--slurm", "--slurm-option==long"], "give KEY=VALUE"),
+        (["mala", "--slurm", "--slurm-option=time=5"], "is set by --time"),
+        (["mala", "--slurm", "--gpus=a100"], "TYPE:COUNT"),
+        (["mala", "--slurm", "--gpus=1", "--device=cpu"], "does not apply with --device cpu"),
         (["mala", "--workers=0"], "--workers is 0"),
     ],
 )

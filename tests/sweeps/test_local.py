@@ -12,6 +12,7 @@ import pytest
 from helpers import TINY, saved_step, toml, wait_until
 
 import tempdiv
+from tempdiv.hardware import Hardware
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps import workers
 
@@ -129,10 +130,9 @@ def test_a_finished_run_whose_new_measurements_are_locked_out_is_not_done(comman
 )
 def test_workers_divide_the_machine_without_overlap(monkeypatch, platform, runs, most, expected):
     monkeypatch.setattr(workers, "usable_cores", lambda: list(range(6)))
-    monkeypatch.setattr(workers, "accelerators", lambda: (platform, 4))
     monkeypatch.setattr(workers, "usable_memory", lambda: 10**12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
-    shares = workers.divide_machine(runs, most)
+    shares = workers.divide_machine(Hardware(platform, 4), runs, most)
     assert [value for x in shares for value in x.variables.values()] == expected
     if platform == "cpu":
         assert [core for x in shares for core in x.cores] == list(range(6))

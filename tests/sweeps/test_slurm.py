@@ -11,6 +11,7 @@ from helpers import MINE, TINY, assert_same_run, saved_step, toml, wait_until
 import tempdiv
 from tempdiv.runs import files
 from tempdiv.runs.folder import RunFolder
+from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.slurm import Resources
 
 on_slurm = pytest.mark.usefixtures("cluster")
@@ -76,6 +77,24 @@ def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launc
     assert command(*words)["submitted"] == {}
     tempdiv.run(RunFolder(folder).config(), tmp_path / "alone")
     assert_same_run(folder, tmp_path / "alone")
+
+
+@on_slurm
+def test_a_packed_job_survives_a_requeue_bit_for_bit(command, tmp_path):
+    settings = TINY | {"checkpoint_period": 10**6, "num_steps": 3000, "R": None}
+    (tmp_path / "grid.toml").write_text(toml(**settings) + "[grid]\nR = [5, 9]\n")
+    output = command("sweep", "grid.toml", "--slurm", "--pack=2", "--out=out", "--json")[1]
+    (job,) = set(json.loads(output)["submitted"].values())
+    runs = tempdiv.read_sweep("grid.toml").runs
+    first = RunFolder(tmp_path / "out" / next(iter(runs)))
+    wait_until(first.rows)
+    slurm("scontrol", "requeue", job)
+    wait_until(lambda: not slurm("squeue", "--noheader"), seconds=400)
+
+    assert 0 < first.launched()[1]["step"] < 3000
+    assert not carry_out({tmp_path / "whole" / name: x for name, x in runs.items()})
+    for name in runs:
+        assert_same_run(tmp_path / "out" / name, tmp_path / "whole" / name)
 
 
 @on_slurm

@@ -1,7 +1,9 @@
 """Submitting to stand-ins for Slurm's commands, which have limits that need accounting."""
 
+import ast
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -106,3 +108,21 @@ def test_a_run_that_is_held_without_a_job_is_reported(submit, tmp_path):
         found = json.loads(submit("--json")[1])
     assert len(found["submitted"]) == 6
     assert "Another process" in found["skipped"][name]
+
+
+def test_gpus_and_other_options_reach_sbatch_and_seeds_share_a_job(submit, monkeypatch, tmp_path):
+    words = "--gpus=a100:1", "--slurm-option=qos=long", "--slurm-option", "constraint=a|b c"
+    status, _, errors = submit(*words)
+    assert (status, "pip install 'jax[cuda13]'" in errors) == (2, True)
+    assert not (tmp_path / "out").exists()
+
+    monkeypatch.setattr("tempdiv.hardware._is_supported", lambda device: True)
+    assert "Submitted 7 of 7 runs, in 1 job" in submit(*words)[1]
+    call = ast.literal_eval((tmp_path / "calls").read_text())
+    assert {"--gres=gpu:a100:1", "--qos=long", "--constraint=a|b c"} <= set(call)
+
+    # The job itself, on a node whose JAX finds no GPU.
+    (orders,) = tmp_path.glob("out/slurm/runs-*.json")
+    job = [sys.executable, "-Pm", "tempdiv.sweeps.slurm", orders, "0"]
+    assert subprocess.run(job, capture_output=True).returncode
+    assert set(tempdiv.results("out")["state"]) == {"failed"}

@@ -1,0 +1,115 @@
+"""Which kind of device to compute on, and what to say if it is not there."""
+
+import contextlib
+import importlib.metadata
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from typing import NamedTuple
+
+from tempdiv.errors import InputError, either
+from tempdiv.machine import start_python, to_parent, usable_memory
+
+DEVICES = ("auto", "cpu", "gpu", "tpu")
+
+_CUDA = "pip install 'jax[cuda13]', or pip install 'jax[cuda12]' for a driver older than 580"
+_INSTALL = {"gpu": _CUDA, "tpu": "pip install 'jax[tpu]'"}
+
+
+class Hardware(NamedTuple):
+    """JAX's platform, and the number, the make and the bytes of memory of its devices."""
+
+    platform: str
+    num_devices: int = 1
+    kind: str = ""
+    memory: int = 0
+
+    @classmethod
+    def here(cls) -> "Hardware":
+        """This starts JAX, and so claims any GPU."""
+        import jax
+
+        first, count = jax.local_devices()[0], jax.local_device_count()
+        memory = (first.memory_stats() or {}).get("bytes_limit") or usable_memory() // count
+        return cls(jax.default_backend(), count, first.device_kind, memory)
+
+    @classmethod
+    def probed(cls) -> "Hardware":
+        """Asked of another process, so that this one claims no GPU."""
+        process, connection = start_python("tempdiv.hardware")
+        with process, connection, contextlib.suppress(EOFError):
+            return cls(*connection.recv())
+        raise OSError("JAX could not start: see its error above.")
+
+    def __str__(self) -> str:
+        if self.platform == "cpu":
+            return f"{self.num_devices} CPU device{'s' * (self.num_devices > 1)}"
+        return f"{self.num_devices} × {self.kind}"
+
+
+def choose(device: str) -> str:
+    """Steer JAX, here and in workers, before it starts. Returns the device's proper name."""
+    if (name := device.lower()) not in DEVICES:
+        raise InputError(f"--device is {device}: give {either(DEVICES)}.")
+    if name != "auto":
+        platforms = os.environ["JAX_PLATFORMS"] = "cpu" if name == "cpu" else ""
+        if "jax" in sys.modules:
+            sys.modules["jax"].config.update("jax_platforms", platforms)
+    return name
+
+
+def require(device: str, platform: str) -> None:
+    """Refuse to go on if JAX has found another kind of device than the one asked for."""
+    if device in _INSTALL and device != platform:
+        raise InputError(
+            f"--device {device} needs a {device.upper()}, and JAX finds only the "
+            f"{platform.upper()}. If there is one, install JAX for it: {_INSTALL[device]}."
+        )
+
+
+def require_support(device: str) -> None:
+    """As `require`, on a login node, which has the other nodes' packages but not their devices."""
+    if device in _INSTALL and not _is_supported(device):
+        raise InputError(
+            f"The jobs ask for a {device.upper()}, which the JAX installed here cannot use: "
+            f"{_INSTALL[device]}."
+        )
+
+
+def warn_of_idle_gpu() -> None:
+    is_meant = (
+        os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    )
+    if is_meant or not shutil.which("nvidia-smi") or _is_supported("gpu"):
+        return
+    if subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU"):
+        logging.getLogger("tempdiv").warning(
+            f"This machine has a GPU that JAX cannot use, so the CPU will compute: {_CUDA}."
+        )
+
+
+def refuse_if_held() -> None:
+    """Workers need the accelerator, which a notebook's JAX may have taken."""
+    bridge = sys.modules.get("jax._src.xla_bridge")  # Nothing public can ask without starting JAX.
+    if bridge is None or not bridge.backends_are_initialized():
+        return
+    platform = sys.modules["jax"].default_backend()
+    is_shared = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "").lower() in ("false", "0")
+    if platform != "cpu" and not (platform == "gpu" and is_shared):
+        raise InputError(
+            f"This process has computed on the {platform.upper()} and holds its memory, which a "
+            "sweep's workers need. Restart the kernel and sweep first or, on a GPU, set "
+            "XLA_PYTHON_CLIENT_PREALLOCATE=false before importing JAX."
+        )
+
+
+def _is_supported(device: str) -> bool:
+    if device == "gpu":
+        return bool(importlib.metadata.entry_points(group="jax_plugins"))
+    return any(importlib.metadata.distributions(name="libtpu"))
+
+
+if __name__ == "__main__":
+    to_parent().send(tuple(Hardware.here()))

@@ -1,0 +1,123 @@
+import json
+import signal
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+import pytest
+from helpers import TINY, assert_close, assert_same_run, saved_step, tiny, toml, wait_until
+
+import tempdiv
+from tempdiv import training
+from tempdiv.hardware import Hardware
+from tempdiv.runs.folder import RunFolder
+from tempdiv.runs.stretches import Layout
+from tempdiv.sweeps.job import carry_out
+from tempdiv.sweeps.packs import plan
+
+BRIEF = {"num_steps": 40, "eval_period": 20, "pmc_period": None, "pmc_rollouts": None}
+CHANGES = [{}, {"R": 3, "seed": 1, "noise_var": 1}, {"learning_rate": 0.01, "eval_period": 7}]
+
+
+def pack(root, changes=CHANGES):
+    return {root / str(i): tiny(**BRIEF | x) for i, x in enumerate(changes)}
+
+
+def stop_at(step):
+    def on_progress(steps):
+        if min(steps.values()) >= step:
+            raise KeyboardInterrupt
+
+    return on_progress
+
+
+@pytest.mark.slow
+def test_a_pack_agrees_with_single_runs_and_resumes_in_any_company(either_tuning, tmp_path):
+    sizes = set()
+    assert not carry_out(pack(tmp_path / "packed"), lambda steps: sizes.add(len(steps)))
+    assert sizes == {3}
+
+    with pytest.raises(KeyboardInterrupt):
+        carry_out(pack(tmp_path / "cut"), stop_at(14))
+    assert 14 <= saved_step(tmp_path / "cut/0") < 40
+    assert not carry_out(pack(tmp_path / "cut"))
+
+    # One has finished alone, one has begun alone, and one is new.
+    mixed = list(pack(tmp_path / "mixed").items())
+    carry_out(dict(mixed[:1]))
+    with pytest.raises(KeyboardInterrupt):
+        carry_out(dict(mixed[1:2]), stop_at(1))
+    assert not carry_out(dict(mixed))
+
+    for path, config in pack(tmp_path / "alone").items():
+        tempdiv.run(config, path)
+        assert_same_run(tmp_path / "cut" / path.name, tmp_path / "packed" / path.name)
+        for kind in ["packed", "mixed"]:
+            found, alone = tempdiv.load(tmp_path / kind / path.name), tempdiv.load(path)
+            assert found.step == 40
+            assert_close((found.model, found.tasks), (alone.model, alone.tasks), 1e-4)
+
+    troubled = pack(tmp_path / "troubled", [CHANGES[0], {"learning_rate": 1e30}, *CHANGES[2:], {}])
+    RunFolder(tmp_path / "troubled/3").write_config(tiny(M=9))
+    assert list(carry_out(troubled)) == [tmp_path / "troubled/3"]
+    assert [RunFolder(x).status().state for x in troubled][:3] == ["done", "diverged", "done"]
+    for name in "02":
+        assert_close(
+            *(tempdiv.load(tmp_path / x / name).model for x in ["troubled", "packed"]), 1e-6
+        )
+
+
+@pytest.mark.slow
+def test_a_packed_sweep_that_is_killed_resumes_bit_for_bit(launch, command, tmp_path):
+    (tmp_path / "grid.toml").write_text(
+        toml(**TINY | BRIEF | {"R": None, "num_steps": 400}) + "[grid]\nR = [5, 9]\n"
+    )
+    words, names = ["sweep", "grid.toml", "--pack=2"], list(tempdiv.read_sweep("grid.toml").runs)
+    assert json.loads(command(*words, "--dry-run", "--json")[1])["packs"] == [names]
+    assert command(*words, "--out=whole")[0] == 0
+
+    launcher = launch(*words, "--out=killed")
+    wait_until(lambda: saved_step(Path("killed", names[0])) > 50, launcher)
+    for process in [*psutil.Process(launcher.pid).children(), launcher]:
+        process.send_signal(signal.SIGKILL)
+    launcher.wait()
+    assert saved_step(Path("killed", names[0])) < 400
+    assert command(*words, "--out=killed")[0] == 0
+    for name in names:
+        assert_same_run(Path("killed", name), Path("whole", name))
+
+
+@pytest.mark.slow
+def test_runs_whose_programs_differ_after_all_train_in_turn(my_parts, tmp_path):
+    tempdiv.load_plugins(my_parts)
+    changes = [{"optimiser": "lion", **x} for x in [{}, {"seed": 1}, {"momentum": 0.5}]]
+    groups = set()
+    assert not carry_out(pack(tmp_path, changes), lambda x: groups.add("".join(y.name for y in x)))
+    assert groups == {"01", "2"}
+
+
+def test_the_papers_study_is_a_few_dozen_packs_on_a_gpu_and_single_runs_on_a_cpu():
+    runs = tempdiv.read_sweep("mala", "paper").runs
+    packs = plan(runs, Hardware("gpu", memory=30 * 10**9))
+    assert sorted(name for x in packs for name in x) == sorted(runs)
+    assert sorted(map(len, packs)) == [7] * 12 + [28] * 12
+    assert all(len({(runs[x].task_diversity, runs[x].nonstat) for x in y}) == 1 for y in packs)
+    assert {len(x) for x in plan(runs, Hardware("gpu", memory=8 * 10**9))} == {7, 9, 10}
+    assert plan(runs, Hardware("cpu", memory=10**12)) == [[name] for name in runs]
+    assert {len(x) for x in plan(runs, Hardware("cpu"), 4)} == {3, 4}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_a_pack_lowered_for_an_accelerator_asks_the_host_once_in_16_updates(monkeypatch, platform):
+    monkeypatch.setenv("TEMPDIV_TUNING", "accelerator")
+    experiment = tempdiv.experiment(**TINY | {"R": None, "gamma": 0.1, "M": 11})
+    shapes = jax.eval_shape(training.init, experiment, jax.random.key(0))
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    program = Layout.of(4, 17, is_pack=True).program(
+        [tempdiv.Checkpoint(experiment, state, 0, 0)], [1]
+    )
+    text = jax.jit(lambda: program()).trace().lower(lowering_platforms=(platform,)).as_text()
+    conditions = [x.partition("} do {")[0] for x in text.split("stablehlo.while")[1:]]
+    assert sorted("dense<16>" in x for x in conditions) == [False, True]
