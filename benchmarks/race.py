@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -9,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 Lap = Callable[[], float]
@@ -30,6 +32,7 @@ class Result(NamedTuple):
 
 def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Result]:
     """Run interleaved laps, after one each that compiles."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share one GPU.
     with contextlib.ExitStack() as stack:
         pools = {name: stack.enter_context(process(_enter, x)) for name, x in contenders.items()}
         laps = [
@@ -77,17 +80,43 @@ def command_steps(preset: str, seconds: float, seeds: int | None = None, **setti
     tempdiv.use_all_cores()
     config = tempdiv.configure(preset, **settings)
 
+    return _stepping(
+        lambda out, mark: tempdiv.run(config, out, seeds=seeds, on_progress=mark), seconds
+    )
+
+
+def packed_steps(preset: str, seconds: float, count: int) -> Lap:
+    """The same for what a sweep's worker calls, on a pack of runs with other seeds and rates."""
+    import tempdiv
+    from tempdiv.runs.packs import run_pack
+
+    tempdiv.use_all_cores()
+    configs = [
+        tempdiv.configure(preset, seed=i, learning_rate=3e-3 / (1 + i)) for i in range(count)
+    ]
+
+    def train(out: str, mark: Callable[[int], None]) -> None:
+        runs = {Path(out, str(x.seed)): x for x in configs}
+        for error in run_pack(runs, lambda x: mark(sum(x.values())), lambda *_: None).values():
+            raise error
+
+    return _stepping(train, seconds)
+
+
+def _stepping(train: Callable[[str, Callable[..., None]], object], seconds: float) -> Lap:
+    """The pace from the first report of steps done, which leaves out starting."""
+
     def lap() -> float:
         marks: list[tuple[float, int]] = []
 
-        def mark(done: int, total: int) -> None:
+        def mark(done: int, total: int = 0) -> None:
             if done:
                 marks.append((time.perf_counter(), done))
                 if marks[-1][0] - marks[0][0] > seconds:
                     raise KeyboardInterrupt
 
         with tempfile.TemporaryDirectory() as out, contextlib.suppress(KeyboardInterrupt):
-            tempdiv.run(config, out, seeds=seeds, on_progress=mark)
+            train(out, mark)
         return (marks[-1][0] - marks[0][0]) / (marks[-1][1] - marks[0][1])
 
     return lap

@@ -1,6 +1,6 @@
 """tempdiv's training step and rollouts, beside the plain baseline and the matrix-product rate.
 
-python benchmarks/speed.py [--repeats N] [paper] [small] [seeds] [rollouts]
+python benchmarks/speed.py [--repeats N] [--pack N] [paper small seeds rollouts packs paper-packs]
 """
 
 import argparse
@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from plain import Plain, weights_of
-from race import Contender, Lap, command_rollouts, command_steps, race, show, timed
+from race import Contender, Lap, command_rollouts, command_steps, packed_steps, race, show, timed
 
 import tempdiv
 from tempdiv import training
+from tempdiv.hardware import Hardware
 from tempdiv.training import batches
 
 
@@ -94,13 +95,27 @@ RACES: dict[str, dict[str, Contender]] = {
 }
 
 
+def packs(preset: str, count: int, plain_length: int) -> dict[str, Contender]:
+    """The time of one run's step: in a pack, with `--seeds`, alone, and in the vmapped baseline."""
+    return {
+        f"pack of {count}": partial(packed_steps, preset, 3, count),
+        "as seeds": partial(command_steps, preset, 3, seeds=count),
+        "alone": partial(command_steps, preset, 2),
+        "plain": partial(plain_steps, preset, plain_length, seeds=count),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("races", nargs="*", default=list(RACES))
+    parser.add_argument("races", nargs="*", default=[*RACES, "packs"])
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--pack", type=int, default=8, help="On a GPU, try 256, or 28 of paper.")
     arguments = parser.parse_args()
+    races = RACES | {"packs": packs("small", arguments.pack, 30)}
+    races["paper-packs"] = packs("paper", arguments.pack, 2)
+    print(Hardware.probed().kind, flush=True)
     for name in arguments.races:
-        show(name, race(RACES[name], arguments.repeats))
+        show(name, race(races[name], arguments.repeats))
 
 
 if __name__ == "__main__":
