@@ -48,14 +48,7 @@ def sample_tasks(
     """
     dim, total = prompt.xs.shape[1], len(prompt.xs) + length
     posed = problem or problems.pose(Gaussian(dim), Regression(dim, total, 1.0))
-
-    def fit(index: Int[Array, ""]) -> Float[Array, " dim"]:
-        input_key, label_key = jax.random.split(jax.random.fold_in(key, index))
-        xs = posed.draw_inputs(input_key, length)
-        ys = predictor.rollout(label_key, jnp.concatenate([prompt.xs, xs]), prompt.ys)[-length:]
-        return posed.estimate_task(xs, ys)
-
-    return _each(fit, count, total)
+    return _sample_each([predictor], key, prompt, count, length, posed)[0]
 
 
 @devices.together
@@ -79,15 +72,22 @@ def read_out(
     posed.require("estimate_task")
     prompt = Sequence.empty(process.dim) if prompt is None else prompt
     rollout_key, prior_key, set_key = jax.random.split(key, 3)
-    samples = sample_tasks(predictor, rollout_key, prompt, count, length, posed)
     has_rules = posed.has("memoriser") or len(prompt.xs)
+    general = posed.generaliser()
+    if general is None and has_rules and not len(prompt.xs):
+        general = posed.memoriser(priors.draw(prior, set_key, _LARGEST_EXACT_SET))
+    finite = posed.memoriser(tasks) if has_rules and len(tasks) else None
 
-    def beside_floor(rule: AbstractPredictor | None, draw: Callable[[Array], Array]) -> Array:
+    named = {"model": predictor, "prior": general, "tasks": finite}
+    named = {name: x for name, x in named.items() if x is not None}
+    found = _sample_each(list(named.values()), rollout_key, prompt, count, length, posed)
+    sampled = dict(zip(named, found, strict=True))
+    samples = sampled["model"]
+
+    def beside_floor(name: str, draw: Callable[[Array], Array]) -> Array:
         """With no prompt, an exact rule's rollout is a sequence of a task from `draw`."""
-        if rule is not None:
-            return jnp.stack(
-                [samples, sample_tasks(rule, rollout_key, prompt, count, length, posed)]
-            )
+        if name in sampled:
+            return jnp.stack([samples, sampled[name]])
 
         def fit(index: Int[Array, ""]) -> Float[Array, " dim"]:
             task_key, sequence_key = jax.random.split(jax.random.fold_in(rollout_key, index))
@@ -96,26 +96,23 @@ def read_out(
 
         return jnp.stack([samples, _each(fit, count, length)])
 
-    metrics, rule = {}, posed.generaliser()
-    if rule is None and has_rules and not len(prompt.xs):
-        rule = posed.memoriser(priors.draw(prior, set_key, _LARGEST_EXACT_SET))
-    if rule is not None or not len(prompt.xs):
+    metrics = {}
+    if general is not None or not len(prompt.xs):
         draw = (
             prior.sample
-            if rule is None
-            else lambda x: rule.sample_posterior(x, prompt.xs, prompt.ys)
+            if general is None
+            else lambda x: general.sample_posterior(x, prompt.xs, prompt.ys)
         )
         draws = jax.vmap(draw)(jax.random.split(prior_key, count))
-        distances = jax.lax.map(lambda x: energy_distance(x, draws), beside_floor(rule, draw))
+        distances = jax.lax.map(lambda x: energy_distance(x, draws), beside_floor("prior", draw))
         metrics = {"energy_to_prior": distances[0], "energy_to_prior_floor": distances[1]}
     if not len(tasks):
         return Readout(samples, tasks, jnp.zeros(0), metrics)
 
-    finite, weights = None, jnp.full(len(tasks), 1 / len(tasks))
-    if has_rules:
-        finite = posed.memoriser(tasks)
+    weights = jnp.full(len(tasks), 1 / len(tasks))
+    if finite is not None:
         weights = finite.posterior(prompt.xs, prompt.ys)
-    both = beside_floor(finite, lambda key: jax.random.choice(key, tasks))
+    both = beside_floor("tasks", lambda key: jax.random.choice(key, tasks))
     if len(tasks) <= _LARGEST_EXACT_SET:
         distances = jax.lax.map(lambda x: energy_to_set(x, tasks, weights), both)
     else:
@@ -125,5 +122,25 @@ def read_out(
     return Readout(samples, tasks, weights, metrics)
 
 
-def _each(fit: Callable[[Array], Array], count: int, length: int) -> Float[Array, "count dim"]:
+def _sample_each(
+    predictors: list[AbstractPredictor],
+    key: PRNGKeyArray,
+    prompt: Sequence,
+    count: int,
+    length: int,
+    posed: problems.Problem,
+) -> Float[Array, "predictors count dim"]:
+    """All get the same inputs and keys, so one loop draws those and one estimator is compiled."""
+
+    def fit(index: Int[Array, ""]) -> Float[Array, "predictors dim"]:
+        input_key, label_key = jax.random.split(jax.random.fold_in(key, index))
+        xs = posed.draw_inputs(input_key, length)
+        all_xs = jnp.concatenate([prompt.xs, xs])
+        labels = jnp.stack([x.rollout(label_key, all_xs, prompt.ys)[-length:] for x in predictors])
+        return jax.lax.map(lambda ys: posed.estimate_task(xs, ys), labels)
+
+    return _each(fit, count, len(prompt.xs) + length).swapaxes(0, 1)
+
+
+def _each(fit: Callable[[Array], Array], count: int, length: int) -> Float[Array, "count ..."]:
     return devices.gather(jax.vmap(fit), count, devices.chunk_size(1024 // length, 2**16 // length))

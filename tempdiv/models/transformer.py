@@ -18,8 +18,9 @@ from tempdiv.predictors import AbstractPredictor, draw_label
 from tempdiv.processes import AbstractTokeniser
 
 # Attention reads the whole cache, filled or not, so a rollout enlarges it as it goes. Each stage
-# is compiled apart, which is what limits their number.
+# is compiled apart, which is what limits their number: a short one would never repay that.
 _CACHE_STAGES = 4
+_SHORTEST_STAGE = 16
 
 
 class Architecture(eqx.Module):
@@ -98,6 +99,10 @@ class Transformer(AbstractPredictor):
         self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
     ) -> Float[Array, " K"]:
         """As the plain rollout, with a key-value cache: each label costs one example's tokens."""
+        first = len(prompt)
+        ys = jnp.pad(prompt, (0, len(xs) - first))
+        if not first and len(xs) <= _SHORTEST_STAGE:
+            return self._short_rollout(key, xs, ys)
         stride, last = self.tokeniser.tokens_per_example, slice(-1, None)
 
         def emit(k: Int[ArrayLike, ""], ys: Array, prediction: AbstractPrediction) -> Array:
@@ -112,17 +117,36 @@ class Transformer(AbstractPredictor):
             prediction, caches = self._read(since_last_query, last, caches, stride * (k - 1) + 1)
             return emit(k, ys, prediction), caches
 
-        first = len(prompt)
-        ys = jnp.pad(prompt, (0, len(xs) - first))
         prediction, caches = self._read(self._tokens(xs, ys)[: stride * first + 1], last)
         ys = emit(first, ys, prediction)
 
-        stage = math.ceil(len(xs) / _CACHE_STAGES)
+        stage = max(math.ceil(len(xs) / _CACHE_STAGES), _SHORTEST_STAGE)
         stops = [*range(len(xs), first + 1, -stage), first + 1]
         for start, stop in itertools.pairwise(reversed(stops)):
             caches = [cache.grow(stride * stop) for cache in caches]
             ys, caches = jax.lax.fori_loop(start, stop, extend, (ys, caches))
         return ys
+
+    def _short_rollout(
+        self, key: PRNGKeyArray, xs: Float[Array, "K D"], ys: Float[Array, " K"]
+    ) -> Float[Array, " K"]:
+        """Fill in all of `ys` in one loop, so that the blocks are compiled only once."""
+        stride, every = self.tokeniser.tokens_per_example, slice(None)
+
+        def extend(
+            k: Int[Array, ""], carry: tuple[Array, list[Cache]]
+        ) -> tuple[Array, list[Cache]]:
+            ys, caches = carry
+            # The first query has no tokens before it. The next step overwrites those after it.
+            start = jnp.maximum(stride * (k - 1) + 1, 0)
+            tokens = jax.lax.dynamic_slice_in_dim(self._tokens(xs, ys), start, stride)
+            predictions, caches = self._read(tokens, every, caches, start)
+            prediction = jax.tree.map(lambda x: x[stride * k - start], predictions)
+            return ys.at[k].set(draw_label(key, prediction, k)), caches
+
+        shapes = jax.eval_shape(lambda: self._read(self._tokens(xs, ys), every)[1])
+        caches = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+        return jax.lax.fori_loop(0, len(xs), extend, (ys, caches))[0]
 
     def _tokens(
         self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
