@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .output import AsJson, print_json
+from .progress import show_progress
 
 
 def plot(
@@ -27,7 +28,8 @@ def plot(
     """Draw the figures of a run or a sweep, as PNG and PDF, and write its tables as CSV."""
     import tempdiv
 
-    written = tempdiv.plot(folder, out, exclude or [])
+    with show_progress("figures") as on_progress:
+        written = tempdiv.plot(folder, out, exclude or [], on_progress)
     if as_json:
         print_json({"files": [str(path) for path in written]})
     else:

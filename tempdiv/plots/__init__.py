@@ -1,37 +1,23 @@
-"""Tables and arrays in, matplotlib figures out."""
+"""Tables and arrays in, matplotlib figures out.
+
+The names in `__init__.pyi` are imported on first use, so a process can unpickle a figure without
+importing JAX.
+"""
 
 from typing import Any
 
-import tempdiv
-from tempdiv.plots.explanations import cycle_figure, memory_figure, window_figure
-from tempdiv.plots.instability import instability_figure
-from tempdiv.plots.priors import histograms_figure, readout_figure
-from tempdiv.plots.shift import positions_figure, selection_figure, shift_figure, tasks_figure
-from tempdiv.plots.tracking import experiment_figure, tracking_figure, tracking_grid
-from tempdiv.plots.transition import threshold_figure, transition_figure
+import lazy_loader
 
-__all__ = [
-    "cycle_figure",
-    "experiment_figure",
-    "histograms_figure",
-    "instability_figure",
-    "memory_figure",
-    "plot",  # pyright: ignore[reportUnsupportedDunderAll]
-    "positions_figure",
-    "readout_figure",
-    "selection_figure",
-    "shift_figure",
-    "tasks_figure",
-    "threshold_figure",
-    "tracking_figure",
-    "tracking_grid",
-    "transition_figure",
-    "window_figure",
-]
+import tempdiv
+
+_find, _, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [*_names, "plot"]  # pyright: ignore[reportUnsupportedDunderAll]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
 
 
 def __getattr__(name: str) -> Any:
     """`plots.plot` is `tempdiv.plot`, which reads folders and so lives a layer above."""
-    if name == "plot":
-        return tempdiv.plot
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return tempdiv.plot if name == "plot" else _find(name)

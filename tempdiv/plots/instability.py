@@ -11,14 +11,15 @@ from tempdiv.tables.families import roles_of
 _MOST_PANELS = 9
 
 
+def unsteady(family: pd.DataFrame) -> list[pd.DataFrame]:
+    """The configurations that have a flagged seed or did not converge."""
+    cells = (cell for _, cell in family.groupby(["task_diversity", "drift"]))
+    return [x for x in cells if x["flag"].notna().any() or not x["converged"].all()]
+
+
 def instability_figure(family: pd.DataFrame, histories: pd.DataFrame, kind: str) -> Figure | None:
-    """The losses of each configuration that has a flagged seed or did not converge, if any has."""
-    cells = [
-        cell
-        for _, cell in family.groupby(["task_diversity", "drift"])
-        if cell["flag"].notna().any() or not cell["converged"].all()
-    ]
-    if not cells:
+    """The losses of each `unsteady` configuration, if there is one."""
+    if not (cells := unsteady(family)):
         return None
     shown = sorted(cells, key=lambda cell: not cell["converged"].all())[:_MOST_PANELS]
     figure, axes = style.panels(math.ceil(len(shown) / 3), min(len(shown), 3))

@@ -8,9 +8,10 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from tempdiv.config import registry
+from tempdiv.plots.ticks import Decades
 from tempdiv.problems import Roles, label
 from tempdiv.tables.families import rate_of
 
@@ -72,17 +73,9 @@ def step_axis(ax: Axes, labelled: bool = True) -> None:
 def log_axis(ax: Axes) -> None:
     """A logarithmic y axis, labelled in plain decimals."""
     ax.set_yscale("log")
-    ax.yaxis.set_major_locator(_Decades())
+    ax.yaxis.set_major_locator(Decades())
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(NullFormatter())
-
-
-class _Decades(LogLocator):
-    """Powers of ten, with steps between them where the axis spans few."""
-
-    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
-        steps = range(1, 10) if vmax < 4 * vmin else [1, 2, 5] if vmax < 60 * vmin else [1]
-        return LogLocator(subs=list(steps), numticks=9).tick_values(vmin, vmax)
 
 
 def diversity_label(diversity: float) -> str:

@@ -3,7 +3,8 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -15,22 +16,26 @@ from tempdiv.config import Config
 from tempdiv.errors import InputError, suggest
 from tempdiv.plots.shift import selection_figure
 from tempdiv.report import products
-from tempdiv.runs import files
+from tempdiv.report.writing import Drawing, Product, write
 from tempdiv.sweeps.folder import begun, registered
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import families, shifts
 from tempdiv.tables import runs as tables
-from tempdiv.tables.export import write_csv
 from tempdiv.tables.posteriors import posteriors
 
 
 def plot(
-    root: str | os.PathLike, out: str | os.PathLike | None = None, exclude: Iterable[str] = ()
+    root: str | os.PathLike,
+    out: str | os.PathLike | None = None,
+    exclude: Iterable[str] = (),
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Path]:
     """Draw a run, its seeds, or the sweeps in a folder, finished or not. Returns the files.
 
     `exclude` names runs or cells by their folders within `root`; "flagged" stands for every seed
     that spiked or drifted. Each figure says how many of its runs were left out.
+
+    Only what has changed is written again. `on_progress` gets the figures drawn, and those to draw.
     """
     root, out = Path(root), Path(out) if out else Path(root, "figures")
     sweeps, is_sweep = registered(root), any(root.glob("sweeps/*.json"))
@@ -42,23 +47,21 @@ def plot(
     if others and not (is_sweep and listed):
         sweeps.append(Sweep(name="runs", preset="small", runs=others))
     exact |= {x.name: table for x in sweeps if len(table := posteriors(x, root))}
-    written = [
-        path
+    wanted: list[tuple[str, Product]] = [
+        (f"{_prefix(name, axis, context)}posterior", partial(selection_figure, family, axis))
         for name, table in exact.items()
         for axis, context, family in shifts.families(table)
-        for path in _write(
-            out / f"{_prefix(name, axis, context)}posterior", selection_figure(family, axis)
-        )
     ]
     if exact and not any(x is None or getattr(x, "train", True) for x in begun(root).values()):
-        return written
+        return write(out, wanted, on_progress)
 
     results, histories, errors = tables.results(root), tables.histories(root), shifts.shifts(root)
     if histories.empty:
+        write(out, wanted, on_progress)
         raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(results)}")
     results["excluded"] = _excluded(results, list(exclude))
-    written += _write(out / "results", results) + _write(out / "histories", histories)
-    written += _write(out / "shifts", None if errors.empty else errors)
+    wanted += [("results", results), ("histories", histories)]
+    wanted += [] if errors.empty else [("shifts", errors)]
 
     is_one_cell = not listed and len(families.cells(results)) == 1
     studies = [("runs", products.by_experiment(results, histories))]
@@ -78,10 +81,10 @@ def plot(
         for kind, context, family, made in found:
             prefix = "" if is_one_cell else _prefix(study, kind, context)
             for name, product in made:
-                if isinstance(product, Figure):
-                    _annotate(product, family, context)
-                written += _write(out / f"{prefix}{name}", product)
-    return written
+                if isinstance(product, partial):
+                    product = partial(_annotated, product, _notes(family, context))
+                wanted += [] if product is None else [(prefix + name, product)]
+    return write(out, wanted, on_progress)
 
 
 def _why_none(results: pd.DataFrame) -> str:
@@ -117,8 +120,8 @@ def _prefix(sweep: str, kind: str, context: dict[str, Any]) -> str:
     return name + "_"
 
 
-def _annotate(figure: Figure, family: pd.DataFrame, context: dict[str, Any]) -> None:
-    """Say which runs the figure rests on."""
+def _notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
+    """Which runs a figure rests on."""
     kept = family[~family["excluded"]]
     counts = {
         "runs in all": len(family),
@@ -129,18 +132,11 @@ def _annotate(figure: Figure, family: pd.DataFrame, context: dict[str, Any]) -> 
         "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
     }
     notes = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
-    parts = [figure.get_suptitle(), *_settings(context, " = ")]
-    parts += [", ".join(notes)] if len(family) > 1 else []
-    figure.suptitle("  ·  ".join(filter(None, parts)), fontsize="medium", parse_math=False)
+    return [*_settings(context, " = "), ", ".join(notes) if len(family) > 1 else ""]
 
 
-def _write(stem: Path, product: Figure | pd.DataFrame | None) -> list[Path]:
-    if product is None:
-        return []
-    files.make_folder(stem.parent)
-    if isinstance(product, pd.DataFrame):
-        return [write_csv(product, Path(f"{stem}.csv"))]
-    paths = [Path(f"{stem}.{suffix}") for suffix in ("png", "pdf")]
-    for path in paths:
-        product.savefig(path)
-    return paths
+def _annotated(drawing: Drawing, notes: list[str]) -> Figure:
+    figure = drawing()
+    title = "  ·  ".join(filter(None, [figure.get_suptitle(), *notes]))
+    figure.suptitle(title, fontsize="medium", parse_math=False)
+    return figure

@@ -1,26 +1,27 @@
 """Which figures and tables each family of runs has."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from tempdiv.config import Config
 from tempdiv.plots import style
 from tempdiv.plots.explanations import cycle_figure, window_figure
-from tempdiv.plots.instability import instability_figure
+from tempdiv.plots.instability import instability_figure, unsteady
 from tempdiv.plots.priors import Track, histograms_figure
 from tempdiv.plots.shift import positions_figure, shift_figure, tasks_figure
 from tempdiv.plots.tracking import View, experiment_figure, tracking_figure, tracking_grid
 from tempdiv.plots.transition import threshold_figure, transition_figure
+from tempdiv.report.writing import Drawing, Product
 from tempdiv.runs.configuring import configure
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import cycles, families, shifts, windows
 
-Products = Iterator[tuple[str, Figure | pd.DataFrame | None]]
+Products = Iterator[tuple[str, Product | None]]
 Families = Iterator[tuple[str, dict[str, Any], pd.DataFrame, Products]]
 
 
@@ -49,11 +50,11 @@ def _of_shifts(sweep: Sweep, family: pd.DataFrame, errors: pd.DataFrame, axis: s
     errors = errors.merge(family[["run", "level", "reweight", "task_diversity"]], on="run")
     yield "errors", shifts.summary(errors).rename(columns={"level": axis})
     if "shift" in sweep.figures and errors["shift"].nunique() > 1:
-        yield "shift", shift_figure(errors, axis)
+        yield "shift", partial(shift_figure, errors, axis)
     if "positions" in sweep.figures:
-        yield "positions", positions_figure(errors, axis)
+        yield "positions", partial(positions_figure, errors, axis)
     if "tasks" in sweep.figures and family["task_diversity"].nunique() > 1:
-        yield "tasks", tasks_figure(errors, family, axis)
+        yield "tasks", partial(tasks_figure, errors, family, axis)
 
 
 def by_cycle(sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame) -> Families:
@@ -63,7 +64,11 @@ def by_cycle(sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame) -> Famil
         pairs = cycles.paired(histories[histories["run"].isin(family[~family["excluded"]]["run"])])
         if len(pairs) and pairs["stationary"].notna().any():
             table = cycles.summary(pairs)
-            products = [("runs", pairs), ("weights", table), ("weights", cycle_figure(table))]
+            products = [
+                ("runs", pairs),
+                ("weights", table),
+                ("weights", partial(cycle_figure, table)),
+            ]
             yield "cycle", context, family, iter(products)
 
 
@@ -73,7 +78,7 @@ def by_window(sweep: Sweep, runs: pd.DataFrame) -> Families:
     for context, family in families.split(runs, windows.context(runs)):
         kept = family[~family["excluded"] & (family["state"] == "done")]
         if kept["memory_fitted"].any() and len(table := windows.predictions(kept, sweep.runs)):
-            products = [("thresholds", table), ("thresholds", window_figure(table))]
+            products = [("thresholds", table), ("thresholds", partial(window_figure, table))]
             yield "window", context, family, iter(products)
 
 
@@ -82,13 +87,13 @@ def by_experiment(runs: pd.DataFrame, histories: pd.DataFrame) -> Families:
     for name, seeds in runs.groupby("experiment"):
         rows = histories[histories["run"].isin(seeds[~seeds["excluded"]]["run"])]
         if len(rows):
-            yield str(name), {}, seeds, iter([("distances", experiment_figure(rows))])
+            yield str(name), {}, seeds, iter([("distances", partial(experiment_figure, rows))])
 
 
 def _of_one_cell(root: Path, rows: pd.DataFrame, kind: str) -> Products:
-    yield "distances", tracking_figure(rows, kind, ["id", "ood"])
+    yield "distances", partial(tracking_figure, rows, kind, ["id", "ood"])
     if "energy" in _views(rows):
-        yield "energy", tracking_figure(rows, kind, ["energy"])
+        yield "energy", partial(tracking_figure, rows, kind, ["energy"])
     yield "prior", _histograms(root, rows, kind)
 
 
@@ -103,19 +108,20 @@ def _of_family(
     finite = done.reindex(columns=["task_diversity", "ood_gap"]).dropna()
     if finite["task_diversity"].nunique() > 1 and kind != "cycle":
         if "transition" in sweep.figures:
-            yield "transition", transition_figure(family, kind)
+            yield "transition", partial(transition_figure, family, kind)
         if "threshold" in sweep.figures:
-            yield "threshold", threshold_figure(family, kind)
+            yield "threshold", partial(threshold_figure, family, kind)
             yield "threshold", families.thresholds(family)
-    if "instability" in sweep.figures:
-        yield "instability", instability_figure(family, rows, kind)
+    if "instability" in sweep.figures and unsteady(family):
+        yield "instability", partial(instability_figure, family, rows, kind)  # pyright: ignore[reportReturnType]
     if "tracking" in sweep.figures:
         diversities = sorted(set(rows["task_diversity"]))
         usual = configure(sweep.preset).num_tasks
         focus = usual if usual in diversities else diversities[len(diversities) // 2]
-        yield "tracking", tracking_figure(rows[rows["task_diversity"] == focus], kind, _views(rows))
+        focused = rows[rows["task_diversity"] == focus]
+        yield "tracking", partial(tracking_figure, focused, kind, _views(rows))
         for view in _views(rows) if len(diversities) > 1 else []:
-            yield f"tracking-{view}", tracking_grid(rows, kind, view)
+            yield f"tracking-{view}", partial(tracking_grid, rows, kind, view)
     if "histograms" in sweep.figures:
         for _, same in rows.groupby("task_diversity"):
             label = style.diversity_label(same["task_diversity"].iloc[0]).replace("∞", "inf")
@@ -127,7 +133,7 @@ def _views(rows: pd.DataFrame) -> list[View]:
     return ["id", "ood", "energy"] if has_energy else ["id", "ood"]
 
 
-def _histograms(root: Path, rows: pd.DataFrame, kind: str) -> Figure | None:
+def _histograms(root: Path, rows: pd.DataFrame, kind: str) -> Drawing | None:
     """For D = 1, the first seed of each rate of drift."""
     tracks = []
     for _, cell in rows[rows["task_dim"] == 1].groupby("drift"):
@@ -138,4 +144,4 @@ def _histograms(root: Path, rows: pd.DataFrame, kind: str) -> Figure | None:
             title = f"{style.drift_label(kind, first['drift'])}, seed {first['seed']}"
             window = config.pmc_window and config.pmc_window[:2]
             tracks.append(Track(title, snapshots, cell[cell["run"] == first["run"]], window))
-    return histograms_figure(tracks) if tracks else None
+    return partial(histograms_figure, tracks) if tracks else None

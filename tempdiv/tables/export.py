@@ -9,11 +9,16 @@ from tempdiv.runs import files
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> Path:
-    """Text that a spreadsheet would take for a formula gets the ' that keeps it text."""
+    """Text that a spreadsheet would take for a formula gets the ' that keeps it text.
+
+    A file that already holds this table is left alone.
+    """
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.assign(**{str(name): x.map(_as_text) for name, x in texts.items()})
-    with files.replacing(path) as file:
-        table.rename(columns=_as_text).to_csv(file, index=False, float_format="%.6g")
+    text = table.rename(columns=_as_text).to_csv(index=False, float_format="%.6g").encode()
+    if not path.is_file() or path.read_bytes() != text:
+        with files.replacing(path) as file:
+            file.write(text)
     return path
 
 

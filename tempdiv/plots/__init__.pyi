@@ -1,0 +1,16 @@
+from . import style as style
+from .explanations import cycle_figure as cycle_figure
+from .explanations import memory_figure as memory_figure
+from .explanations import window_figure as window_figure
+from .instability import instability_figure as instability_figure
+from .priors import histograms_figure as histograms_figure
+from .priors import readout_figure as readout_figure
+from .shift import positions_figure as positions_figure
+from .shift import selection_figure as selection_figure
+from .shift import shift_figure as shift_figure
+from .shift import tasks_figure as tasks_figure
+from .tracking import experiment_figure as experiment_figure
+from .tracking import tracking_figure as tracking_figure
+from .tracking import tracking_grid as tracking_grid
+from .transition import threshold_figure as threshold_figure
+from .transition import transition_figure as transition_figure

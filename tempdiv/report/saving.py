@@ -1,0 +1,88 @@
+"""Saving figures, which takes most of their time, on several cores.
+
+Workers get whole figures, so they need no plugin. Nothing here imports JAX or pandas.
+"""
+
+import multiprocessing
+import pickle
+from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import Future, as_completed
+from pathlib import Path
+from typing import Any
+
+import loky
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, NullLocator
+
+from tempdiv.machine import usable_cores
+
+# A single run has at most this many figures, which do not repay the start of a worker.
+_FEW = 5
+# One process makes the figures, and cannot keep more workers than this busy.
+_MOST_WORKERS = 4
+
+
+def paths(stem: Path) -> list[Path]:
+    return [Path(f"{stem}.{suffix}") for suffix in ("png", "pdf")]
+
+
+def settings() -> dict[str, Any]:
+    """matplotlib's, except the backend, which asking for would start."""
+    return {name: matplotlib.rcParams[name] for name in matplotlib.rcParams if name != "backend"}
+
+
+def save_all(figures: Mapping[Path, Callable[[], Figure]]) -> Generator[Path, None, None]:
+    """Make each figure and save it at its stem's `paths`. Yields the stems as they are done."""
+    workers = min(len(usable_cores()), _MOST_WORKERS)
+    if len(figures) <= _FEW or workers == 1 or not _can_use_workers():
+        for stem, make in figures.items():
+            yield _save(make(), stem)
+        return
+    pool = loky.ProcessPoolExecutor(workers, env={"PYTHONSAFEPATH": "1"})
+    waiting: set[Future[Path]] = set()
+    try:
+        for stem, make in figures.items():
+            waiting.add(pool.submit(_save_pickled, pickle.dumps(make()), stem, settings()))
+            waiting -= (done := {x for x in waiting if x.done()})
+            yield from (x.result() for x in done)
+        yield from (x.result() for x in as_completed(waiting))
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _can_use_workers() -> bool:
+    """A daemon may have no children, and a replaced `savefig` exists in this process alone."""
+    is_replaced = Figure.savefig.__module__ != Figure.__module__
+    return not (is_replaced or multiprocessing.current_process().daemon)
+
+
+def _save_pickled(figure: bytes, stem: Path, style: dict[str, Any]) -> Path:
+    with matplotlib.rc_context(style):  # pyright: ignore[reportArgumentType]
+        return _save(pickle.loads(figure), stem)
+
+
+def _save(figure: Figure, stem: Path) -> Path:
+    _lay_out(figure)
+    for path in paths(stem):
+        figure.savefig(path)
+    return stem
+
+
+def _lay_out(figure: Figure) -> None:
+    """Once and for all: `savefig` would do it for each format, and draw the figure twice."""
+    if (engine := figure.get_layout_engine()) is None:
+        return
+    # Minor ticks without labels take no room, but much of the time that measuring does.
+    locators = {
+        axis: axis.get_minor_locator()
+        for ax in figure.axes
+        for axis in (ax.xaxis, ax.yaxis)
+        if isinstance(axis.get_minor_formatter(), NullFormatter)
+    }
+    for axis in locators:
+        axis.set_minor_locator(NullLocator())
+    engine.execute(figure)
+    for axis, locator in locators.items():
+        axis.set_minor_locator(locator)
+    figure.set_layout_engine(None)
