@@ -69,7 +69,34 @@ def read_out(
     rule.
     """
     posed = problems.pose(prior, process, problem)
+    samples = roll_out(predictor, key, posed, count, length, prompt)
+    return judge(samples, key, posed, tasks, length, prompt)
+
+
+def roll_out(
+    predictor: AbstractPredictor,
+    key: PRNGKeyArray,
+    posed: problems.Problem,
+    count: int,
+    length: int,
+    prompt: Sequence | None,
+) -> Float[Array, "count dim"]:
+    """The first half of `read_out`: the predictor's samples."""
     posed.require("estimate_task")
+    prompt = Sequence.empty(posed.process.dim) if prompt is None else prompt
+    return sample_tasks(predictor, jax.random.split(key, 3)[0], prompt, count, length, posed)
+
+
+def judge(
+    samples: Float[Array, "count dim"],
+    key: PRNGKeyArray,
+    posed: problems.Problem,
+    tasks: Float[Array, "M dim"],
+    length: int,
+    prompt: Sequence | None,
+) -> Readout:
+    """The second half, with the same key: their distances, and the floors."""
+    prior, process, count = posed.prior, posed.process, len(samples)
     prompt = Sequence.empty(process.dim) if prompt is None else prompt
     rollout_key, prior_key, set_key = jax.random.split(key, 3)
     has_rules = posed.has("memoriser") or len(prompt.xs)
@@ -78,11 +105,11 @@ def read_out(
         general = posed.memoriser(priors.draw(prior, set_key, _LARGEST_EXACT_SET))
     finite = posed.memoriser(tasks) if has_rules and len(tasks) else None
 
-    named = {"model": predictor, "prior": general, "tasks": finite}
-    named = {name: x for name, x in named.items() if x is not None}
-    found = _sample_each(list(named.values()), rollout_key, prompt, count, length, posed)
-    sampled = dict(zip(named, found, strict=True))
-    samples = sampled["model"]
+    rules = {name: x for name, x in [("prior", general), ("tasks", finite)] if x is not None}
+    sampled = {}
+    if rules:
+        found = _sample_each(list(rules.values()), rollout_key, prompt, count, length, posed)
+        sampled = dict(zip(rules, found, strict=True))
 
     def beside_floor(name: str, draw: Callable[[Array], Array]) -> Array:
         """With no prompt, an exact rule's rollout is a sequence of a task from `draw`."""

@@ -1,12 +1,17 @@
 """Measuring a run's model, with keys that training never uses."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import analysis, bayes, devices
+from tempdiv.analysis import pmc
 from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
@@ -130,7 +135,6 @@ def under_distortion(
     return analysis.target_errors(model, references, draw, count)
 
 
-@devices.together
 def snapshot(
     experiment: Experiment,
     key: PRNGKeyArray,
@@ -139,21 +143,49 @@ def snapshot(
     step: Int[ArrayLike, ""],
     prompt: Sequence | None = None,
 ) -> analysis.Readout:
-    """The implicit prior after `step` updates, or with a prompt the implicit posterior."""
+    """The implicit prior after `step` updates, or with a prompt the implicit posterior.
+
+    This is `analysis.read_out` as two programs, which compile side by side and run in turn.
+    """
     process, measuring = experiment.process, experiment.measuring
     length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
-    key, prior = Stream.ROLLOUTS.key(key, step), experiment.schedule.prior
-    return analysis.read_out(
-        model,
-        key,
-        prior,
-        process,
-        tasks,
-        measuring.pmc_rollouts,
-        length,
-        prompt,
-        experiment.problem,
-    )
+    shared = key, step, experiment.posed, length, prompt
+    rolling = model, measuring.pmc_rollouts, *shared
+    if not any(isinstance(x, Tracer) for x in jax.tree.leaves((rolling, tasks))):
+        like = eqx.filter_eval_shape(_roll_out, *rolling)
+        with ThreadPoolExecutor(1) as pool:  # JAX keeps these for the calls below.
+            pool.submit(_roll_out.lower(*rolling).compile)  # pyright: ignore[reportFunctionMemberAccess]
+            _judge.lower(np.zeros(like.shape, like.dtype), tasks, *shared).compile()  # pyright: ignore[reportFunctionMemberAccess]
+    samples = _roll_out(*rolling)
+    # Samples that stayed on the devices would need another program than the one compiled.
+    return _judge(samples if isinstance(samples, Tracer) else np.asarray(samples), tasks, *shared)
+
+
+@devices.together
+def _roll_out(
+    model: AbstractPredictor,
+    count: int,
+    key: PRNGKeyArray,
+    step: Int[ArrayLike, ""],
+    posed: Problem,
+    length: int,
+    prompt: Sequence | None,
+) -> Float[Array, "count dim"]:
+    return pmc.roll_out(model, Stream.ROLLOUTS.key(key, step), posed, count, length, prompt)
+
+
+@devices.together
+def _judge(
+    samples: Float[ArrayLike, "count dim"],
+    tasks: Float[Array, "M dim"],
+    key: PRNGKeyArray,
+    step: Int[ArrayLike, ""],
+    posed: Problem,
+    length: int,
+    prompt: Sequence | None,
+) -> analysis.Readout:
+    key = Stream.ROLLOUTS.key(key, step)
+    return pmc.judge(jnp.asarray(samples), key, posed, tasks, length, prompt)
 
 
 def regression_of(
