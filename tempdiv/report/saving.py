@@ -39,7 +39,8 @@ def save_all(figures: Mapping[Path, Callable[[], Figure]]) -> Generator[Path, No
         for stem, make in figures.items():
             yield _save(make(), stem)
         return
-    pool = loky.ProcessPoolExecutor(workers, env={"PYTHONSAFEPATH": "1"})
+    # The timeout ends the workers of a process that was killed.
+    pool = loky.ProcessPoolExecutor(workers, timeout=30, env={"PYTHONSAFEPATH": "1"})
     waiting: set[Future[Path]] = set()
     try:
         for stem, make in figures.items():
