@@ -52,6 +52,23 @@ def finished(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(params=["cpu", "accelerator"])
+def either_tuning(request, monkeypatch):
+    """Runs a test under each tuning, subprocesses included, and gives it the tuning's name."""
+    import jax
+
+    from tempdiv import devices
+
+    # Compiled functions do not know the variable, so none may cross a change of it.
+    changes = request.param != devices.tuning().name
+    monkeypatch.setenv("TEMPDIV_TUNING", request.param)
+    if changes:
+        jax.clear_caches()
+    yield request.param
+    if changes:
+        jax.clear_caches()
+
+
 @pytest.fixture(autouse=True)
 def forget_plugins(monkeypatch):
     """Each test starts with the shipped parts alone."""
