@@ -21,7 +21,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int
 
 from tempdiv.machine import usable_cores
-from tempdiv.tuning import Tuning, tuning_for
+from tempdiv.tuning import CPU, Tuning, tuning_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,30 +67,63 @@ def tuning() -> Tuning:
 
 
 def on_cpu() -> bool:
+    """Whether the devices really are CPU cores, whatever their `tuning`."""
     return jax.default_backend() == "cpu"
 
 
 def chunk_size(cpu: int, accelerator: int) -> int:
     """A CPU is fastest on pieces that stay in its cache; an accelerator, on large ones."""
-    return max(1, cpu if on_cpu() else accelerator)
+    return max(1, cpu if tuning() == CPU else accelerator)
+
+
+def arithmetic(precision: str) -> str:
+    """What matrix products use here under this `--precision`: "float32", "tf32" or "bfloat16".
+
+    Any other format that `jax_default_matmul_precision` asks for goes by the nearest of these.
+    """
+    if precision != "fp32":
+        return {"bf16": "bfloat16", "highest": "float32"}[precision]
+    asked = jax.config.values["jax_default_matmul_precision"] or "default"
+    if asked in ("highest", "float32", "TF32_TF32_F32_X3") or asked.endswith(("X6", "X9")):
+        return "float32"
+    if asked.isupper():  # An algorithm, which names its operands' format and holds on any device.
+        if asked.startswith(("F32", "F64")):
+            return "float32"
+        return "tf32" if asked.startswith(("TF32", "F16")) or asked.endswith("X3") else "bfloat16"
+    if jax.default_backend() == "tpu":
+        return "tf32" if asked in ("high", "tensorfloat32") else "bfloat16"
+    # NVIDIA's GPUs have TF32 from compute capability 8.0.
+    major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
+    return "tf32" if major.isdigit() and int(major) >= 8 else "float32"
 
 
 def one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
     """For a function that calls LAPACK: on a CPU, `vmap` loops over it.
 
     jaxlib gives a batch of matrices to XLA's thread pool and waits for it. With a device on every
-    core, all of the pool's threads can be waiting at once, and then they wait for ever.
+    core, all of the pool's threads can be waiting at once, and then they wait for ever. So this
+    follows the platform that the program is lowered for, and not the tuning.
     """
-    return jax.custom_batching.sequential_vmap(function) if on_cpu() else function
+    if not on_cpu():
+        return function
+
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        def call(inputs: tuple[tuple, dict]) -> T:
+            return function(*inputs[0], **inputs[1])
+
+        looped = jax.custom_batching.sequential_vmap(call)
+        return jax.lax.platform_dependent((args, kwargs), cpu=looped, default=call)
+
+    return guarded
 
 
 def batch_last(function: Callable[..., T]) -> Callable[..., T]:
     """For a `function(shared, *arrays)` whose arrays and results may end in batch axes.
 
-    On a CPU, `vmap` over the arrays puts its axis there. Vector instructions then run across the
-    batch, which is faster where the other axes are too short to fill them.
+    Under the CPU's tuning, `vmap` over the arrays puts its axis there. Vector instructions then run
+    across the batch, which is faster where the other axes are too short to fill them.
     """
-    if not on_cpu():
+    if not tuning().batch_last:
         return function
     mapped = jax.custom_batching.custom_vmap(function)
 
@@ -168,7 +201,7 @@ def gather(work: Callable[[Int[Array, " n"]], Array], count: int, chunk: int) ->
 def _my_indices(count: int, chunk: int) -> Int[Array, "chunks n"]:
     """This device's part of `range(count)`, and perhaps a little beyond, in even chunks."""
     share = math.ceil(count / _team_size())
-    num_chunks = math.ceil(share / chunk)
+    num_chunks = math.ceil(share / max(1, chunk))
     size = num_chunks * math.ceil(share / num_chunks)
     start = size * jax.lax.axis_index(_MEMBERS) if _team_size() > 1 else 0
     return (start + jnp.arange(size, dtype=jnp.int32)).reshape(num_chunks, -1)

@@ -61,7 +61,7 @@ def compare(
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
-    return devices.total(measure, count, devices.chunk_size(512 // length, 16384 // length))
+    return devices.total(measure, count, devices.tuning().evaluation_examples // length)
 
 
 def part_of_mean(values: PyTree, weights: Float[Array, " n"], count: int) -> PyTree:

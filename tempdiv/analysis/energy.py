@@ -51,4 +51,4 @@ def _mean_distance(
         )
         return jnp.sum(weights * p[indices] * jnp.sum(jnp.sqrt(squares) * q[None], axis=1))
 
-    return devices.total(rows, len(a), devices.chunk_size(2**18 // len(b), 2**26 // len(b)))
+    return devices.total(rows, len(a), devices.tuning().energy_pairs // len(b))

@@ -148,7 +148,7 @@ def _measure(
         products = [*profiles, windowed**2, windowed * ridge, ridge**2]
         return jnp.concatenate([x.mean(axis=1) for x in products]) / process.dim
 
-    return devices.gather(jax.vmap(measure), count, devices.chunk_size(cpu=4, accelerator=64))
+    return devices.gather(jax.vmap(measure), count, devices.tuning().memory_sequences)
 
 
 def _blend(

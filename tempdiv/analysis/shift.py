@@ -64,4 +64,4 @@ def target_errors(
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0))[0].xs.shape[0]
-    return devices.total(measure, count, devices.chunk_size(1024 // length, 16384 // length))
+    return devices.total(measure, count, devices.tuning().shift_examples // length)

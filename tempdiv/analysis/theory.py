@@ -48,7 +48,7 @@ def concentration(
     def chunk(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
         return part_of_mean(jax.vmap(measure)(indices), weights, count)
 
-    return devices.total(chunk, count, devices.chunk_size(1024 // length, 16384 // length))
+    return devices.total(chunk, count, devices.tuning().shift_examples // length)
 
 
 def generalisation_gap(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def average_over(
     fit: Callable[[Float[Array, "m dim"]], tuple[Float[Array, "K m"], Float[Array, "K label m"]]],
 ) -> Float[Array, "K label"]:
     """The tasks' predictions, weighted by the softmax of their logits. `fit` gets chunks."""
-    size = min(len(tasks), devices.chunk_size(cpu=512, accelerator=4096))
+    size = min(len(tasks), devices.tuning().dmmse_tasks)
 
     def absorb(index: Int[Array, ""], sums: tuple[Array, ...]) -> tuple[Array, ...]:
         """Add a chunk to the sums, whose terms are relative to the `top` logit."""

@@ -16,9 +16,6 @@ from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.state import TrainState
 
-# The examples of one micro-batch on a CPU: its activations then stay in the core's cache.
-_MICRO_BATCH = 256
-
 
 @eqx.filter_jit
 def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
@@ -81,7 +78,8 @@ def gradient(
 
 def micro_batch_size(batch_size: int, num_examples: int) -> int:
     """The most sequences that a device differentiates at once."""
-    return devices.chunk_size(cpu=_MICRO_BATCH // num_examples, accelerator=batch_size)
+    examples = devices.tuning().gradient_examples
+    return batch_size if examples is None else max(1, examples // num_examples)
 
 
 def _storable(leaf: Any) -> Any:
