@@ -1,6 +1,7 @@
 """Distributions over tasks."""
 
 import abc
+import functools
 
 import equinox as eqx
 import jax
@@ -8,7 +9,11 @@ import jax.numpy as jnp
 from jax.scipy import special, stats
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from tempdiv import devices
 from tempdiv.errors import InputError
+
+# A proposal for a gamma draw fails with a chance under 0.05, and this many under 3·10⁻¹⁶.
+_PROPOSALS = 12
 
 
 class AbstractPrior(eqx.Module):
@@ -131,17 +136,32 @@ def gamma(
 ) -> Float[Array, "..."]:
     """Gamma(order ≥ 1) draws, by Marsaglia and Tsang's (2000) rejection, all at once.
 
-    On a CPU `jax.random.gamma` draws them one at a time.
+    On a CPU `jax.random.gamma` draws them one at a time. Where the tuning avoids branches, a fixed
+    number of the same proposals is made side by side.
     """
     d = order - 1 / 3
 
-    def propose(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        key, normal_key, test_key = jax.random.split(carry[0], 3)
+    def next_keys(key: PRNGKeyArray, _: None = None) -> tuple[Array, tuple[Array, Array]]:
+        key, normal_key, test_key = jax.random.split(key, 3)
+        return key, (normal_key, test_key)
+
+    def propose(normal_key: PRNGKeyArray, test_key: PRNGKeyArray) -> Float[Array, "..."]:
+        """Zero where rejected."""
         x = jax.random.normal(normal_key, shape, jnp.float32)
         v = (1 + x / jnp.sqrt(9 * d)) ** 3
         bound = x**2 / 2 + d * (1 - v + jnp.log(v))
-        accept = -jax.random.exponential(test_key, shape, jnp.float32) < bound
-        return key, jnp.where((carry[1] == 0) & accept, d * v, carry[1])
+        return jnp.where(-jax.random.exponential(test_key, shape, jnp.float32) < bound, d * v, 0)
+
+    def first(earlier: Array, later: Array) -> Float[Array, "..."]:
+        return jnp.where(earlier == 0, later, earlier)
+
+    if not devices.tuning().branches:
+        _, keys = jax.lax.scan(next_keys, key, length=_PROPOSALS, unroll=True)
+        return functools.reduce(first, [*jax.vmap(propose)(*keys), d])
+
+    def retry(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        key, keys = next_keys(carry[0])
+        return key, first(carry[1], propose(*keys))
 
     unset = jnp.zeros(shape, jnp.float32)
-    return jax.lax.while_loop(lambda x: (x[1] == 0).any() & (d > 0), propose, (key, unset))[1]
+    return jax.lax.while_loop(lambda x: (x[1] == 0).any() & (d > 0), retry, (key, unset))[1]

@@ -5,18 +5,24 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from tempdiv import devices
+from tempdiv.bayes import jacobi
+
+# The fits of one sequence that are made side by side. Each holds a copy of the sequence.
+_FITS_AT_ONCE = 64
 
 
 def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " K"]:
     """From the fit of least norm to the examples before."""
+    lapack = devices.tuning().lapack
+    fit = devices.one_at_a_time(lambda *x: jnp.linalg.lstsq(*x)[0]) if lapack else jacobi.lstsq
 
     def predict(k: Int[Array, ""]) -> Float[Array, ""]:
         earlier = jnp.arange(len(xs)) < k
-        fit = devices.one_at_a_time(lambda xs, ys: jnp.linalg.lstsq(xs, ys)[0])
         return xs[k] @ fit(xs * earlier[:, None], ys * earlier)
 
     with jax.default_matmul_precision("highest"):
-        return jax.lax.map(predict, jnp.arange(len(xs)))
+        at_once = None if lapack else min(len(xs), _FITS_AT_ONCE)
+        return jax.lax.map(predict, jnp.arange(len(xs)), batch_size=at_once)
 
 
 def last_value(xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:

@@ -3,7 +3,7 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from tempdiv import devices
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
@@ -48,8 +48,23 @@ class Distorted(AbstractProcess):
         """The plain sequence of this key, with its inputs stretched."""
         # QR's signs keep these axes from being uniform, but Σ does not depend on them.
         normals = jax.random.normal(jax.random.split(key)[1], (self.dim, self.dim), jnp.float32)
-        axes = devices.one_at_a_time(lambda x: jnp.linalg.qr(x)[0])(normals)
+        axes = _orthonormalise(normals)
         with jax.default_matmul_precision("highest"):
             root = (axes * self.spreads[None]) @ axes.T
             drawn, targets = self.plain.sample_with_targets(key, root @ task)
             return Sequence(drawn.xs @ root, drawn.ys), targets
+
+
+def _orthonormalise(matrix: Float[Array, "D D"]) -> Float[Array, "D D"]:
+    """The Q of QR, up to its columns' signs. Gram-Schmidt takes a whole batch at once."""
+    if devices.tuning().lapack:
+        return devices.one_at_a_time(lambda x: jnp.linalg.qr(x)[0])(matrix)
+
+    def add_axis(i: Int[Array, ""], axes: Float[Array, "D D"]) -> Float[Array, "D D"]:
+        column = matrix[:, i]
+        for _ in range(2):  # The second pass removes what rounding left of the earlier axes.
+            column -= axes @ (column @ axes)
+        return axes.at[:, i].set(column / jnp.linalg.norm(column))
+
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.fori_loop(0, len(matrix), add_axis, jnp.zeros_like(matrix))

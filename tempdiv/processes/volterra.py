@@ -81,7 +81,10 @@ class Volterra(AbstractProcess):
         def continuations(state: Array, echo: Array, noises: Array) -> Float[Array, "R D"]:
             return jax.vmap(lambda noise: self._interval(task, state, echo, noise)[0])(noises)
 
-        ends = jax.lax.map(lambda x: continuations(*x), (drawn.xs, echoes, noises))
+        if devices.tuning().unrolls:
+            ends = jax.vmap(continuations)(drawn.xs, echoes, noises)
+        else:
+            ends = jax.lax.map(lambda x: continuations(*x), (drawn.xs, echoes, noises))
         return drawn, Targets(ends.mean(axis=1), ends.var(axis=1, ddof=1) / _CONTINUATIONS)
 
     def _simulate(
@@ -131,7 +134,9 @@ class Volterra(AbstractProcess):
             return (coming[i], coming), increment
 
         weights = self._kernel(steps[None] + 1 - steps[:, None])
-        (state, _), increments = jax.lax.scan(step, (state, echo), (steps, weights, noises))
+        (state, _), increments = jax.lax.scan(
+            step, (state, echo), (steps, weights, noises), unroll=devices.tuning().unrolls
+        )
         return state, increments
 
     def _kernel(self, lags: Int[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -5,8 +5,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from tempdiv import devices
 from tempdiv.priors import AbstractPrior
 from tempdiv.schedules.base import AbstractSchedule, Span, State, Step
+
+# With R ≤ T, a task has more changes than this in one update with a chance under 1/17! ≈ 3·10⁻¹⁵.
+_MOST_CHANGES = 16
 
 
 class ResampleState(eqx.Module):
@@ -41,42 +45,59 @@ class Resample(AbstractRedrawing[ResampleState]):
     before it has passed, and no table of them is kept. Times count down from the present, which
     float32 does exactly up to 2²⁴ updates. Changes within one update collapse into one. R = 1 is
     stationary.
+
+    `sparse` says that R ≤ T was known when the schedule was made. An update then needs no loop
+    whose length depends on data.
     """
+
+    sparse: bool = eqx.field(static=True, init=False, repr=False)
+
+    def __post_init__(self):
+        try:
+            self.sparse = int(self.num_resamples) <= int(self.num_steps)
+        except TypeError:  # They are traced, or many.
+            self.sparse = False
 
     def init(self, key: PRNGKeyArray) -> ResampleState:
         changes = jnp.full(self.num_tasks, self.num_resamples - 1)
         # The tasks take `key` itself, and with it the indices below M.
-        wait = _next_change(jax.random.fold_in(key, self.num_tasks), changes, 0.0, self.num_steps)
+        wait = _next_change(self._noise(key, self.num_tasks), changes, 0.0, self.num_steps)
         return ResampleState(self.draw_tasks(key), changes, wait)
 
     def step(self, key: PRNGKeyArray, state: ResampleState, t: Step) -> ResampleState:
         task_key, time_key = jax.random.split(key)
 
-        def pass_one_change(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            count, changes, wait = carry
+        def pass_one_change(noise: Array, changes: Array, wait: Array) -> tuple[Array, Array]:
             due = wait < 1
             changes = changes - due
-            later = _next_change(
-                jax.random.fold_in(time_key, count), changes, wait, self.num_steps - t
-            )
-            return count + 1, changes, jnp.where(due, later, wait)
+            later = _next_change(noise, changes, wait, self.num_steps - t)
+            return changes, jnp.where(due, later, wait)
 
-        _, changes, wait = jax.lax.while_loop(
-            lambda carry: jnp.any(carry[2] < 1),
-            pass_one_change,
-            (jnp.int32(0), state.changes_left, state.wait),
-        )
+        changes, wait = state.changes_left, state.wait
+        if self.sparse and not devices.tuning().branches:
+            for noise in jax.vmap(self._noise, (None, 0))(time_key, jnp.arange(_MOST_CHANGES)):
+                changes, wait = pass_one_change(noise, changes, wait)
+        else:
+            _, changes, wait = jax.lax.while_loop(
+                lambda x: jnp.any(x[2] < 1),
+                lambda x: (x[0] + 1, *pass_one_change(self._noise(time_key, x[0]), *x[1:])),
+                (jnp.int32(0), changes, wait),
+            )
         tasks = jnp.where(state.wait[:, None] < 1, self.draw_tasks(task_key), state.tasks)
         return ResampleState(tasks, changes, wait - 1)
 
+    def _noise(self, key: PRNGKeyArray, index: Int[ArrayLike, ""]) -> Float[Array, " M"]:
+        key = jax.random.fold_in(key, index)
+        return jax.random.exponential(key, (self.num_tasks,), jnp.float32)
+
 
 def _next_change(
-    key: PRNGKeyArray,
+    noise: Float[Array, " M"],
     count: Int[Array, " M"],
     start: Float[ArrayLike, "*#M"],
     end: Int[Array, ""],
 ) -> Float[Array, " M"]:
-    """The least of `count` uniform draws on [start, end), or ∞ where there are none."""
-    fraction = -jnp.expm1(-jax.random.exponential(key, count.shape, jnp.float32) / count)
+    """From Exp(1) noise, the least of `count` uniform draws on [start, end), or ∞ if none."""
+    fraction = -jnp.expm1(-noise / count)
     last = jnp.nextafter(end.astype(jnp.float32), 0)
     return jnp.where(count > 0, jnp.minimum(start + (end - start) * fraction, last), jnp.inf)
