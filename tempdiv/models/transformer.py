@@ -1,5 +1,6 @@
 """A decoder-only transformer (Effiezal Aswadi et al. 2026, Appendix A)."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -28,6 +29,9 @@ class Architecture(eqx.Module):
     `dtype` is that of the blocks' matrix products: "float32" or "bfloat16". Weights are float32.
     The "plain" `style` has ReLU and uniform weights. "gpt2" has GELU, normal weights, and biases in
     attention and the embedding too.
+
+    At the "default" `precision` a GPU multiplies float32 matrices in TF32, and a TPU in bfloat16.
+    "highest" makes every product of the model true float32, on any device.
     """
 
     tokeniser: AbstractTokeniser = eqx.field(static=True)
@@ -39,12 +43,17 @@ class Architecture(eqx.Module):
     mlp_size: int = eqx.field(static=True)
     dtype: str = eqx.field(static=True, default="float32")
     style: Literal["plain", "gpt2"] = eqx.field(static=True, default="plain")
+    precision: Literal["default", "highest"] = eqx.field(static=True, default="default")
 
     def __check_init__(self):
         if self.style not in ("plain", "gpt2"):
             raise InputError(f"style is {self.style}: give plain or gpt2.")
         if not jnp.issubdtype(jnp.dtype(self.dtype), jnp.floating):
             raise InputError(f"dtype is {self.dtype}: give float32 or bfloat16.")
+        if self.precision not in ("default", "highest"):
+            raise InputError(f"precision is {self.precision}: give default or highest.")
+        if self.precision == "highest" and jnp.dtype(self.dtype).itemsize < 4:
+            raise InputError(f"dtype is {self.dtype}: give float32 for the highest precision.")
         if self.embed_size % self.num_heads:
             raise InputError(f"embed_size is {self.embed_size}: give a multiple of num_heads.")
 
@@ -62,6 +71,7 @@ class Transformer(AbstractPredictor):
     readout: Linear
     tokeniser: AbstractTokeniser = eqx.field(static=True)
     head: AbstractHead = eqx.field(static=True)
+    precision: str = eqx.field(static=True)
 
     def __init__(self, shape: Architecture, *, key: PRNGKeyArray):
         embed_key, position_key, readout_key, *keys = jax.random.split(key, 3 + shape.num_blocks)
@@ -82,6 +92,7 @@ class Transformer(AbstractPredictor):
         self.readout = Linear(size, num_outputs, style.weights, bias=True, key=readout_key)
         self.tokeniser = tokeniser
         self.head = shape.head
+        self.precision = shape.precision
 
     def __call__(
         self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
@@ -142,16 +153,23 @@ class Transformer(AbstractPredictor):
         position: Int[ArrayLike, ""] = 0,
     ) -> tuple[AbstractPrediction, list[Cache]]:
         """Predict at the `wanted` tokens, which follow the `position` tokens in `caches`."""
-        x = self.embedding(tokens)
-        positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
-        x += jnp.broadcast_to(positions, x.shape)
-        new_caches = []
-        for block, cache in itertools.zip_longest(self.blocks, caches or []):
-            # Nothing attends to the last block's outputs, so it computes only the wanted ones.
-            is_last = len(new_caches) == len(self.blocks) - 1
-            x, cache = block(x, wanted if is_last else slice(None), cache, position)
-            new_caches.append(cache)
-        outputs = self.readout(self.norm(x))
+        with self._arithmetic():
+            x = self.embedding(tokens)
+            positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
+            x += jnp.broadcast_to(positions, x.shape)
+            new_caches = []
+            for block, cache in itertools.zip_longest(self.blocks, caches or []):
+                # Nothing attends to the last block's outputs, so it computes only the wanted ones.
+                is_last = len(new_caches) == len(self.blocks) - 1
+                x, cache = block(x, wanted if is_last else slice(None), cache, position)
+                new_caches.append(cache)
+            outputs = self.readout(self.norm(x))
         return self.head(
             outputs.reshape(*x.shape[:-1], *self.tokeniser.label_shape, -1)
         ), new_caches
+
+    def _arithmetic(self) -> contextlib.AbstractContextManager:
+        """A product takes its precision as it is traced, and hands it on to its gradient."""
+        if self.precision == "default":
+            return contextlib.nullcontext()
+        return jax.default_matmul_precision(self.precision)

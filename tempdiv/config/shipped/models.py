@@ -22,8 +22,11 @@ class Transformer(ModelSpec):
     num_heads: int = setting("Attention heads in a block.", between=(1, 256))
     embed_size: int = setting("Width of the embedding.", between=(1, 16384))
     mlp_size: int = setting("Width of a block's MLP.", between=(1, 65536))
-    precision: Literal["fp32", "bf16"] = setting(
-        "Of the blocks' matrix products: fp32 or bf16.", "fp32", shaping=False
+    precision: Literal["fp32", "bf16", "highest"] = setting(
+        "Of the model's matrix products: fp32 (float32 on a CPU, but TF32 on a GPU and bfloat16 "
+        "on a TPU), bf16, or highest (true float32 on any device).",
+        "fp32",
+        shaping=False,
     )
 
     def build(
@@ -37,8 +40,9 @@ class Transformer(ModelSpec):
             num_heads=self.num_heads,
             embed_size=self.embed_size,
             mlp_size=self.mlp_size,
-            dtype={"fp32": "float32", "bf16": "bfloat16"}[self.precision],
+            dtype="bfloat16" if self.precision == "bf16" else "float32",
             style=self.block_style,
+            precision="highest" if self.precision == "highest" else "default",
         )
 
     def check(self, config: "Config") -> None:
