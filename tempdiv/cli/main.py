@@ -16,7 +16,7 @@ import tempdiv
 from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
-from . import evaluate, memory, parts, plot, pmc, status, sweep, train
+from . import doctor, evaluate, memory, parts, plot, pmc, status, sweep, train
 from .output import warn
 
 _COMMANDS = {
@@ -28,6 +28,7 @@ _COMMANDS = {
     "sweep": sweep.sweep,
     "status": status.status,
     "parts": parts.parts,
+    "doctor": doctor.doctor,
 }
 
 _SIZES = {
