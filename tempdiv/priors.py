@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax.scipy import special, stats
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from tempdiv import devices
 from tempdiv.errors import InputError
+from tempdiv.tuning import tuning_for
 
 # A proposal for a gamma draw fails with a chance under 0.05, and this many under 3·10⁻¹⁶.
 _PROPOSALS = 12
@@ -155,7 +155,7 @@ def gamma(
     def first(earlier: Array, later: Array) -> Float[Array, "..."]:
         return jnp.where(earlier == 0, later, earlier)
 
-    if not devices.tuning().branches:
+    if not tuning_for(jax.default_backend()).branches:
         _, keys = jax.lax.scan(next_keys, key, length=_PROPOSALS, unroll=True)
         return functools.reduce(first, [*jax.vmap(propose)(*keys), d])
 

@@ -116,7 +116,7 @@ def test_only_a_cpu_solves_one_matrix_at_a_time(either_tuning):
 @pytest.mark.slow
 def test_the_highest_precision_reaches_every_product_of_the_gradient_and_of_a_rollout():
     def coarse(precision):
-        experiment, state = start(precision=precision)
+        _, state = start(precision=precision)
         xs = jnp.zeros((6, 2))
         programs = [
             lower_step("cuda", precision=precision),

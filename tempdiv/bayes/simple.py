@@ -14,7 +14,7 @@ _FITS_AT_ONCE = 64
 def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " K"]:
     """From the fit of least norm to the examples before."""
     lapack = devices.tuning().lapack
-    fit = devices.one_at_a_time(lambda *x: jnp.linalg.lstsq(*x)[0]) if lapack else jacobi.lstsq
+    fit = devices.one_at_a_time(lambda a, b: jnp.linalg.lstsq(a, b)[0]) if lapack else jacobi.lstsq
 
     def predict(k: Int[Array, ""]) -> Float[Array, ""]:
         earlier = jnp.arange(len(xs)) < k
