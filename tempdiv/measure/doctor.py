@@ -4,6 +4,7 @@ The expected values are float64, from NumPy on the host. They share only their i
 that they check: weights, sequences and noise.
 """
 
+import dataclasses
 import platform
 import time
 from typing import Any
@@ -18,7 +19,7 @@ from tempdiv import bayes, devices, training
 from tempdiv.processes import Sequence
 from tempdiv.runs import header
 from tempdiv.runs.experiment import experiment as make_experiment
-from tempdiv.training import Experiment, TrainState, batches
+from tempdiv.training import Experiment, Trained, TrainState, batches
 
 Check = dict[str, Any]
 Inputs = Float[np.ndarray, "B K D"]
@@ -26,6 +27,7 @@ Labels = Float[np.ndarray, "B K"]
 
 _TOLERANCES = {"float32": 2e-4, "tf32": 2e-2, "bfloat16": 2e-1}
 _TIMED_STEPS = 50
+_PROMPT = 8
 _RATE, _NOISE_VAR = 3e-3, 0.25
 # GELU, since rounding can move a ReLU across its kink, where the gradient jumps.
 _MODEL = {"block_style": "gpt2", "head_type": "gaussian", "num_blocks": 2}
@@ -58,10 +60,14 @@ def examine(precision: str = "fp32") -> dict[str, Any]:
 def _check_model(precision: str) -> tuple[list[Check], float]:
     experiment = make_experiment("small", precision=precision, **_MODEL, **_TRAINING)
     key, rng = jax.random.key(0), np.random.default_rng(0)
-    state = training.init(experiment, key)
-    # A new model's biases are zero and its attention is flat, which would hide faults in both.
-    weights = jax.tree.map(lambda x: x + np.float32(0.1 * rng.normal(size=x.shape)), state.weights)
-    state = eqx.tree_at(lambda x: x.weights, state, weights)
+
+    def draw(path: tuple, like: jax.ShapeDtypeStruct) -> np.ndarray:
+        """A new model's zero biases and flat attention would hide faults in both."""
+        is_scale = jax.tree_util.keystr(path).endswith(".scale")
+        return rng.normal(float(is_scale), 0.1, like.shape).astype(np.float32)
+
+    drawn = jax.tree.map_with_path(draw, eqx.filter_eval_shape(experiment.make_model, key))
+    state = training.init(dataclasses.replace(experiment, make_model=Trained(drawn)), key)
 
     after = _steps(experiment, key, state, jnp.int32(1))
     batch, rolled, noise = _double(_sequences(experiment, key, state.model, after.tasks))
@@ -73,7 +79,7 @@ def _check_model(precision: str) -> tuple[list[Check], float]:
         "loss": _error(after.loss, _loss(model, batch.xs, batch.ys)),
         "gradient": _gradient_error(model, grads, batch.xs, batch.ys),
         "update": _error(_flatten(model) - _flatten(moved), _RATE * flat / (abs(flat) + 1e-8)),
-        "rollout": _error(rolled, mean + np.sqrt(variance) * noise),
+        "rollout": _error(rolled[:, _PROMPT:], (mean + np.sqrt(variance) * noise)[:, _PROMPT:]),
     }
 
     start = time.perf_counter()
@@ -122,7 +128,7 @@ def _sequences(
         drawn, own = batches.sequence(experiment, key, tasks, 0, i), jax.random.fold_in(key, i)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(own, jnp.arange(len(drawn.xs)))
         noise = jax.vmap(lambda x: jax.random.normal(x, (), jnp.float32))(keys)
-        return drawn, model.rollout(own, drawn.xs, drawn.ys[:0]), noise
+        return drawn, model.rollout(own, drawn.xs, drawn.ys[:_PROMPT]), noise
 
     return jax.vmap(one)(jnp.arange(experiment.batch_size))
 
