@@ -20,7 +20,7 @@ def keep_platforms(monkeypatch):
 @pytest.mark.parametrize(
     "words",
     [
-        *[["train"], ["eval", "x"], ["pmc", "x"], ["memory", "x"]],
+        *[["train"], ["eval", "x"], ["pmc", "x"], ["memory", "x"], ["doctor"]],
         pytest.param(["sweep", "mala"], marks=pytest.mark.slow),
     ],
 )

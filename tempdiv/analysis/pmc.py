@@ -170,4 +170,4 @@ def _sample_each(
 
 
 def _each(fit: Callable[[Array], Array], count: int, length: int) -> Float[Array, "count ..."]:
-    return devices.gather(jax.vmap(fit), count, devices.chunk_size(1024 // length, 2**16 // length))
+    return devices.gather(jax.vmap(fit), count, devices.tuning().rollout_examples // length)

@@ -17,7 +17,7 @@ import tempdiv
 from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
-from . import evaluate, memory, parts, plot, pmc, status, sweep, train
+from . import doctor, evaluate, memory, parts, plot, pmc, status, sweep, train
 from .output import Device, warn
 
 _COMMANDS = {
@@ -29,6 +29,7 @@ _COMMANDS = {
     "sweep": sweep.sweep,
     "status": status.status,
     "parts": parts.parts,
+    "doctor": doctor.doctor,
 }
 
 _SIZES = {

@@ -40,7 +40,7 @@ class _Clock:
         steps, now = f"{done:,} of {total:,} {self.unit}", time.monotonic()
         self.start = done if self.start is None else self.start
         if done == self.start:
-            return f"{steps}, compiling"
+            return f"{steps}, compiling" if self.unit == "steps" else steps
         self.since = self.since or (now, done)
         if now - self.since[0] < 2 or done <= self.since[1]:
             return steps

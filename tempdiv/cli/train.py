@@ -78,7 +78,7 @@ def train(
         from tempdiv.config.build import build
 
         tempdiv.use_all_cores()
-        announce = functools.cache(lambda: warn(f"Training on {describe_devices(chosen)}."))
+        announce = functools.cache(lambda: warn(f"Training on {_devices(chosen)}."))
         outcomes = tempdiv.run(
             chosen,
             out,
@@ -107,10 +107,10 @@ def train(
     raise typer.Exit(1 if diverged else 0)
 
 
-def describe_devices(config: "Config") -> str:
+def _devices(config: "Config") -> str:
     from tempdiv.hardware import Hardware
 
-    return f"{Hardware.here()}"
+    return f"{Hardware.here()}, in {tempdiv.devices.arithmetic(config.precision or 'fp32')}"
 
 
 def _report(outcome: "Outcome", problem: "Problem") -> dict[str, Any]:

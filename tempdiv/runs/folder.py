@@ -27,7 +27,7 @@ _OWN_FILES = re.compile(
     r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|references\.json|ckpt\.eqx"
     r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior|memory)\.(npz|png)"
     r"|figures/(distances|energy|prior|shift|positions)\.(png|pdf)"
-    r"|figures/(results|histories|shifts|errors)\.csv"
+    r"|figures/(results|histories|shifts|errors)\.csv|figures/drawn\.json"
 )
 
 

@@ -134,7 +134,8 @@ def _contents(value: Any) -> Mapping[Any, Any]:
     if isinstance(value, type):
         return {}
     if dataclasses.is_dataclass(value):
-        return {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
+        found = {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
+        return {name: x for name, x in found.items() if not _is_implied(value, name, x)}
     if isinstance(value, functools.partial):
         return {"func": value.func, "args": value.args, **value.keywords}
     if isinstance(value, types.FunctionType):  # An Optax optimiser's rate is in such a closure.
@@ -146,3 +147,9 @@ def _contents(value: Any) -> Mapping[Any, Any]:
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     return value if isinstance(value, Mapping) else {}
+
+
+def _is_implied(part: Any, name: str, value: Any) -> bool:
+    """Fields that stored folders lack, where they say nothing new. Old and new seeds then agree."""
+    is_shipped = type(part).__module__.startswith("tempdiv.")
+    return is_shipped and (name == "sparse" or (name == "precision" and value == "default"))

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tempdiv import analysis, training
+from tempdiv import analysis, devices, training
 from tempdiv.config import Config, plugins
 from tempdiv.errors import InputError
 from tempdiv.keys import is_key
@@ -91,7 +91,9 @@ class Recorder:
         self.folder.write_config(self.config)
         self.folder.write_references(self.experiment.posed.roles, self.experiment.process.dim)
         self.folder.rewind(self.step)
-        files.append_json(self.folder.launches, _launch(self.step) | self._plugins())
+        files.append_json(
+            self.folder.launches, _launch(self.step, self.experiment) | self._plugins()
+        )
         self.save("running")
         self._record()
 
@@ -224,12 +226,24 @@ def kept_steps(config: Recipe) -> set[int]:
     return set(np.maximum(np.rint(steps), 1).astype(int).tolist())
 
 
-def _launch(step: int) -> dict[str, Any]:
+def arithmetic(experiment: Experiment) -> str:
+    """What the model's matrix products use here. One that does not say has JAX's default."""
+    shape = experiment.make_model
+    if getattr(shape, "dtype", None) == "bfloat16":
+        return devices.arithmetic("bf16")
+    return devices.arithmetic(
+        "highest" if getattr(shape, "precision", None) == "highest" else "fp32"
+    )
+
+
+def _launch(step: int, experiment: Experiment) -> dict[str, Any]:
     return {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "step": step,
         "command": sys.argv,
         "device": jax.local_devices()[0].device_kind,
         "device_count": jax.local_device_count(),
+        "tuning": devices.tuning().name,
+        "arithmetic": arithmetic(experiment),
         "versions": {"python": platform.python_version(), **header.versions()},
     }

@@ -128,12 +128,20 @@ def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History
     plans = [(evaluation, experiment.eval_steps()), (readout, experiment.pmc_steps())]
     logs = [_Log(measure, steps, state) for measure, steps in plans if len(steps)]
 
+    # On a GPU each look at whether a measurement is due waits for the host, so it looks seldom.
+    unit = 1 if devices.tuning().branches else math.gcd(*(x for _, due in plans for x in due)) or 1
+
     def update(carry: tuple[TrainState, list[History]], t: Array) -> tuple[tuple, None]:
-        state = step(experiment, key, carry[0], t)
-        tables = [log.record(x, state, t + 1) for log, x in zip(logs, carry[1], strict=True)]
+        if unit == 1:
+            state = step(experiment, key, carry[0], t)
+        else:
+            state = jax.lax.fori_loop(
+                0, unit, lambda i, x: step(experiment, key, x, t + i), carry[0]
+            )
+        tables = [log.record(x, state, t + unit) for log, x in zip(logs, carry[1], strict=True)]
         return (state, tables), None
 
-    steps = jnp.arange(experiment.num_steps, dtype=jnp.int32)
+    steps = jnp.arange(0, experiment.num_steps, unit, dtype=jnp.int32)
     (state, tables), _ = jax.lax.scan(update, (state, [log.blank() for log in logs]), steps)
     return state, {name: x[:-1] for table in tables for name, x in table.items()}
 
