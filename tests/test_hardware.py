@@ -38,6 +38,7 @@ def test_an_unknown_tuning_is_refused(command, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_run_says_what_it_runs_on_and_warns_of_an_idle_gpu(
     command, tmp_path, monkeypatch, caplog
 ):
@@ -58,6 +59,7 @@ def test_a_sweep_from_a_process_that_holds_the_gpu_says_why_not(monkeypatch, tmp
         tempdiv.run_sweep(tempdiv.read_sweep("mala"), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_loss_is_reported_as_training_goes(tmp_path):
     losses = []
     tempdiv.run(tiny(), tmp_path, on_loss=losses.append)

@@ -40,6 +40,7 @@ def test_every_prior_process_and_schedule_trains_saves_and_evaluates(
     assert ("id_delta_dmmse" in found) == (process != "volterra" and "M" not in drift)
 
 
+@pytest.mark.slow
 def test_a_process_trains_reports_its_shifts_and_is_drawn(command, tmp_path):
     words = [f"--{name.replace('_', '-')}={x}" for name, x in BRIEF.items()]
     words += ["--preset=small-ou", "--prior=Student-T", "--gamma=0.1", "--shift=0,3", "--out=run"]

@@ -66,6 +66,7 @@ class Bare(problems.Problem):
     estimate_task = problems.Regression.estimate_task
 
 
+@pytest.mark.slow
 def test_a_task_estimator_alone_gives_rollouts_and_the_exact_rules_floors():
     """Noise this large puts each floor far above the error of its estimate."""
     prior, process = priors.Gaussian(2), processes.Regression(2, 6, 4.0)

@@ -40,6 +40,8 @@ def test_every_name_remains_with_its_arguments_in_their_order():
         now = parameters(functools.reduce(getattr, path.split("."), tempdiv))
         if path == "Config":  # All are keywords.
             now = [x for x in before if x in tempdiv.Config.model_fields]
+        if before[-1:] == now[-1:] == ["settings"]:  # New keywords come before `**settings`.
+            before = before[:-1]
         assert now[: len(before)] == before, path
 
 

@@ -59,6 +59,7 @@ def test_a_damaged_run_is_reported_and_blocks_no_other(command, finished, name, 
 
 
 @pytest.mark.parametrize("name", ["status.json", "config.json", "ckpt.eqx", "launches.jsonl"])
+@pytest.mark.slow
 def test_a_restart_discards_a_damaged_run(command, finished, tmp_path, name):
     folder = shutil.copytree(finished, tmp_path / "run")
     (folder / name).write_text("?\n")
@@ -96,6 +97,7 @@ def test_a_run_that_diverged_at_once_is_not_told_to_wait(command):
     assert command("plot", "run")[2].endswith("Try a lower --learning-rate.\n")
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_with_a_huge_error_says_that_it_failed(command):
     _, output, errors = command("train", *flags(learning_rate=100), "--out=run")
     assert RunFolder("run").rows()[-1]["id_mse"] > 1e4

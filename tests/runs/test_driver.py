@@ -27,6 +27,7 @@ def test_measuring_never_changes_training_and_each_period_is_exact(finished, tmp
     assert [tempdiv.load(x).step for x in sorted(tmp_path.glob("checkpoints/*"))] == [1, 35, 1200]
 
 
+@pytest.mark.slow
 def test_a_kept_checkpoint_evaluates_to_its_steps_row(tmp_path):
     tempdiv.run(tiny(keep_checkpoints="linear:3", eval_period=400), tmp_path)
     folder = RunFolder(tmp_path)
@@ -36,6 +37,7 @@ def test_a_kept_checkpoint_evaluates_to_its_steps_row(tmp_path):
 
 
 @pytest.mark.parametrize(("period", "seconds", "unit"), [(450, 1e6, 450), (10**6, 0, 1)])
+@pytest.mark.slow
 def test_checkpoints_are_taken_by_steps_and_by_time(tmp_path, period, seconds, unit):
     seen = {}
     config = tiny(checkpoint_period=period, checkpoint_seconds=seconds)
@@ -55,6 +57,7 @@ def test_rows_past_the_checkpoint_and_half_a_row_are_made_again(finished, tmp_pa
     assert_same_run(tmp_path, finished)
 
 
+@pytest.mark.slow
 def test_periods_may_change_on_resuming_and_each_launch_is_recorded(finished, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         tempdiv.run(tiny(), tmp_path, on_progress=stop_after(140))
@@ -100,6 +103,7 @@ def test_another_configuration_is_refused_by_name(command, finished, tmp_path):
     assert "--num-resamples (--R) 20 (not 5), --seed 0 (not 1).\n" in errors
 
 
+@pytest.mark.slow
 def test_a_restart_removes_only_what_tempdiv_wrote(command, finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "run")
     own = {folder / name: name.encode() for name in ["notes.txt", "best.eqx", "pmc/mine.npz"]}
@@ -129,6 +133,7 @@ def test_a_run_past_the_devices_memory_is_refused(command, tmp_path):
     assert "--embed-size" in errors
 
 
+@pytest.mark.slow
 def test_a_seed_that_turns_nan_keeps_its_last_finite_state_and_the_others_go_on(command, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         tempdiv.run(tiny(), tmp_path, seeds=2, on_progress=stop_after(200))

@@ -73,6 +73,7 @@ def test_running_out_of_memory_names_the_settings_to_lower(command, finished, mo
     assert command("pmc", finished)[2].endswith("out of memory. Reduce --rollouts.\n")
 
 
+@pytest.mark.slow
 def test_a_notebooks_backend_does_not_stop_a_command_from_drawing(finished, tmp_path):
     variables = os.environ | {"MPLBACKEND": "not-installed-here"}
     subprocess.run([*TEMPDIV, "plot", finished, "--out", tmp_path], env=variables, check=True)

@@ -19,6 +19,7 @@ def launches(folder):
     return path.read_text().count("\n") if path.exists() else 0
 
 
+@pytest.mark.slow
 def test_each_stopping_signal_saves_and_the_same_command_resumes(launch, finished, tmp_path):
     words = "train", *flags(checkpoint_period=10**6), "--out", tmp_path
     for i, number in enumerate([signal.SIGINT, signal.SIGTERM, signal.SIGUSR2], 1):
@@ -80,6 +81,7 @@ def test_a_suspended_run_holds_its_folder_and_then_carries_on(launch, command, f
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 @pytest.mark.parametrize(("name", "period"), [("metrics.jsonl", 10**6), ("ckpt.eqx", 25)])
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_good_checkpoint(launch, finished, tmp_path, name, period):
     """The disk fills during the run: from then on, no file can grow past 5,000 bytes."""
     with pytest.raises(KeyboardInterrupt):

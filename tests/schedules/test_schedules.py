@@ -70,6 +70,7 @@ def test_changes_within_one_update_collapse():
     assert rate == pytest.approx(1 - (1 - 1 / 2000) ** 3000, abs=0.003)
 
 
+@pytest.mark.slow
 def test_resampling_keeps_its_pace_over_the_papers_many_steps():
     schedule, eighth = schedules.Resample(LINE, 8, 1001, 2**19), 2**16
 

@@ -56,6 +56,7 @@ def test_a_sweep_that_is_stopped_killed_and_grown_ends_as_one_left_alone(launch,
     assert launches == {x: x.read_text() for x in launches}
 
 
+@pytest.mark.slow
 def test_a_cell_that_fails_or_diverges_does_not_stop_the_rest(command, tmp_path):
     grid = tmp_path / "grid.toml"
     cells = [

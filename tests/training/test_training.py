@@ -66,6 +66,7 @@ def test_a_shape_cannot_be_traced():
         jax.vmap(lambda m: tempdiv.experiment(M=m))(jnp.arange(2))
 
 
+@pytest.mark.slow
 def test_without_a_task_set_dmmse_is_absent_and_any_optax_optimiser_works():
     experiment = tempdiv.experiment(**BRIEF | {"M": "inf", "gamma": None})
     experiment = dataclasses.replace(experiment, optimiser=optax.sgd(0.01))
