@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import difflib
 import functools
+import gc
 import inspect
 import io
 import os
@@ -66,6 +67,7 @@ def make_app(with_settings: bool = True) -> typer.Typer:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
     os.environ.pop("MPLBACKEND", None)  # Figures need none, and a notebook's may not import here.
     # The list of commands needs no settings, and reading those takes half of its time.
     has_command = bool(_COMMANDS.keys() & sys.argv[1:] or "_TEMPDIV_COMPLETE" in os.environ)

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tempdiv import analysis, training
+from tempdiv import analysis, devices, training
 from tempdiv.config.precedence import parse_layer
 from tempdiv.config.registry import flag
 from tempdiv.config.values import blaming, numbers, whole
 from tempdiv.measure.probes import probe
 from tempdiv.processes import AbstractProcess
 from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.computing import lightly
 from tempdiv.runs.reports import error_report, floats, shift_reports
 
 Values = Iterable[float] | float | str | None
@@ -45,7 +44,7 @@ def evaluate(
         noise_var=noise_var,
     )
     arguments = probe(run, seed, **changes)
-    means, curves = lightly(training.evaluate)(*arguments, run.state.pool)
+    means, curves = devices.lightly(training.evaluate)(*arguments, run.state.pool)
     if len(run.tasks):
         means |= analysis.generalisation_gap(means)
     report = {"step": run.step, **floats(means), "by_position": floats(curves)}

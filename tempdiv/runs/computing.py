@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import gc
-import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -34,22 +33,14 @@ def compile_ahead(*programs: functools.partial) -> list[Future]:
     if jax.config.values["jax_disable_jit"]:
         return []
     pool = ThreadPoolExecutor(len(programs))
-    works = [lambda x=x: cast(Any, x.func).lower(*x.args).compile() for x in programs]
-    futures = [pool.submit(_as_this_thread(work)) for work in works]
+    futures = []
+    for program in programs:
+        # Tracing holds Python's lock, so each is traced while those before it compile.
+        with contextlib.suppress(Exception):
+            lowered = compute(lambda x=program: cast(Any, x.func).lower(*x.args))
+            futures.append(pool.submit(_as_this_thread(lowered.compile)))
     pool.shutdown(wait=False)
     return futures
-
-
-@functools.cache
-def lightly(function: Callable[..., T]) -> Callable[..., T]:
-    """`function`, for calls from the host, compiled with less effort on a CPU.
-
-    For a start or an evaluation that takes a third less compiling, and hardly more running.
-    """
-    option = "xla_backend_optimization_level"
-    applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
-    options = {option: 1} if applies else None
-    return cast(Any, eqx.filter_jit)(lambda *x: function(*x), compiler_options=options)
 
 
 def make_room(experiment: Experiment) -> None:

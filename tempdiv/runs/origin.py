@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tempdiv import keys, training
+from tempdiv import devices, keys, training
 from tempdiv.config import Config, registry
 from tempdiv.config.arrays import read_tasks
 from tempdiv.config.registry import flag
@@ -76,7 +76,7 @@ def first_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
         begun, settings = started(experiment, config), config
         sources = _fingerprints(config)
     key = jax.random.key(config.seed)
-    state = computing.compute(lambda: jax.device_get(computing.lightly(training.init)(begun, key)))
+    state = computing.compute(lambda: jax.device_get(devices.lightly(training.init)(begun, key)))
     return Checkpoint(experiment, state, 0, config.seed, settings, sources, keys.generator())
 
 

@@ -20,7 +20,7 @@ from tempdiv.errors import InputError
 from tempdiv.keys import is_key
 from tempdiv.runs import checkpoint, files, header, origin
 from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.computing import compute, lightly
+from tempdiv.runs.computing import compute
 from tempdiv.runs.folder import RunFolder, State, Status
 from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.reports import final_report, floats
@@ -194,7 +194,7 @@ class Recorder:
 def evaluation(run: Checkpoint) -> functools.partial:
     """The call that measures a row."""
     arguments = run.experiment, run.key, run.model, run.tasks, np.int32(run.step), run.state.pool
-    return functools.partial(lightly(training.evaluate), *arguments)
+    return functools.partial(devices.lightly(training.evaluate), *arguments)
 
 
 def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -151,14 +152,16 @@ def snapshot(
     length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
     shared = key, step, experiment.posed, length, prompt
     rolling = model, measuring.pmc_rollouts, *shared
-    if not any(isinstance(x, Tracer) for x in jax.tree.leaves((rolling, tasks))):
+    # Under `jit` even constant arguments are traced, which only a new array shows.
+    if any(isinstance(x, Tracer) for x in jax.tree.leaves((rolling, tasks, jax.device_put(0)))):
+        return _judge(_roll_out(*rolling), tasks, *shared)
+    roll_out, judge = (cast(Any, devices.lightly(x)) for x in (_roll_out, _judge))
+    with ThreadPoolExecutor(1) as pool:  # JAX keeps these for the calls below.
+        pool.submit(roll_out.lower(*rolling).compile)
         like = eqx.filter_eval_shape(_roll_out, *rolling)
-        with ThreadPoolExecutor(1) as pool:  # JAX keeps these for the calls below.
-            pool.submit(_roll_out.lower(*rolling).compile)  # pyright: ignore[reportFunctionMemberAccess]
-            _judge.lower(np.zeros(like.shape, like.dtype), tasks, *shared).compile()  # pyright: ignore[reportFunctionMemberAccess]
-    samples = _roll_out(*rolling)
+        judge.lower(np.zeros(like.shape, like.dtype), tasks, *shared).compile()
     # Samples that stayed on the devices would need another program than the one compiled.
-    return _judge(samples if isinstance(samples, Tracer) else np.asarray(samples), tasks, *shared)
+    return judge(np.asarray(roll_out(*rolling)), tasks, *shared)
 
 
 @devices.together
