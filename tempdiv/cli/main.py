@@ -1,8 +1,6 @@
 """The `tempdiv` command, and its exit statuses."""
 
-import argparse
 import contextlib
-import difflib
 import functools
 import gc
 import inspect
@@ -18,7 +16,7 @@ import tempdiv
 from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
-from . import doctor, evaluate, memory, parts, plot, pmc, status, sweep, train
+from . import doctor, evaluate, memory, parts, plot, pmc, status, sweep, train, usage
 from .output import Device, warn
 
 _COMMANDS = {
@@ -77,8 +75,7 @@ def main() -> None:
         try:
             sys.exit(make_app(has_command)(prog_name="tempdiv", standalone_mode=False))
         except typer.TyperException as error:
-            _check_parts()
-            _fail(2, _usage(error))
+            _fail(2, usage.explain(error))
     except InputError as error:
         _fail(2, str(error))
     except OSError as error:
@@ -150,50 +147,12 @@ def _load_plugins() -> None:
     from tempdiv import hardware
     from tempdiv.config import plugins
 
-    named = _scan("plugin").get("plugin", [])
+    named = usage.scan("plugin").get("plugin", [])
     if named or plugins.installed():
-        hardware.choose(_scan("device").get("device", ["auto"])[-1])
+        hardware.choose(usage.scan("device").get("device", ["auto"])[-1])
         tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
     with contextlib.redirect_stdout(sys.stderr):  # What they print is no result.
         plugins.load_plugins(*named)
-
-
-def _check_parts() -> None:
-    """An unknown flag may be that of a part whose plugin is missing: say so."""
-    from tempdiv.config import precedence, registry
-
-    precedence.parse_layer({name: x[-1] for name, x in _scan(*registry.PARTS).items()})
-
-
-def _usage(error: Any) -> str:
-    """For an unknown flag, suggest the one that it abbreviates or resembles, but never --help."""
-    if not (hasattr(error, "possibilities") and error.ctx):
-        return f"{error.format_message()} See --help."
-    from tempdiv.config import registry
-
-    known = {x for own in error.ctx.command.params for x in own.opts}
-    word = error.option_name.lstrip("-")
-    for x in registry.settings().values():
-        initials = "".join(part[0] for part in x.name.split("_"))
-        if x.flags[0] in known and word in (
-            x.traits.short,
-            initials if len(initials) > 1 else None,
-        ):
-            return f"No such option: {error.option_name}. Did you mean {x.flags[0]}?"
-    nearest = difflib.get_close_matches(word, [x[2:] for x in known if x.startswith("--")], n=1)
-    hint = f"Did you mean --{nearest[0]}? " if nearest else ""
-    return f"No such option: {error.option_name}. {hint}See --help; a plugin's flags need --plugin."
-
-
-def _scan(*names: str) -> dict[str, list[str]]:
-    """The values that the command line gives to some flags, whatever else it holds."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in names:
-        parser.add_argument("--" + name.replace("_", "-"), action="append", nargs="?")
-    found = {
-        name: list(filter(None, x or [])) for name, x in vars(parser.parse_known_args()[0]).items()
-    }
-    return {name: x for name, x in found.items() if x}
 
 
 def _fail(status: int, message: str) -> None:

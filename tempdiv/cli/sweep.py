@@ -92,7 +92,8 @@ def sweep(
     from tempdiv.config.general import MOST_SEEDS
     from tempdiv.config.values import count
     from tempdiv.sweeps import grid, local
-    from tempdiv.sweeps.slurm import Resources, submit
+    from tempdiv.sweeps.resources import Resources
+    from tempdiv.sweeps.slurm import submit
 
     asked = {"partition": partition, "account": account, "time": time, "gpus": gpus}
     asked |= {"cpus": cpus, "mem": mem, "concurrency": concurrency}

@@ -1,12 +1,9 @@
 """One seed's progress through a run: what is measured and saved, and when."""
 
 import dataclasses
-import datetime
 import functools
 import logging
 import math
-import platform
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,10 +12,10 @@ import jax
 import numpy as np
 
 from tempdiv import analysis, devices, training
-from tempdiv.config import Config, plugins
+from tempdiv.config import Config
 from tempdiv.errors import InputError
 from tempdiv.keys import is_key
-from tempdiv.runs import checkpoint, files, header, origin
+from tempdiv.runs import checkpoint, files, launches, origin
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.computing import compute
 from tempdiv.runs.folder import RunFolder, State, Status
@@ -91,9 +88,7 @@ class Recorder:
         self.folder.write_config(self.config)
         self.folder.write_references(self.experiment.posed.roles, self.experiment.process.dim)
         self.folder.rewind(self.step)
-        files.append_json(
-            self.folder.launches, _launch(self.step, self.experiment) | self._plugins()
-        )
+        launches.record(self.folder, self.experiment, self.config, self.step)
         self.save("running")
         self._record()
 
@@ -169,18 +164,6 @@ class Recorder:
             arguments = self.now, min(lacking), self.config, self.folder.final()
             self.folder.add_final(compute(functools.partial(final_report, *arguments)))
 
-    def _plugins(self) -> dict[str, Any]:
-        """For a launch's record. A part whose file has changed since the last gets a warning."""
-        now = plugins.fingerprints(self.config.specs()) if isinstance(self.config, Config) else {}
-        before = (self.folder.launched() or [{}])[-1].get("plugins", {})
-        edited = [x for name, x in now.items() if before.get(name, x)["sha256"] != x["sha256"]]
-        for path in sorted({x["path"] for x in edited}):
-            _warn(
-                f"The plugin {path} has changed since the run in {self.folder.path} last used it. "
-                "The run goes on with the new code; --force-restart starts it over."
-            )
-        return {"plugins": now} if now else {}
-
     def _watch_weights(self, effective: Any) -> None:
         size = self.experiment.batch_size
         if effective is not None and effective < size / 8 and not self.warned:
@@ -224,26 +207,3 @@ def kept_steps(config: Recipe) -> set[int]:
     else:
         steps = np.linspace(last, 0, count, endpoint=False)
     return set(np.maximum(np.rint(steps), 1).astype(int).tolist())
-
-
-def arithmetic(experiment: Experiment) -> str:
-    """What the model's matrix products use here. One that does not say has JAX's default."""
-    shape = experiment.make_model
-    if getattr(shape, "dtype", None) == "bfloat16":
-        return devices.arithmetic("bf16")
-    return devices.arithmetic(
-        "highest" if getattr(shape, "precision", None) == "highest" else "fp32"
-    )
-
-
-def _launch(step: int, experiment: Experiment) -> dict[str, Any]:
-    return {
-        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "step": step,
-        "command": sys.argv,
-        "device": jax.local_devices()[0].device_kind,
-        "device_count": jax.local_device_count(),
-        "tuning": devices.tuning().name,
-        "arithmetic": arithmetic(experiment),
-        "versions": {"python": platform.python_version(), **header.versions()},
-    }

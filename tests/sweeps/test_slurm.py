@@ -12,7 +12,7 @@ import tempdiv
 from tempdiv.runs import files
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.job import carry_out
-from tempdiv.sweeps.slurm import Resources
+from tempdiv.sweeps.resources import Resources
 
 on_slurm = pytest.mark.usefixtures("cluster")
 

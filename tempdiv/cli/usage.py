@@ -1,0 +1,37 @@
+"""Reading the command line before Typer can, and after it has refused."""
+
+import argparse
+import difflib
+from typing import Any
+
+
+def scan(*names: str) -> dict[str, list[str]]:
+    """The values that the command line gives to some flags, whatever else it holds."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in names:
+        parser.add_argument("--" + name.replace("_", "-"), action="append", nargs="?")
+    found = {
+        name: list(filter(None, x or [])) for name, x in vars(parser.parse_known_args()[0]).items()
+    }
+    return {name: x for name, x in found.items() if x}
+
+
+def explain(error: Any) -> str:
+    """For an unknown flag, suggest the one that it abbreviates or resembles, but never --help."""
+    if not (hasattr(error, "possibilities") and error.ctx):
+        return f"{error.format_message()} See --help."
+    from tempdiv.config import precedence, registry
+
+    known = {x[2:] for own in error.ctx.command.params for x in own.opts if x.startswith("--")}
+    word, start = error.option_name.lstrip("-"), f"No such option: {error.option_name}."
+    for name, x in registry.settings().items():
+        initials = "".join(part[0] for part in name.split("_")) if "_" in name else None
+        if x.flags[0][2:] in known and word in (x.traits.short, initials):
+            return f"{start} Did you mean {x.flags[0]}?"
+    nearest = difflib.get_close_matches(word, known, n=1)
+    hint = f"Did you mean --{nearest[0]}? " if nearest else ""
+    if error.ctx.command.name != "train":
+        return f"{start} {hint}See --help."
+    # The flag may be that of a part whose plugin is missing, which this refuses by name.
+    precedence.parse_layer({name: x[-1] for name, x in scan(*registry.PARTS).items()})
+    return f"{start} {hint}See --help; a plugin's flags need --plugin."

@@ -1,0 +1,48 @@
+"""The record of each start of a run: when, on what, and with which code."""
+
+import datetime
+import logging
+import platform
+import sys
+
+import jax
+
+from tempdiv import devices
+from tempdiv.config import Config, plugins
+from tempdiv.runs import files, header
+from tempdiv.runs.folder import RunFolder
+from tempdiv.runs.parts import Recipe
+from tempdiv.training import Experiment
+
+
+def record(folder: RunFolder, experiment: Experiment, config: Recipe, step: int) -> None:
+    """Add a launch. A plugin whose file has changed since the last one gets a warning."""
+    now = plugins.fingerprints(config.specs()) if isinstance(config, Config) else {}
+    before = (folder.launched() or [{}])[-1].get("plugins", {})
+    edited = [x for name, x in now.items() if before.get(name, x)["sha256"] != x["sha256"]]
+    for path in sorted({x["path"] for x in edited}):
+        logging.getLogger("tempdiv").warning(
+            f"The plugin {path} has changed since the run in {folder.path} last used it. "
+            "The run goes on with the new code; --force-restart starts it over."
+        )
+    launch = {
+        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "step": step,
+        "command": sys.argv,
+        "device": jax.local_devices()[0].device_kind,
+        "device_count": jax.local_device_count(),
+        "tuning": devices.tuning().name,
+        "arithmetic": _arithmetic(experiment),
+        "versions": {"python": platform.python_version(), **header.versions()},
+    }
+    files.append_json(folder.launches, launch | ({"plugins": now} if now else {}))
+
+
+def _arithmetic(experiment: Experiment) -> str:
+    """What the model's matrix products use here. One that does not say has JAX's default."""
+    shape = experiment.make_model
+    if getattr(shape, "dtype", None) == "bfloat16":
+        return devices.arithmetic("bf16")
+    return devices.arithmetic(
+        "highest" if getattr(shape, "precision", None) == "highest" else "fp32"
+    )
