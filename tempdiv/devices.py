@@ -171,7 +171,12 @@ def lightly(function: Callable[..., T]) -> Callable[..., T]:
     option = "xla_backend_optimization_level"
     applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
     options = {option: 1} if applies else None
-    return cast(Any, eqx.filter_jit)(lambda *x: function(*x), compiler_options=options)
+
+    def call(*arguments: Any) -> T:
+        return function(*arguments)
+
+    call.__name__ = call.__qualname__ = function.__name__  # For JAX's logs and profiles.
+    return cast(Any, eqx.filter_jit)(call, compiler_options=options)
 
 
 def across_teams(work: Callable[..., T], num_teams: int, shared: Any, *divided: Any) -> T:

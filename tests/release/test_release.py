@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 import typer.main
@@ -13,6 +14,7 @@ from release.store import RUNS, parameters, recipe
 
 import tempdiv
 from tempdiv.cli.main import make_app
+from tempdiv.runs.folder import RunFolder
 
 RELEASE = Path(__file__).parent.parent / "fixtures" / "release"
 EVERY_RUN = pytest.mark.parametrize("name", [*RUNS, "parts"])
@@ -101,3 +103,12 @@ def test_stored_posteriors_are_drawn_and_measure_the_same(command):
     before = pd.read_csv("exact/posteriors/exact.csv")
     after = pd.read_csv(tempdiv.measure_posteriors(tempdiv.read_sweep("exact.toml"), "again"))
     pd.testing.assert_frame_equal(after[before.columns], before, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_pure_training_gives_the_stored_rows_and_rollouts_under_either_tuning(either_tuning):
+    _, history = tempdiv.train(load("resample", "finished").experiment, jax.random.key(0))
+    folder = RunFolder("resample/finished")
+    for name in ["step", "train_loss", "id_mse", "ood_delta_ridge", "energy_to_tasks"]:
+        assert history[name].tolist() == pytest.approx([x[name] for x in folder.rows()], rel=1e-2)
+    assert_close(history["pmc_samples"][-1], list(folder.snapshots())[-1]["samples"], 1e-2)
