@@ -166,11 +166,13 @@ def together(function: Callable[P, T]) -> Callable[P, T]:
 def lightly(function: Callable[..., T]) -> Callable[..., T]:
     """`function`, for calls from the host, compiled with less effort on a CPU.
 
-    A start or a measurement then takes a third less compiling, and hardly more running.
+    A start or a measurement then takes under half the compiling, and hardly more running.
     """
     option = "xla_backend_optimization_level"
     applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
     options = {option: 1} if applies else None
+    if options and jax.__version__.startswith("0.10."):  # Later versions have only the slower kind.
+        options["xla_cpu_use_fusion_emitters"] = False
 
     def call(*arguments: Any) -> T:
         return function(*arguments)
