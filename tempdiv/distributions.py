@@ -1,6 +1,6 @@
 """Predictive distributions, shared by the models' heads and the Bayes predictors.
 
-Each is a batch of independent scalar distributions, usually one per position of a sequence.
+Each is a batch of independent distributions of one label, usually one per position of a sequence.
 """
 
 import abc
@@ -8,7 +8,8 @@ import abc
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.scipy import special
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 
 class AbstractPrediction(eqx.Module):
@@ -21,6 +22,22 @@ class AbstractPrediction(eqx.Module):
     @abc.abstractmethod
     def loss(self, labels: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
         """What training minimises, for each label."""
+
+    def as_mean(self, labels: Array) -> Float[Array, "..."]:
+        """The point prediction that would be exactly right."""
+        return labels
+
+    def inner(self, one: Float[Array, "..."], other: Float[Array, "..."]) -> Float[Array, "..."]:
+        """For each label, the inner product of two differences of point predictions."""
+        return one * other
+
+    def distance(self, one: Float[Array, "..."], other: Float[Array, "..."]) -> Float[Array, "..."]:
+        """For each label, the squared distance between two point predictions."""
+        return self.inner(one - other, one - other)
+
+    def scores(self, other: Float[Array, "..."], labels: Array) -> dict[str, Float[Array, "..."]]:
+        """What else a point prediction of this kind tells: its `loss`, and its `kl` to this one."""
+        return {}
 
 
 class AbstractDistribution(AbstractPrediction):
@@ -85,3 +102,35 @@ class Mixture(AbstractDistribution):
         choice = jax.random.categorical(choice_key, self.logits)[..., None]
         chosen = jax.tree.map(lambda x: jnp.take_along_axis(x, choice, -1)[..., 0], self.components)
         return chosen.sample(noise_key)
+
+
+class Categorical(AbstractDistribution):
+    """softmax(logits) over V tokens. Its point prediction is the vector of probabilities."""
+
+    logits: Float[Array, "*batch V"]
+
+    def mean(self) -> Float[Array, "*batch V"]:
+        return jax.nn.softmax(self.logits)
+
+    def log_prob(self, labels: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
+        return jnp.where(self.as_mean(labels) > 0, jax.nn.log_softmax(self.logits), 0).sum(axis=-1)
+
+    def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch"]:
+        return jax.random.categorical(key, self.logits).astype(jnp.int32)
+
+    def as_mean(self, labels: Int[Array, "*batch"]) -> Float[Array, "*batch V"]:
+        return jax.nn.one_hot(labels, self.logits.shape[-1], dtype=self.logits.dtype)
+
+    def inner(self, one: Float[Array, "*batch V"], other: Float[Array, "*batch V"]) -> Array:
+        return jnp.sum(one * other, axis=-1)
+
+    def scores(
+        self, other: Float[Array, "*batch V"], labels: Int[Array, "*batch"]
+    ) -> dict[str, Float[Array, "*batch"]]:
+        terms = special.xlogy(other, other) - other * jax.nn.log_softmax(self.logits)
+        return {"loss": Categorical(finite_log(other)).loss(labels), "kl": terms.sum(axis=-1)}
+
+
+def finite_log(probabilities: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """With the least normal number in place of 0, so that no token rules out every task."""
+    return jnp.log(jnp.maximum(probabilities, jnp.finfo(probabilities.dtype).tiny))

@@ -126,13 +126,47 @@ class GeneralisedNormal(AbstractProductPrior):
         return -(jnp.abs(values / self.scale) ** self.beta) - constant
 
 
+class Dirichlet(AbstractPrior):
+    """The logarithms of independent Gamma(a) variables. The softmax of any V is Dirichlet(a).
+
+    These coordinates are free of constraints, so every schedule can move them.
+    """
+
+    dim: int = eqx.field(static=True)
+    concentration: Float[Array, ""]
+
+    def __init__(self, dim: int, concentration: float | Float[ArrayLike, ""] = 1.0):
+        if isinstance(concentration, int | float) and not 0 < concentration < float("inf"):
+            raise InputError(f"concentration is {concentration}: give a number above 0.")
+        self.dim = dim
+        self.concentration = jnp.asarray(concentration, jnp.float32)
+
+    @property
+    def std(self) -> Float[Array, ""]:
+        return jnp.sqrt(special.polygamma(1, self.concentration))
+
+    def sample(self, key: PRNGKeyArray) -> Float[Array, " dim"]:
+        return log_gamma(key, jnp.full(self.dim, self.concentration))
+
+    def log_prob(self, task: Float[Array, " dim"]) -> Float[Array, ""]:
+        a = self.concentration
+        return jnp.sum(a * task - jnp.exp(task) - special.gammaln(a))
+
+
 def draw(prior: AbstractPrior, key: PRNGKeyArray, count: int) -> Float[Array, "count dim"]:
     """`count` independent tasks. With one key, a smaller draw is the start of a larger one."""
     return jax.vmap(prior.sample)(jax.random.split(key, count))
 
 
+def log_gamma(key: PRNGKeyArray, order: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """log Gamma(a), as log Gamma(a + 1) + log(U)/a: at a small a, Gamma(a) itself underflows."""
+    gamma_key, power_key = jax.random.split(key)
+    decay = jax.random.exponential(power_key, order.shape, jnp.float32)
+    return jnp.log(gamma(gamma_key, order + 1, order.shape)) - decay / order
+
+
 def gamma(
-    key: PRNGKeyArray, order: Float[Array, ""], shape: tuple[int, ...]
+    key: PRNGKeyArray, order: Float[Array, "..."], shape: tuple[int, ...]
 ) -> Float[Array, "..."]:
     """Gamma(order ≥ 1) draws, by Marsaglia and Tsang's (2000) rejection, all at once.
 
@@ -164,4 +198,4 @@ def gamma(
         return key, first(carry[1], propose(*keys))
 
     unset = jnp.zeros(shape, jnp.float32)
-    return jax.lax.while_loop(lambda x: (x[1] == 0).any() & (d > 0), retry, (key, unset))[1]
+    return jax.lax.while_loop(lambda x: ((x[1] == 0) & (d > 0)).any(), retry, (key, unset))[1]

@@ -22,7 +22,7 @@ class Tuning:
     batch_last: bool
     """Whether `devices.batch_last` moves the batch's axis."""
     unrolls: bool
-    """Whether Volterra's short loops are written out, which lets the compiler fuse across them."""
+    """Whether the loops that draw a path are written out, so the compiler can fuse across them."""
 
     # How much is computed at once. A CPU is fastest on what stays in its cache.
     gradient_examples: int | None

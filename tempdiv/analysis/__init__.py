@@ -9,6 +9,7 @@ from tempdiv.analysis.shift import draw_shifted, shift_errors, target_errors
 from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.analysis.theory import concentration, generalisation_gap
 from tempdiv.analysis.thresholds import Threshold, crossing, margin, predicted_threshold, threshold
+from tempdiv.analysis.wasserstein import sliced_wasserstein
 from tempdiv.bayes.heavy import renyi_divergence
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "ridge_share",
     "sample_tasks",
     "shift_errors",
+    "sliced_wasserstein",
     "spaced_lags",
     "spikes",
     "summarise",

@@ -1,7 +1,8 @@
 """A predictor's loss, and its distance to the references (Effiezal Aswadi et al. 2026, eq. 6)."""
 
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -19,15 +20,24 @@ from tempdiv.processes import Sequence
 _LEAST_GAP = 1e-6
 
 _USUAL = Roles()
+_UNREPORTED = "between"
 
 
-def _gaps(roles: Roles) -> dict[str, tuple[str, str]]:
-    """The pairs of references whose Δ is a metric. `pool` memorises a schedule's whole pool."""
-    return {"gap": roles, **{f"gap_pool_{name}": ("pool", name) for name in roles}}
+def _gap_name(one: str, other: str, roles: Roles) -> str:
+    """That of the Δ between two references. `pool` memorises a schedule's whole pool."""
+    pair = {one, other}
+    if pair == set(roles):
+        return "gap"
+    if "pool" in pair and (rest := min(pair - {"pool"})) in roles:
+        return f"gap_pool_{rest}"
+    return ":".join([_UNREPORTED, *sorted(pair)])
 
 
-def _blended(roles: Roles) -> tuple[str, str, str]:
-    return roles.memorising, "pool", roles.generalising
+def _blended(names: Collection[str], roles: Roles, blend: Collection[str]) -> list[str]:
+    """Those of the references `names` that a model is fitted as a mixture of, if any."""
+    ordered = dict.fromkeys([roles.memorising, "pool", roles.generalising, *blend])
+    found = [x for x in ordered if x in names]
+    return found if len(found) > 1 and (blend or len(found) == 3) else []
 
 
 def compare(
@@ -36,28 +46,31 @@ def compare(
     draw: Callable[[Int[Array, ""]], Sequence],
     count: int,
     roles: Roles = _USUAL,
+    blend: Collection[str] = (),
 ) -> dict[str, Float[Array, " K"]]:
     """Means over the sequences `draw(0)`, …, `draw(count − 1)`, at each position.
 
     These are `loss` and `mse`; for each reference, `delta_<name>` and its own `mse_<name>`; and
     `gap`, the Δ between the two that have `roles`, where both are given. With a `pool` there are
-    its gaps to those two as well.
+    its gaps to those two as well, and with a `blend` what `summarise` needs to fit that mixture.
+    On tokens each reference also has `kl_<name>`, KL(reference ‖ model), and its own `loss_<name>`.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
         batch = jax.vmap(draw)(indices)
-        dim = batch.xs.shape[-1] if batch.ys.ndim == 2 else 1  # Vector labels are averaged below.
         prediction = predictor.predict(batch.xs, batch.ys)
-        mean = prediction.mean()
+        mean, right, apart = prediction.mean(), prediction.as_mean(batch.ys), prediction.distance
+        dim = batch.xs.shape[-1] if mean.ndim == 2 else 1  # Vector labels are averaged below.
         others = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
 
-        errors = {"loss": prediction.loss(batch.ys), "mse": (mean - batch.ys) ** 2}
+        errors = {"loss": prediction.loss(batch.ys), "mse": apart(mean, right)}
         for name, other in others.items():
-            errors[f"mse_{name}"] = (other - batch.ys) ** 2
-            errors[f"delta_{name}"] = (mean - other) ** 2 / dim
-        for name, (one, other) in _gaps(roles).items():
-            if {one, other} <= others.keys():
-                errors[name] = (others[one] - others[other]) ** 2 / dim
+            errors[f"mse_{name}"] = apart(other, right)
+            errors[f"delta_{name}"] = apart(mean, other) / dim
+            errors |= {f"{k}_{name}": x for k, x in prediction.scores(other, batch.ys).items()}
+        paired = [x for x in others if x in (*roles, "pool", *blend)]
+        for one, other in itertools.combinations(paired, 2):
+            errors[_gap_name(one, other, roles)] = apart(others[one], others[other]) / dim
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
@@ -74,11 +87,14 @@ def part_of_mean(values: PyTree, weights: Float[Array, " n"], count: int) -> PyT
 
 
 def summarise(
-    curves: Mapping[str, Float[Array, " K"]], by_position: bool = False, roles: Roles = _USUAL
+    curves: Mapping[str, Float[Array, " K"]],
+    by_position: bool = False,
+    roles: Roles = _USUAL,
+    blend: Collection[str] = (),
 ) -> dict[str, Float[Array, "*K"]]:
     """`compare`'s result, averaged over positions or not, with the share and `off_line`.
 
-    With a pool, the means also have the best mixture of the three references: each one's
+    With a pool or a `blend`, the means also have the best mixture of those references: each one's
     `weight_<name>`, and the `residual` Δ.
     """
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
@@ -87,15 +103,14 @@ def summarise(
         metrics[roles.share], metrics["off_line"] = ridge_share(
             to_memory, to_general, metrics["gap"]
         )
-    if _gaps(roles).keys() <= metrics.keys() and not by_position:
-        deltas = jnp.stack([metrics[f"delta_{name}"] for name in _blended(roles)])
-        apart = jnp.zeros((3, 3), deltas.dtype)
-        for name, pair in _gaps(roles).items():
-            apart = apart.at[tuple(map(_blended(roles).index, pair))].set(metrics[name])
-        products = (deltas[:, None] + deltas[None] - apart - apart.T) / 2
+    names = _blended([x.removeprefix("delta_") for x in metrics], roles, blend)
+    if names and not by_position:
+        deltas = jnp.stack([metrics[f"delta_{name}"] for name in names])
+        apart = [[0 if a == b else metrics[_gap_name(a, b, roles)] for a in names] for b in names]
+        products = (deltas[:, None] + deltas[None] - jnp.array(apart)) / 2
         weights, metrics["residual"] = nearest_mixture(products)
-        metrics |= {f"weight_{name}": x for name, x in zip(_blended(roles), weights, strict=True)}
-    return metrics
+        metrics |= {f"weight_{name}": x for name, x in zip(names, weights, strict=True)}
+    return {name: x for name, x in metrics.items() if not name.startswith(_UNREPORTED)}
 
 
 def ridge_share(
@@ -119,22 +134,25 @@ def has_failed(metrics: Mapping[str, Any]) -> bool:
 
 
 def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str | None:
-    """What the model is like: one of `roles`, "pool" or "neither". None if it has no share.
+    """What the model is like: a reference's name, or "neither". None if it has no share.
 
     The out-of-distribution share decides between the references. A model is like neither if, in
     distribution as in the paper's Appendix D, it is further off their line than the line is long.
     At large M the line shrinks to nothing, so it must also be off by a quarter of the generalising
     reference's own error.
 
-    With a pool, the largest of the three weights decides, and the residual stands for the distance
-    off the line.
+    With a mixture, its residual stands for the distance off the line. Its largest weight decides if
+    there is a pool, or if that is a reference with no role, which needs no share.
     """
+    prefix = "ood_weight_"
+    weights = {k.removeprefix(prefix): x for k, x in metrics.items() if k.startswith(prefix) and x}
+    largest = max(weights, key=weights.__getitem__, default=None)
     share = metrics.get(f"ood_{roles.share}")
     off_line = metrics.get("id_residual", metrics.get("id_off_line"))
     if share is None or off_line is None or math.isnan(share):
-        return None
+        return largest if largest and weights[largest] > 0.5 and largest not in roles else None
     if off_line > max(metrics["id_gap"], metrics[f"id_mse_{roles.generalising}"] / dim / 4):
         return "neither"
-    if "ood_weight_pool" in metrics:
-        return max(_blended(roles), key=lambda name: metrics[f"ood_weight_{name}"])
+    if largest and (largest not in roles or "ood_weight_pool" in metrics):
+        return largest
     return roles.generalising if share > 0.5 else roles.memorising

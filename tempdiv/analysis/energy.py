@@ -1,10 +1,13 @@
 """Energy distance, 2E‖X − Y‖ − E‖X − X′‖ − E‖Y − Y′‖ (Székely and Rizzo 2013)."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from tempdiv import devices
 from tempdiv.errors import InputError
+
+_FUSED_COORDINATES = 32
 
 
 @devices.together
@@ -42,13 +45,14 @@ def _mean_distance(
     a: Float[Array, "N D"], p: Float[Array, " N"], b: Float[Array, "M D"], q: Float[Array, " M"]
 ) -> Float[Array, ""]:
     """Σᵢⱼ pᵢ qⱼ ‖aᵢ − bⱼ‖, a few rows at a time."""
-    columns = list(b.T)
 
     def rows(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> Float[Array, ""]:
         # Coordinate by coordinate: ‖a‖² + ‖b‖² − 2a·b would cancel for points that are close.
-        squares = sum(
-            (x[:, None] - y[None]) ** 2 for x, y in zip(a[indices].T, columns, strict=True)
-        )
+        def add(squares: Float[Array, "n M"], pair: tuple[Array, Array]) -> tuple[Array, None]:
+            return squares + (pair[0][:, None] - pair[1][None]) ** 2, None
+
+        zeros = jnp.zeros((len(indices), len(b)), jnp.result_type(a, b))
+        squares, _ = jax.lax.scan(add, zeros, (a[indices].T, b.T), unroll=_FUSED_COORDINATES)
         return jnp.sum(weights * p[indices] * jnp.sum(jnp.sqrt(squares) * q[None], axis=1))
 
     return devices.total(rows, len(a), devices.tuning().energy_pairs // len(b))

@@ -32,7 +32,7 @@ class Memory:
     """A lag profile, and the window that best explains a predictor.
 
     `delta` is the Δ to the dMMSE of the set at each of `lags`. `delta_mirror` is the same with
-    every task negated: what a predictor that knows nothing of the set would score. `residuals` are
+    every task mirrored: what a predictor that knows nothing of the set would score. `residuals` are
     the Δ that the best mixture leaves at each of `windows`.
 
     `window` is in steps, and `low` and `high` are its 95% bootstrap interval over sequences. Where
@@ -117,36 +117,43 @@ def _measure(
 ) -> Float[Array, "count numbers"]:
     """For each sequence: both profiles, then each window's three products of errors."""
     prior, process = problem.prior, problem.process
+    mirror = problem.mirrored(history)
     generalise = problem.references(history[0])[problem.roles.generalising]
 
     def consult(history: Float[Array, "frames M D"], drawn: Sequence) -> tuple[Array, Array]:
         """Each set's predictions and log evidence."""
 
         def one(tasks: Float[Array, "M D"]) -> tuple[Array, Array]:
-            mixture = problem.memoriser(tasks)(drawn.xs, drawn.ys)
-            return mixture.mean(), jax.nn.logsumexp(mixture.logits, axis=1)
+            rule = problem.memoriser(tasks)
+            return rule(drawn.xs, drawn.ys).mean(), rule.evidence(drawn.xs, drawn.ys)
 
         return jax.lax.map(one, history, batch_size=max(1, 4096 // history.shape[1]))
 
     def measure(index: Int[Array, ""]) -> Float[Array, " numbers"]:
         task_key, sequence_key = jax.random.split(jax.random.fold_in(key, index))
         new = process.sample(sequence_key, prior.sample(task_key))
-        own = predictor(new.xs, new.ys).mean()
-        profiles = [(consult(x, new)[0] - own[None]) ** 2 for x in (history, -history)]
+        prediction = predictor(new.xs, new.ys)
+        own, inner = prediction.mean(), prediction.inner
+        profiles = [prediction.distance(consult(x, new)[0], own[None]) for x in (history, mirror)]
 
         known = process.sample(sequence_key, jax.random.choice(task_key, history[0]))
         own = predictor(known.xs, known.ys).mean()
         means, evidence = consult(history, known)
 
-        def remember(log_weights: Float[Array, " frames"]) -> Float[Array, " K"]:
+        def remember(log_weights: Float[Array, " frames"]) -> Float[Array, " K *label"]:
             chances = jax.nn.softmax(evidence + log_weights[:, None], axis=0)
-            return jnp.sum(chances * means, axis=0) - own
+            return jnp.sum(jnp.expand_dims(chances, range(2, means.ndim)) * means, axis=0) - own
 
         windowed = jax.lax.map(remember, log_weights)
         ridge = generalise(known.xs, known.ys) - own
         ridge = jnp.broadcast_to(ridge, windowed.shape)
-        products = [*profiles, windowed**2, windowed * ridge, ridge**2]
-        return jnp.concatenate([x.mean(axis=1) for x in products]) / process.dim
+        products = [
+            *profiles,
+            inner(windowed, windowed),
+            inner(windowed, ridge),
+            inner(ridge, ridge),
+        ]
+        return jnp.concatenate([x.mean(axis=1) for x in products]) / max(process.dim, 1)
 
     return devices.gather(jax.vmap(measure), count, devices.tuning().memory_sequences)
 

@@ -24,12 +24,17 @@ class Readout(eqx.Module):
     `weights` are the tasks' probabilities given the prompt. `metrics` has `energy_to_prior`,
     `energy_to_tasks` if there is a task set, and for each a `_floor`: what the exact rule scores,
     since estimating a task adds noise to every sample.
+
+    `exact` has those rules' own samples, under "prior" and "tasks", and `draws` are the tasks from
+    the prior, or its posterior, that the distances are to. Tasks on tokens are probabilities.
     """
 
-    samples: Float[Array, "N D"]
-    tasks: Float[Array, "M D"]
+    samples: Float[Array, " N *task"]
+    tasks: Float[Array, " M *task"]
     weights: Float[Array, " M"]
     metrics: dict[str, Float[Array, ""]]
+    exact: dict[str, Float[Array, " N *task"]] = eqx.field(default_factory=dict)
+    draws: Float[Array, " N *task"] | None = None
 
 
 @devices.together
@@ -40,7 +45,7 @@ def sample_tasks(
     count: int,
     length: int,
     problem: problems.Problem | None = None,
-) -> Float[Array, "count dim"]:
+) -> Float[Array, " count *task"]:
     """Continue `prompt` by `length` examples, `count` times, and estimate the task of each.
 
     The estimates are draws from the implicit posterior; with `Sequence.empty(D)`, from the prior.
@@ -80,15 +85,15 @@ def roll_out(
     count: int,
     length: int,
     prompt: Sequence | None,
-) -> Float[Array, "count dim"]:
+) -> Float[Array, " count *task"]:
     """The first half of `read_out`: the predictor's samples."""
     posed.require("estimate_task")
-    prompt = Sequence.empty(posed.process.dim) if prompt is None else prompt
+    prompt = posed.prompt() if prompt is None else prompt
     return sample_tasks(predictor, jax.random.split(key, 3)[0], prompt, count, length, posed)
 
 
 def judge(
-    samples: Float[Array, "count dim"],
+    samples: Float[Array, " count *task"],
     key: PRNGKeyArray,
     posed: problems.Problem,
     tasks: Float[Array, "M dim"],
@@ -97,7 +102,7 @@ def judge(
 ) -> Readout:
     """The second half, with the same key: their distances, and the floors."""
     prior, process, count = posed.prior, posed.process, len(samples)
-    prompt = Sequence.empty(process.dim) if prompt is None else prompt
+    prompt = posed.prompt() if prompt is None else prompt
     rollout_key, prior_key, set_key = jax.random.split(key, 3)
     has_rules = posed.has("memoriser") or len(prompt.xs)
     general = posed.generaliser()
@@ -111,42 +116,44 @@ def judge(
         found = _sample_each(list(rules.values()), rollout_key, prompt, count, length, posed)
         sampled = dict(zip(rules, found, strict=True))
 
-    def beside_floor(name: str, draw: Callable[[Array], Array]) -> Array:
+    def beside_floor(name: str, draw: Callable[[Array], Array]) -> Float[Array, "2 count dim"]:
         """With no prompt, an exact rule's rollout is a sequence of a task from `draw`."""
-        if name in sampled:
-            return jnp.stack([samples, sampled[name]])
 
-        def fit(index: Int[Array, ""]) -> Float[Array, " dim"]:
+        def fit(index: Int[Array, ""]) -> Float[Array, " *task"]:
             task_key, sequence_key = jax.random.split(jax.random.fold_in(rollout_key, index))
             drawn = process.sample(sequence_key, draw(task_key))
             return posed.estimate_task(drawn.xs[:length], drawn.ys[:length])
 
-        return jnp.stack([samples, _each(fit, count, length)])
+        if name not in sampled:
+            sampled[name] = _each(fit, count, length)
+        return jnp.stack([samples, sampled[name]]).reshape(2, count, -1)
 
-    metrics = {}
+    def draw_task(key: PRNGKeyArray) -> Float[Array, " *task"]:
+        if general is None:
+            return posed.shown(prior.sample(key))
+        return general.sample_posterior(key, prompt.xs, prompt.ys)
+
+    metrics, draws, shown = {}, None, posed.shown(tasks)
     if general is not None or not len(prompt.xs):
-        draw = (
-            prior.sample
-            if general is None
-            else lambda x: general.sample_posterior(x, prompt.xs, prompt.ys)
-        )
-        draws = jax.vmap(draw)(jax.random.split(prior_key, count))
-        distances = jax.lax.map(lambda x: energy_distance(x, draws), beside_floor("prior", draw))
+        draws = jax.vmap(draw_task)(jax.random.split(prior_key, count))
+        flat, both = draws.reshape(count, -1), beside_floor("prior", prior.sample)
+        distances = jax.lax.map(lambda x: energy_distance(x, flat), both)
         metrics = {"energy_to_prior": distances[0], "energy_to_prior_floor": distances[1]}
     if not len(tasks):
-        return Readout(samples, tasks, jnp.zeros(0), metrics)
+        return Readout(samples, shown, jnp.zeros(0), metrics, sampled, draws)
 
     weights = jnp.full(len(tasks), 1 / len(tasks))
     if finite is not None:
         weights = finite.posterior(prompt.xs, prompt.ys)
     both = beside_floor("tasks", lambda key: jax.random.choice(key, tasks))
+    points = shown.reshape(len(tasks), -1)
     if len(tasks) <= _LARGEST_EXACT_SET:
-        distances = jax.lax.map(lambda x: energy_to_set(x, tasks, weights), both)
+        distances = jax.lax.map(lambda x: energy_to_set(x, points, weights), both)
     else:
-        some = jax.random.choice(set_key, tasks, (_LARGEST_EXACT_SET,), p=weights)
+        some = jax.random.choice(set_key, points, (_LARGEST_EXACT_SET,), p=weights)
         distances = jax.lax.map(lambda x: energy_distance(x, some), both)
     metrics |= {"energy_to_tasks": distances[0], "energy_to_tasks_floor": distances[1]}
-    return Readout(samples, tasks, weights, metrics)
+    return Readout(samples, shown, weights, metrics, sampled, draws)
 
 
 def _sample_each(
@@ -156,10 +163,10 @@ def _sample_each(
     count: int,
     length: int,
     posed: problems.Problem,
-) -> Float[Array, "predictors count dim"]:
+) -> Float[Array, "predictors count *task"]:
     """All get the same inputs and keys, so one loop draws those and one estimator is compiled."""
 
-    def fit(index: Int[Array, ""]) -> Float[Array, "predictors dim"]:
+    def fit(index: Int[Array, ""]) -> Float[Array, " predictors *task"]:
         input_key, label_key = jax.random.split(jax.random.fold_in(key, index))
         xs = posed.draw_inputs(input_key, length)
         all_xs = jnp.concatenate([prompt.xs, xs])

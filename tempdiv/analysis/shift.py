@@ -47,17 +47,20 @@ def target_errors(
     """For the `model` and each reference, mean squared errors per coordinate at each position.
 
     `mse` is against the noise-free targets, less their own variance where they are estimates, which
-    leaves it unbiased. `raw_mse` is against the labels.
+    leaves it unbiased. `raw_mse` is against the labels. On tokens they are sums over the
+    vocabulary, and `loss` is the cross-entropy.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:
         batch, targets = jax.vmap(draw)(indices)
         means = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
-        means["model"] = predictor.predict(batch.xs, batch.ys).mean()
+        prediction = predictor.predict(batch.xs, batch.ys)
+        means["model"] = prediction.mean()
         errors = {
             name: {
-                "mse": (mean - targets.mean) ** 2 - targets.variance,
-                "raw_mse": (mean - batch.ys) ** 2,
+                "mse": prediction.distance(mean, targets.mean) - targets.variance,
+                "raw_mse": prediction.distance(mean, prediction.as_mean(batch.ys)),
+                **{k: x for k, x in prediction.scores(mean, batch.ys).items() if k == "loss"},
             }
             for name, mean in means.items()
         }

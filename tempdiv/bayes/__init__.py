@@ -1,5 +1,15 @@
 """The references that a model is measured against: Bayes-optimal predictors, and simple ones."""
 
+from tempdiv.bayes.discrete import (
+    AbstractTokenRule,
+    Counting,
+    Retrieval,
+    markov_generalising,
+    markov_memorising,
+    stationary_distribution,
+    urn_generalising,
+    urn_memorising,
+)
 from tempdiv.bayes.finite import Dmmse, dmmse
 from tempdiv.bayes.gaussian import Ridge, ridge
 from tempdiv.bayes.heavy import optimal, posterior_mean, posteriors
@@ -10,14 +20,19 @@ from tempdiv.bayes.simple import autoregression, last_value, least_squares, runn
 
 __all__ = [
     "AbstractRegressor",
+    "AbstractTokenRule",
+    "Counting",
     "Dmmse",
     "Reference",
+    "Retrieval",
     "Ridge",
     "autoregression",
     "baselines",
     "dmmse",
     "last_value",
     "least_squares",
+    "markov_generalising",
+    "markov_memorising",
     "optimal",
     "ou_dmmse",
     "ou_optimal",
@@ -26,4 +41,7 @@ __all__ = [
     "references",
     "ridge",
     "running_mean",
+    "stationary_distribution",
+    "urn_generalising",
+    "urn_memorising",
 ]

@@ -32,8 +32,10 @@ def dmmse(
 
 
 def average_over(
-    tasks: Float[Array, "M dim"],
-    fit: Callable[[Float[Array, "m dim"]], tuple[Float[Array, "K m"], Float[Array, "K label m"]]],
+    tasks: Float[Array, " M *task"],
+    fit: Callable[
+        [Float[Array, " m *task"]], tuple[Float[Array, "K m"], Float[Array, "K label m"]]
+    ],
 ) -> Float[Array, "K label"]:
     """The tasks' predictions, weighted by the softmax of their logits. `fit` gets chunks."""
     size = min(len(tasks), devices.tuning().dmmse_tasks)
@@ -70,6 +72,10 @@ class Dmmse(AbstractRegressor):
         earlier = jnp.tri(len(xs), k=-1, dtype=log_likelihoods.dtype)
         logits = jnp.dot(earlier, log_likelihoods, precision="highest")
         return Mixture(logits, Normal(means, jnp.full(means.shape, self.noise_var)))
+
+    def evidence(self, xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " K"]:
+        """The set's log-likelihood of the labels before each, up to a term that no set changes."""
+        return jax.nn.logsumexp(self(xs, ys).logits, axis=1)
 
     def posterior(self, xs: Float[Array, "P D"], ys: Float[Array, " P"]) -> Float[Array, " M"]:
         """The probability of each task, given all the examples."""

@@ -37,6 +37,9 @@ def evaluate(
         str | None, _also("with inputs in a random subspace of each dimension", "N")
     ] = None,
     noise_var: Annotated[str | None, _also("with each variance of the noise", "V")] = None,
+    concentration: Annotated[
+        str | None, _also("on tokens, with tasks from a Dirichlet prior of each concentration", "A")
+    ] = None,
     by_position: Annotated[
         bool, typer.Option("--by-position", help="Show each of the K positions, too.")
     ] = False,
@@ -57,9 +60,11 @@ def evaluate(
         input_skew=input_skew,
         input_rank=input_rank,
         noise_var=noise_var,
+        concentration=concentration,
     )
-    roles = run.experiment.posed.roles
-    reading = tempdiv.analysis.reading(metrics, run.experiment.process.dim, roles)
+    problem = run.experiment.posed
+    roles = problem.roles
+    reading = tempdiv.analysis.reading(metrics, problem.scale, roles)
     if as_json:
         print_json(metrics | {"reading": reading})
         return
@@ -89,4 +94,4 @@ def evaluate(
             "{generalisation_gap_tasks:.4f} from new tasks and "
             "{generalisation_gap_sequences:.4f} from new sequences.".format_map(metrics)
         )
-    print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics, roles)}")
+    print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics, problem)}")

@@ -62,7 +62,7 @@ def _print(report: dict[str, Any], roles: "tempdiv.problems.Roles") -> None:
     marks = [0, *(m * 10**n for n in range(8) for m in (1, 3))]
     shown = {min(profile, key=lambda row: abs(row[0] - mark)) for mark in marks}
     name = tempdiv.problems.label(roles.memorising)
-    print_table(["lag", f"Δ to that set's {name}", "with the set negated"], sorted(shown))
+    print_table(["lag", f"Δ to that set's {name}", "with the set mirrored"], sorted(shown))
     print(f"\n{window_in_words(report, roles)}\n")
     kinds = {"total": "in the whole run (total)", "effective": "in the window (effective)"}
     columns = ["diversity", *(["threshold"] if "total_threshold" in report else [])]

@@ -13,7 +13,7 @@ import tempdiv
 from tempdiv.runs.files import to_json
 
 if TYPE_CHECKING:
-    from tempdiv.problems import Roles
+    from tempdiv.problems import Problem, Roles
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -56,15 +56,22 @@ def print_metrics(metrics: Mapping[str, Any], roles: "Roles", extras: Iterable[s
     memory, general = map(label, roles)
     main = {roles.memorising: memory, "pool": f"the pool's {memory}", roles.generalising: general}
     found = [x.removeprefix("id_mse_") for x in metrics if x.startswith("id_mse_")]
+    every = main | {x: label(x) for x in found if x not in main}
+    main |= {x: text for x, text in every.items() if f"id_weight_{x}" in metrics}
     labels = {
+        **({"loss": "cross-entropy"} if any(f"id_loss_{x}" in metrics for x in found) else {}),
+        **{f"loss_{x}": f"  of {text}" for x, text in every.items()},
+        **{f"kl_{x}": f"KL from {text}" for x, text in every.items()},
         "mse": "mean squared error",
-        **{f"mse_{x}": f"  of {main.get(x) or label(x)}" for x in [*main, *found]},
+        **{f"mse_{x}": f"  of {text}" for x, text in every.items()},
         **{f"delta_{x}": f"Δ to {text}" for x, text in main.items()},
         "gap": f"Δ from {memory} to {general}",
         "off_line": "Δ off the line between them",
         roles.share: f"{general} share (0 {memory}, 1 {general})",
-        **{f"weight_{x}": f"  {text}" for x, text in main.items()},
-        f"weight_{roles.memorising}": f"best mixture: {memory}",
+        **{
+            f"weight_{x}": ("  " if i else "best mixture: ") + main[x]
+            for i, x in enumerate(x for x in main if f"id_weight_{x}" in metrics)
+        },
         "residual": "  Δ that it leaves",
     }
     print_table(
@@ -81,8 +88,12 @@ def print_metrics(metrics: Mapping[str, Any], roles: "Roles", extras: Iterable[s
 
 def print_errors(reports: Mapping[str, Mapping[str, Any]], by_position: bool = False) -> None:
     """A table under each title, of errors against the noise-free targets."""
-    names = ["mse_best", "mse_mean", "mse_last", "raw_mse_mean"]
     for title, report in reports.items():
+        names = [
+            x
+            for x in ["mse_best", "mse_mean", "mse_last", "raw_mse_mean", "loss_mean"]
+            if x in report
+        ]
         errors = {"model": report, **report["references"]}
         print()
         if by_position:
@@ -92,9 +103,11 @@ def print_errors(reports: Mapping[str, Mapping[str, Any]], by_position: bool = F
         print_table([title, *names], [(who, *map(x.get, names)) for who, x in errors.items()])
 
 
-def in_words(reading: str | None, metrics: Mapping[str, Any], roles: "Roles") -> str:
-    memory, general = map(tempdiv.problems.label, roles)
+def in_words(reading: str | None, metrics: Mapping[str, Any], problem: "Problem") -> str:
+    roles, label = problem.roles, tempdiv.problems.label
+    memory, general = map(label, roles)
     readings = {
+        **{name: f"nearest {label(name)}: {text}" for name, text in problem.blend.items()},
         roles.memorising: f"nearer {memory}: it has memorised its training tasks",
         "pool": f"nearest the whole pool's {memory}: it has memorised the pool",
         roles.generalising: f"nearer {general}: it generalises to new tasks",

@@ -23,7 +23,8 @@ def pmc(
     prompt: Annotated[
         Path | None,
         typer.Option(
-            help="Arrays xs (P, D) and ys (P,), to sample the posterior.", metavar="FILE.npz"
+            help="Arrays xs (P, D) and ys (P,), or tokens (P,), to sample the posterior.",
+            metavar="FILE.npz",
         ),
     ] = None,
     seed: Seed = None,
@@ -38,7 +39,7 @@ def pmc(
 ) -> None:
     """Sample a model's implicit prior or posterior over tasks, by predictive Monte Carlo."""
     import tempdiv
-    from tempdiv.config import arrays
+    from tempdiv import arrays
     from tempdiv.measure.readout import save_readout
     from tempdiv.runs import files, header
 
@@ -52,7 +53,7 @@ def pmc(
         raise tempdiv.InputError(f"The samples would replace the prompt {prompt}: change --out.")
 
     run = tempdiv.load(path)
-    given = arrays.read_prompt(prompt) if prompt else None
+    given = arrays.read_prompt(prompt, run.experiment.posed.prompt_arrays) if prompt else None
     readout = tempdiv.pmc(run, rollouts=rollouts, length=length, prompt=given, seed=seed)
 
     files.make_folder(out.parent)
@@ -66,17 +67,19 @@ def pmc(
         print_json({"step": run.step, **metrics, "samples": str(samples), "picture": str(picture)})
         return
     targets = {"tasks": "the training tasks", "prior": "the true prior"}
-    print_table(
-        [f"energy distance from the implicit {kind}", "model", "floor"],
-        [
-            (
-                f"to {label}{', given the prompt' if prompt else ''}",
-                metrics[key],
-                metrics[f"{key}_floor"],
-            )
-            for name, label in targets.items()
-            if (key := f"energy_to_{name}") in metrics
-        ],
-    )
-    print("\nThe floor is what the exact Bayes predictor scores with the same rollouts.")
+    for measure, title in {"energy": "energy", "wasserstein": "sliced Wasserstein"}.items():
+        print_table(
+            [f"{title} distance from the implicit {kind}", "model", "floor"],
+            [
+                (
+                    f"to {label}{', given the prompt' if prompt else ''}",
+                    metrics[key],
+                    metrics[f"{key}_floor"],
+                )
+                for name, label in targets.items()
+                if (key := f"{measure}_to_{name}") in metrics
+            ],
+        )
+        print()
+    print("The floor is what the exact Bayes predictor scores with the same rollouts.")
     print(f"Samples: {samples}\nPicture: {picture}")

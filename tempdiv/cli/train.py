@@ -119,7 +119,7 @@ def _report(outcome: "Outcome", problem: "Problem") -> dict[str, Any]:
     return outcome.metrics | {
         "seed": outcome.seed,
         "state": outcome.status.state,
-        "reading": reading(outcome.metrics, problem.process.dim, problem.roles),
+        "reading": reading(outcome.metrics, problem.scale, problem.roles),
         "checkpoint": str(outcome.folder / "ckpt.eqx"),
     }
 
@@ -153,7 +153,7 @@ def _print(
         print_table(names, [[x[name] for name in names] for x in reports])
         print()
         for words, number in collections.Counter(
-            in_words(x["reading"], x, roles) for x in reports
+            in_words(x["reading"], x, problem) for x in reports
         ).items():
             print(f"{number} of {len(reports)} seeds:", words)
         print("Checkpoints:", out / "seed-*" / "ckpt.eqx")
@@ -167,7 +167,7 @@ def _print(
             )
         if memory := first.get("memory"):
             print("\n" + window_in_words(memory, roles))
-        print(f"\n{in_words(first['reading'], first, roles)}\nCheckpoint: {first['checkpoint']}")
+        print(f"\n{in_words(first['reading'], first, problem)}\nCheckpoint: {first['checkpoint']}")
     has_rollouts = (
         config.train
         and problem.has("estimate_task")

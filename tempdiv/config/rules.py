@@ -37,12 +37,13 @@ class Stack:
     def settle(self, tasks_shape: tuple[int, ...] | None = None) -> dict[str, Any]:
         """Every setting that applies. `tasks_shape` is that of first tasks given as an array."""
         self._adopt_defaults()
+        self._settle_labels()
         if (path := self.values.get("tasks")) is not None:
-            from tempdiv.config.arrays import read_tasks  # NumPy would slow --help.
+            from tempdiv.arrays import read_tasks  # NumPy would slow --help.
 
             tasks_shape = read_tasks(path).shape
         if tasks_shape is not None:
-            self._settle_tasks(*tasks_shape)
+            self._settle_tasks(tasks_shape[0], tasks_shape[-1])
         for name, x in registry.settings().items():
             if x.chooser is None and x.field.is_required() and self.values.get(name) is None:
                 raise InputError(f"{flag(name)} is missing: give it, or start from a preset.")
@@ -72,6 +73,16 @@ class Stack:
                     if name not in self.values or (is_new and self.layers.get(name, 0) <= 1):
                         self.values[name] = registry.parse(name, value)
                         self.layers[name] = self.layers.get(chooser, 0) if name in PARTS else -1
+
+    def _settle_labels(self) -> None:
+        """A prior or head for the other kind of label gives way to the first that fits."""
+        is_discrete = self._spec("process").discrete
+        for chooser in ("prior", "head_type"):
+            if self.values[chooser] and self._spec(chooser).discrete != is_discrete:
+                fit = [x.name for x in PARTS[chooser].values() if x.discrete == is_discrete]
+                if chooser in self.layers:
+                    self._drop(chooser, "process", f"use {flag(chooser)} {' or '.join(fit)}")
+                self.values[chooser], self.layers[chooser] = fit[0], self.layers.get("process", 0)
 
     def _settle_tasks(self, rows: int, columns: int) -> None:
         """Given tasks decide their own number and, in a problem such as regression, D."""
@@ -122,7 +133,7 @@ class Stack:
         if values.get("pmc_window") and values["pmc_window"][0] > values["num_steps"]:
             self._drop("pmc_window", "num_steps", "start it before the run ends")
         if values.get("pmc_period") or values.get("pmc_window"):
-            length, dim = values["num_examples"], values.get("task_dim") or 1
+            length, dim = values["num_examples"], values.get("task_dim") or 0
             check_length("--pmc-length", values.setdefault("pmc_length", length), dim, length)
         else:
             values["pmc_period"] = 0
@@ -180,10 +191,9 @@ def check_length(
     """Refuse a rollout from which no task can be estimated, or that the model cannot read."""
     low, high = dim + 2, num_examples - prompt_length
     room = f"K less the prompt's {prompt_length} examples" if prompt_length else "K"
+    need, why = (f"D + 2 = {low}", " (D + 2)") if dim else (low, "")
     if high < low:
         remedy = "Shorten the prompt." if prompt_length else "Train with a larger --num-examples."
-        raise InputError(f"A rollout needs D + 2 = {low} examples, and {room} is {high}. {remedy}")
+        raise InputError(f"A rollout needs {need} examples, and {room} is {high}. {remedy}")
     if not low <= length <= high:
-        raise InputError(
-            f"{label} is {length}: give a length from {low} (D + 2) to {high} ({room})."
-        )
+        raise InputError(f"{label} is {length}: give a length from {low}{why} to {high} ({room}).")

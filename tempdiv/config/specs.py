@@ -33,6 +33,7 @@ class Spec(BaseModel):
 
     `shares` names the settings of other parts that this one reads too, from the configuration.
     `defaults` are values for any settings, which replace the preset's if that has another part.
+    A problem, its prior and its head must agree on whether they are `discrete`: for tokens.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
@@ -42,6 +43,7 @@ class Spec(BaseModel):
     name: ClassVar[str]
     shares: ClassVar[tuple[str, ...]] = ()
     defaults: ClassVar[Mapping[str, Any]] = {}
+    discrete: ClassVar[bool] = False
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -97,7 +99,7 @@ class ScheduleSpec(Spec):
 
 
 class ProblemSpec(Spec):
-    """Chosen by `--process`. `task_size` is the setting, if any, that is a task's length."""
+    """Chosen by `--process`. `task_size` is the setting, if any, that is a row's length."""
 
     kind: ClassVar[str] = "problem"
     chooser: ClassVar[str] = "process"

@@ -8,7 +8,7 @@ from tempdiv.config.precedence import parse_layer
 from tempdiv.config.registry import flag
 from tempdiv.config.values import blaming, numbers, whole
 from tempdiv.measure.probes import probe
-from tempdiv.processes import AbstractProcess
+from tempdiv.problems import Problem
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.reports import error_report, floats, shift_reports
 
@@ -26,13 +26,14 @@ def evaluate(
     input_skew: Values = None,
     input_rank: Values = None,
     noise_var: Values = None,
+    concentration: Values = None,
 ) -> dict[str, Any]:
     """A checkpoint's metrics, and under `by_position` the same for each of the K positions.
 
     By default the sequences are those of the run's own evaluation at that step. A run on a task
     set also has its generalisation gap. With `shift`, such as [0, 2, 4], `shifts` has the errors
-    at each. With any of the last four, which are those of `processes.Distorted`, `prompts` has the
-    errors at each value.
+    at each. With the four of `processes.Distorted`, or on tokens another `concentration`, `prompts`
+    has the errors at each value.
     """
     changes = parse_layer({"eval_batch_size": eval_batch_size})
     shifts = parse_layer({"shift": shift}).get("shift")
@@ -42,10 +43,11 @@ def evaluate(
         input_skew=input_skew,
         input_rank=input_rank,
         noise_var=noise_var,
+        concentration=concentration,
     )
     arguments = probe(run, seed, **changes)
     means, curves = devices.lightly(training.evaluate)(*arguments, run.state.pool)
-    if len(run.tasks):
+    if len(run.state.tasks):
         means |= analysis.generalisation_gap(means)
     report = {"step": run.step, **floats(means), "by_position": floats(curves)}
     if shifts:
@@ -53,18 +55,20 @@ def evaluate(
     if distortions:
         report["prompts"] = [
             {"kind": name, "value": x}
-            | error_report(training.under_distortion(*arguments[:4], process))
-            for name, x, process in distortions
+            | error_report(training.under_distortion(*arguments[:4], other.process, other.prior))
+            for name, x, other in distortions
         ]
     return report
 
 
-def _distortions(run: Checkpoint, **asked: Values) -> list[tuple[str, float, AbstractProcess]]:
-    """A process for each value of each distortion."""
+def _distortions(run: Checkpoint, **asked: Values) -> list[tuple[str, float, Problem]]:
+    """A problem for each value of each distortion."""
     found = []
     for name, values in ((name, x) for name, x in asked.items() if x is not None):
+        run.experiment.posed.require_test(name)
         high = {"input_rank": run.experiment.process.dim, "input_skew": 10}.get(name, 1000)
-        low, kind = (1, "whole numbers") if name == "input_rank" else (0, "numbers")
+        low = {"input_rank": 1, "concentration": 0.01}.get(name, 0)
+        kind = "whole numbers" if name == "input_rank" else "numbers"
         with blaming(flag(name), values):
             parsed = numbers(values, low, high, f"{kind} from {low} to {high:,}")
             if name == "input_rank":

@@ -20,4 +20,4 @@ def probe(run: Checkpoint, seed: int | str | None, **sizes: int) -> tuple[Any, A
     """The experiment with these `sizes` of `Measuring`, and a key, model, tasks and step."""
     measuring = dataclasses.replace(run.experiment.measuring, **sizes)
     experiment = dataclasses.replace(run.experiment, measuring=measuring)
-    return experiment, measuring_key(run, seed), run.model, run.tasks, np.int32(run.step)
+    return experiment, measuring_key(run, seed), run.model, run.state.tasks, np.int32(run.step)

@@ -1,19 +1,17 @@
 """A checkpoint's implicit prior or posterior: what `tempdiv pmc` measures."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tempdiv import analysis, training
-from tempdiv.config.arrays import checked_prompt
 from tempdiv.config.general import MOST_ROLLOUTS
 from tempdiv.config.rules import check_length
 from tempdiv.config.values import count
 from tempdiv.measure.probes import probe
-from tempdiv.processes import Sequence
 from tempdiv.runs import files
 from tempdiv.runs.checkpoint import Checkpoint
 
@@ -23,24 +21,30 @@ def pmc(
     *,
     rollouts: int | str = 5000,
     length: int | str | None = None,
-    prompt: tuple[Any, Any] | None = None,
+    prompt: Any = None,
     seed: int | str | None = None,
 ) -> analysis.Readout:
     """A checkpoint's implicit prior, or with `prompt = (xs, ys)` its implicit posterior.
 
-    By default a rollout takes all the examples that the prompt leaves of K.
+    A prompt of tokens is just those. By default a rollout takes all the examples that the prompt
+    leaves of K. Beside each energy distance, the metrics have one that starts `wasserstein`.
     """
     process = run.experiment.process
     run.experiment.posed.require("estimate_task")
     rollouts = count("--rollouts", rollouts, 2, MOST_ROLLOUTS)
-    given = None
-    if prompt is not None:
-        given = Sequence(*map(jnp.asarray, checked_prompt(*prompt, process.dim)))
+    given = None if prompt is None else run.experiment.posed.prompt(prompt)
     used = 0 if given is None else len(given.xs)
     length = process.num_examples - used if length is None else count("--length", length, 0, 2**31)
     check_length("--length", length, process.dim, process.num_examples, used)
     arguments = probe(run, seed, pmc_rollouts=rollouts, pmc_length=length)
-    return jax.device_get(training.snapshot(*arguments, given))
+    found = jax.device_get(training.snapshot(*arguments, given))
+    targets = {"prior": (found.draws, None), "tasks": (found.tasks, found.weights)}
+    sliced = {
+        f"wasserstein_to_{name}{end}": np.float32(analysis.sliced_wasserstein(x, *targets[name]))
+        for name, exact in found.exact.items()
+        for end, x in {"": found.samples, "_floor": exact}.items()
+    }
+    return dataclasses.replace(found, metrics=found.metrics | sliced)
 
 
 def save_readout(path: Path, readout: analysis.Readout) -> None:

@@ -1,11 +1,12 @@
 """The transformer and its heads."""
 
-from tempdiv.models.heads import AbstractHead, GaussianHead, MixtureHead, PointHead
+from tempdiv.models.heads import AbstractHead, CategoricalHead, GaussianHead, MixtureHead, PointHead
 from tempdiv.models.transformer import Architecture, Transformer
 
 __all__ = [
     "AbstractHead",
     "Architecture",
+    "CategoricalHead",
     "GaussianHead",
     "MixtureHead",
     "PointHead",

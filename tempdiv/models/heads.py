@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from tempdiv.distributions import AbstractPrediction, Mixture, Normal, Point
+from tempdiv.distributions import AbstractPrediction, Categorical, Mixture, Normal, Point
 
 
 class AbstractHead(eqx.Module):
@@ -56,6 +56,19 @@ class MixtureHead(AbstractHead):
     def __call__(self, outputs: Float[Array, "*batch size"]) -> Mixture:
         logits, means, raw_variances = jnp.split(outputs, 3, axis=-1)
         return Mixture(logits, _normal(means, raw_variances))
+
+
+class CategoricalHead(AbstractHead):
+    """A logit for each of V tokens."""
+
+    vocab_size: int = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return self.vocab_size
+
+    def __call__(self, outputs: Float[Array, "*batch V"]) -> Categorical:
+        return Categorical(outputs)
 
 
 def _normal(mean: Float[Array, "*batch"], raw_variance: Float[Array, "*batch"]) -> Normal:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 
@@ -119,17 +120,19 @@ class Cache(eqx.Module):
 
 
 class Attention(eqx.Module):
-    """Causal multi-head self-attention."""
+    """Causal multi-head self-attention. If `rotary`, it turns queries and keys by position."""
 
     qkv: Linear
     out: Linear
     num_heads: int = eqx.field(static=True)
+    rotary: bool = eqx.field(static=True)
 
-    def __init__(self, size: int, num_heads: int, style: Style, *, key: PRNGKeyArray):
+    def __init__(self, size: int, num_heads: int, style: Style, rotary: bool, *, key: PRNGKeyArray):
         qkv_key, out_key = jax.random.split(key)
         self.qkv = Linear(size, 3 * size, style.weights, bias=style.all_biases, key=qkv_key)
         self.out = Linear(size, size, style.residual, bias=style.all_biases, key=out_key)
         self.num_heads = num_heads
+        self.rotary = rotary
 
     def __call__(
         self,
@@ -145,10 +148,13 @@ class Attention(eqx.Module):
             part.reshape(-1, length, self.num_heads, size).swapaxes(1, 2).reshape(-1, length, size)
             for part in jnp.split(self.qkv(x), 3, axis=-1)
         )
+        places = position + jnp.arange(length)
+        if self.rotary:
+            queries, keys = _rotate(queries, places), _rotate(keys, places)
         new = Cache(keys.mT, values)
         cache = new if cache is None else cache.write(new, position)
 
-        places = (position + jnp.arange(length))[wanted]
+        places = places[wanted]
         visible = jnp.arange(cache.values.shape[1])[None] <= places[:, None]
         scores = (queries[:, wanted] / math.sqrt(size)) @ cache.keys
         scores = scores.astype(jnp.float32) + jnp.where(visible, 0, -jnp.inf)[None]
@@ -159,14 +165,25 @@ class Attention(eqx.Module):
         return self.out(mixed.reshape(*batch, len(places), width).astype(x.dtype)), cache
 
 
+def _rotate(
+    x: Float[Array, "rows T size"], places: Int[Array, " T"]
+) -> Float[Array, "rows T size"]:
+    """Turn coordinates i and i + size/2 by place·10,000^(−2i/size) (Su et al. 2021)."""
+    half = x.shape[-1] // 2
+    angles = places[None, :, None] * np.float32(1e4 ** -(np.arange(half) / half))[None, None]
+    cos, sin = jnp.cos(angles).astype(x.dtype), jnp.sin(angles).astype(x.dtype)
+    first, second = x[..., :half], x[..., half:]
+    return jnp.concatenate([first * cos - second * sin, first * sin + second * cos], axis=-1)
+
+
 class Block(eqx.Module):
-    """A pre-norm residual block: attention, then a perceptron."""
+    """A pre-norm residual block: attention, then a perceptron unless its size is 0."""
 
     attention_norm: LayerNorm
     attention: Attention
-    mlp_norm: LayerNorm
-    mlp_in: Linear
-    mlp_out: Linear
+    mlp_norm: LayerNorm | None
+    mlp_in: Linear | None
+    mlp_out: Linear | None
     activation: Callable[[Array], Array] = eqx.field(static=True)
     dtype: str = eqx.field(static=True)
 
@@ -177,15 +194,18 @@ class Block(eqx.Module):
         mlp_size: int,
         style: Style,
         dtype: str,
+        rotary: bool = False,
         *,
         key: PRNGKeyArray,
     ):
         attention_key, in_key, out_key = jax.random.split(key, 3)
         self.attention_norm = LayerNorm(size)
-        self.attention = Attention(size, num_heads, style, key=attention_key)
-        self.mlp_norm = LayerNorm(size)
-        self.mlp_in = Linear(size, mlp_size, style.weights, bias=True, key=in_key)
-        self.mlp_out = Linear(mlp_size, size, style.residual, bias=True, key=out_key)
+        self.attention = Attention(size, num_heads, style, rotary, key=attention_key)
+        self.mlp_norm = self.mlp_in = self.mlp_out = None
+        if mlp_size:
+            self.mlp_norm = LayerNorm(size)
+            self.mlp_in = Linear(size, mlp_size, style.weights, bias=True, key=in_key)
+            self.mlp_out = Linear(mlp_size, size, style.residual, bias=True, key=out_key)
         self.activation = style.activation
         self.dtype = dtype
 
@@ -201,5 +221,7 @@ class Block(eqx.Module):
             self.attention_norm(x).astype(self.dtype), wanted, cache, position
         )
         x = x[..., wanted, :] + update
+        if self.mlp_norm is None or self.mlp_in is None or self.mlp_out is None:
+            return x, cache
         hidden = self.activation(self.mlp_in(self.mlp_norm(x).astype(self.dtype)))
         return x + self.mlp_out(hidden), cache

@@ -33,6 +33,9 @@ class Architecture(eqx.Module):
 
     At the "default" `precision` a GPU multiplies float32 matrices in TF32, and a TPU in bfloat16.
     "highest" makes every product of the model true float32, on any device.
+
+    `positions` are "learned" vectors, rotary ("rope"), or "none". An `mlp_size` of 0 leaves
+    attention alone.
     """
 
     tokeniser: AbstractTokeniser = eqx.field(static=True)
@@ -45,6 +48,7 @@ class Architecture(eqx.Module):
     dtype: str = eqx.field(static=True, default="float32")
     style: Literal["plain", "gpt2"] = eqx.field(static=True, default="plain")
     precision: Literal["default", "highest"] = eqx.field(static=True, default="default")
+    positions: Literal["learned", "rope", "none"] = eqx.field(static=True, default="learned")
 
     def __check_init__(self):
         if self.style not in ("plain", "gpt2"):
@@ -57,22 +61,27 @@ class Architecture(eqx.Module):
             raise InputError(f"dtype is {self.dtype}: give float32 for the highest precision.")
         if self.embed_size % self.num_heads:
             raise InputError(f"embed_size is {self.embed_size}: give a multiple of num_heads.")
+        if self.positions not in ("learned", "rope", "none"):
+            raise InputError(f"positions is {self.positions}: give learned, rope or none.")
+        if self.positions == "rope" and self.embed_size % (2 * self.num_heads):
+            raise InputError(f"embed_size is {self.embed_size}: rope needs heads of an even size.")
 
     def __call__(self, key: PRNGKeyArray) -> "Transformer":
         return Transformer(self, key=key)
 
 
 class Transformer(AbstractPredictor):
-    """Pre-norm blocks over learned positions. `model(xs, ys)` predicts every label."""
+    """Pre-norm blocks. `model(xs, ys)` predicts every label."""
 
     embedding: Linear
-    positions: Float[Array, "tokens E"]
+    positions: Float[Array, "tokens E"] | None
     blocks: list[Block]
     norm: LayerNorm
     readout: Linear
     tokeniser: AbstractTokeniser = eqx.field(static=True)
     head: AbstractHead = eqx.field(static=True)
     precision: str = eqx.field(static=True)
+    most_examples: int = eqx.field(static=True)
 
     def __init__(self, shape: Architecture, *, key: PRNGKeyArray):
         embed_key, position_key, readout_key, *keys = jax.random.split(key, 3 + shape.num_blocks)
@@ -81,11 +90,12 @@ class Transformer(AbstractPredictor):
         self.embedding = Linear(
             tokeniser.token_size, size, style.weights, bias=style.all_biases, key=embed_key
         )
-        self.positions = style.weights(
-            position_key, tokeniser.tokens_per_example * shape.num_examples, size
-        )
+        self.positions, rotary = None, shape.positions == "rope"
+        if shape.positions == "learned":
+            num_tokens = tokeniser.tokens_per_example * shape.num_examples
+            self.positions = style.weights(position_key, num_tokens, size)
         self.blocks = [
-            Block(size, shape.num_heads, shape.mlp_size, style, shape.dtype, key=key)
+            Block(size, shape.num_heads, shape.mlp_size, style, shape.dtype, rotary, key=key)
             for key in keys
         ]
         self.norm = LayerNorm(size)
@@ -94,6 +104,7 @@ class Transformer(AbstractPredictor):
         self.tokeniser = tokeniser
         self.head = shape.head
         self.precision = shape.precision
+        self.most_examples = shape.num_examples
 
     def __call__(
         self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
@@ -162,8 +173,7 @@ class Transformer(AbstractPredictor):
     def _tokens(
         self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
     ) -> Float[Array, "tokens token_size"]:
-        limit = len(self.positions) // self.tokeniser.tokens_per_example
-        if len(xs) > limit:
+        if len(xs) > (limit := self.most_examples):
             raise InputError(
                 f"A sequence of {len(xs)} examples is too long: this model reads at most {limit}."
             )
@@ -179,8 +189,9 @@ class Transformer(AbstractPredictor):
         """Predict at the `wanted` tokens, which follow the `position` tokens in `caches`."""
         with self._arithmetic():
             x = self.embedding(tokens)
-            positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
-            x += jnp.broadcast_to(positions, x.shape)
+            if self.positions is not None:
+                positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
+                x += jnp.broadcast_to(positions, x.shape)
             new_caches = []
             for block, cache in itertools.zip_longest(self.blocks, caches or []):
                 # Nothing attends to the last block's outputs, so it computes only the wanted ones.

@@ -4,6 +4,7 @@ from .explanations import memory_figure as memory_figure
 from .explanations import window_figure as window_figure
 from .instability import instability_figure as instability_figure
 from .priors import histograms_figure as histograms_figure
+from .priors import marginals_figure as marginals_figure
 from .priors import readout_figure as readout_figure
 from .shift import positions_figure as positions_figure
 from .shift import selection_figure as selection_figure

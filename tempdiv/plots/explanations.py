@@ -21,9 +21,9 @@ def memory_figure(found: Memory, title: str) -> Figure:
     """The lag profile, and how well each window explains the model."""
     figure, ((profile, fit),) = style.panels(1, 2, (4.2, 3.2))
     profile.plot(found.lags, found.delta, color=style.DMMSE, label="the tasks of that step")
-    profile.plot(found.lags, found.delta_mirror, color=style.GREY, label="the same, negated")
+    profile.plot(found.lags, found.delta_mirror, color=style.GREY, label="the same, mirrored")
     profile.set_xscale("symlog", linthresh=1, linscale=0.3)
-    profile.set(xlabel="lag in steps", ylabel="Δ to dMMSE, on new tasks")
+    profile.set(xlabel="lag in steps", ylabel="Δ to that set's rule, on new tasks")
     profile.set(xlim=(0, None), ylim=(0, None))
     fit.plot(found.windows, found.residuals, color=style.MODEL)
     fit.set(xscale="log", xlabel="window in steps", ylabel="Δ left by the best mixture")

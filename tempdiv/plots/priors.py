@@ -20,8 +20,13 @@ _MOST_TASKS = 256
 
 
 def readout_figure(readout: Readout, title: str = "") -> Figure:
-    """The samples under the true tasks: a histogram if D = 1, or else pairs of coordinates."""
+    """The samples under the true tasks: a histogram if D = 1, or else pairs of coordinates.
+
+    Probabilities get their `marginals_figure`.
+    """
     samples, weights = np.asarray(readout.samples), np.asarray(readout.weights)
+    if samples.shape[-1] > 1 and samples.min() >= 0 and np.allclose(samples.sum(axis=-1), 1):
+        return marginals_figure(readout, title)
     likeliest = np.argsort(-weights, kind="stable")[:_MOST_TASKS]
     tasks, weights = np.asarray(readout.tasks)[likeliest], weights[likeliest]
     label = "true tasks" if len(tasks) == len(readout.tasks) else f"{len(tasks)} of the true tasks"
@@ -46,6 +51,40 @@ def readout_figure(readout: Readout, title: str = "") -> Figure:
             ax.scatter(tasks[:, i], tasks[:, j], sizes, "black", marker="x", label=label)
         ax.set(xlabel=f"task coordinate {i + 1}", ylabel=f"task coordinate {j + 1}")
     figure.suptitle(title)
+    style.legend(figure)
+    return figure
+
+
+def marginals_figure(readout: Readout, title: str = "") -> Figure:
+    """The distribution function of each probability, for the model and for the exact rules.
+
+    Frequencies take few values, which a histogram's bins would catch unevenly. Of a larger
+    vocabulary, the first rows and columns are shown.
+    """
+    shape = readout.samples.shape[1:]
+    shown = [min(x, 12 if len(shape) == 1 else 4) for x in shape]
+    entries = list(np.ndindex(*shown))
+    columns = min(shown[-1], 4)
+    figure, axes = style.panels(
+        -(-len(entries) // columns), columns, (2.3, 1.8), sharex=True, sharey=True
+    )
+    curves = [
+        (readout.exact.get("tasks"), "the memorising rule's", style.DMMSE, 1.2),
+        (readout.exact.get("prior"), "the generalising rule's", style.RIDGE, 1.2),
+        (readout.samples, "the model's samples", style.ALERT, 2),
+    ]
+    for ax in axes.flat[len(entries) :]:
+        ax.remove()
+    for ax, entry in zip(axes.flat, entries, strict=False):
+        for samples, label, colour, width in (x for x in curves if x[0] is not None):
+            values = np.asarray(samples)[:, *entry]
+            ax.ecdf(values, compress=True, color=colour, linewidth=width, label=label)
+        ax.set_title("p(" + " | ".join(map(str, entry[::-1])) + ")", fontsize="medium")
+    figure.supylabel("fraction of rollouts at or below", fontsize="medium")
+    part = (
+        "" if tuple(shown) == shape else f", for {len(entries)} of {np.prod(shape)} probabilities"
+    )
+    figure.suptitle(title + part)
     style.legend(figure)
     return figure
 

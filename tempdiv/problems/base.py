@@ -1,15 +1,19 @@
 """The contract of a problem. Measurements ask it, and know no process or reference by name."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tempdiv import bayes
+from tempdiv.arrays import reals
 from tempdiv.bayes import AbstractRegressor, Reference
 from tempdiv.bayes.simple import warm_up
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, either
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import AbstractProcess, Sequence, States
 
@@ -36,12 +40,51 @@ class Problem(eqx.Module):
 
     As it stands this is the problem of any process that has no other. If that is a path of states,
     it has the forecasts that need no model of it.
+
+    A model is fitted as a mixture of the references in `blend`, each with what it means for a model
+    to be nearest that one, if it has no role. `tests` are the flags of `eval` that apply, and
+    `prompt_arrays` are what a prompt's file holds.
     """
 
     prior: AbstractPrior
     process: Any
     roles: ClassVar[Roles] = Roles()
     applies_to: ClassVar[type[AbstractProcess]] = AbstractProcess
+    blend: ClassVar[Mapping[str, str]] = {}
+    tests: ClassVar[tuple[str, ...]] = ("shift",)
+    prompt_arrays: ClassVar[tuple[str, ...]] = ("xs", "ys")
+
+    @property
+    def scale(self) -> int:
+        """What divides a squared error, to set it beside a Δ: D."""
+        return self.process.dim
+
+    def shown(self, tasks: Float[Array, "*batch dim"]) -> Float[Array, "..."]:
+        """Tasks as users give and get them, from the coordinates of the prior and the schedule."""
+        return tasks
+
+    def held(self, tasks: Float[ArrayLike, " M *task"], label: str = "`tasks`") -> Array:
+        """The way back from `shown`, which refuses what is no task set."""
+        if np.ndim(tasks) != 2:
+            raise InputError(
+                f"{label} has shape {np.shape(tasks)}: give (M, D), with a task in each row."
+            )
+        return jnp.asarray(tasks)
+
+    def prompt(self, given: Any = None) -> Sequence:
+        """A user's `prompt_arrays` as a sequence, checked. None gives one of no examples."""
+        dim = self.process.dim
+        if given is None:
+            return Sequence.empty(dim)
+        xs, ys = map(np.asarray, given)
+        if ys.ndim != 1 or xs.shape != (len(ys), dim):
+            raise InputError(
+                f"The --prompt has xs of shape {xs.shape} and ys of shape {ys.shape}: "
+                f"give (P, {dim}) and (P,), for P examples."
+            )
+        return Sequence(
+            jnp.asarray(reals(xs, "The --prompt's xs")), jnp.asarray(reals(ys, "The --prompt's ys"))
+        )
 
     def references(self, tasks: Float[Array, "M dim"]) -> dict[str, Reference]:
         """The predictors of every evaluation, by name. With M = ∞, `tasks` has no rows."""
@@ -57,8 +100,8 @@ class Problem(eqx.Module):
 
     def estimate_task(
         self, xs: Float[Array, "L D"], ys: Float[Array, " L"]
-    ) -> Float[Array, " dim"]:
-        """The task behind a rollout, for predictive Monte Carlo."""
+    ) -> Float[Array, " *task"]:
+        """The task behind a rollout, as it is `shown`, for predictive Monte Carlo."""
         raise self.lacking("estimate_task")
 
     def draw_inputs(self, key: PRNGKeyArray, length: int) -> Float[Array, "length D"]:
@@ -66,11 +109,15 @@ class Problem(eqx.Module):
         task_key, sequence_key = jax.random.split(key)
         return self.process.sample(sequence_key, self.prior.sample(task_key)).xs[:length]
 
-    def memoriser(self, tasks: Float[Array, "M dim"]) -> bayes.Dmmse:
+    def memoriser(self, tasks: Float[Array, "M dim"]) -> bayes.Dmmse | bayes.Retrieval:
         """The exact rule for a task set, for rollouts after a prompt and for the memory window."""
         raise self.lacking("memoriser")
 
-    def generaliser(self) -> AbstractRegressor | None:
+    def mirrored(self, tasks: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+        """Other tasks that are as likely under the prior: the memory window's control."""
+        return -tasks
+
+    def generaliser(self) -> AbstractRegressor | bayes.Counting | None:
         """The exact rule for the prior, where that has a closed form."""
         return None
 
@@ -86,8 +133,8 @@ class Problem(eqx.Module):
         """The Rényi divergence between two tasks, per example. It goes with `posteriors`."""
         raise self.lacking("divergence")
 
-    def distorted(self, **changes: float) -> AbstractProcess:
-        """The process with other inputs or noise, as in `processes.Distorted`."""
+    def distorted(self, **changes: float) -> "Problem":
+        """The problem with one of its `tests` applied, such as other inputs or noise."""
         raise self.lacking("distorted")
 
     @classmethod
@@ -97,6 +144,14 @@ class Problem(eqx.Module):
     def require(self, method: str) -> None:
         if not self.has(method):
             raise self.lacking(method)
+
+    def require_test(self, name: str) -> None:
+        if name not in self.tests:
+            flag, *others = ("--" + x.replace("_", "-") for x in (name, *self.tests))
+            raise InputError(
+                f"{flag} does not apply to {type(self.process).__name__}: "
+                f"leave it out, or use {either(others)}."
+            )
 
     def lacking(self, method: str) -> InputError:
         work = {
@@ -114,7 +169,12 @@ class Problem(eqx.Module):
 def pose(
     prior: AbstractPrior, process: AbstractProcess, kind: type[Problem] | None = None
 ) -> Problem:
-    """The problem of this `kind` or, without one, the shipped problem that applies to `process`."""
-    shipped = (x for x in Problem.__subclasses__() if x.__module__.startswith("tempdiv."))
-    kind = kind or next((x for x in shipped if isinstance(process, x.applies_to)), Problem)
-    return kind(prior, process)
+    """The problem of this `kind` or, without one, the narrowest shipped one for `process`."""
+    return (kind or _narrowest(Problem, process))(prior, process)
+
+
+def _narrowest(kind: type[Problem], process: AbstractProcess) -> type[Problem]:
+    shipped = (x for x in kind.__subclasses__() if x.__module__.startswith("tempdiv."))
+    return next(
+        (_narrowest(x, process) for x in shipped if isinstance(process, x.applies_to)), kind
+    )

@@ -18,6 +18,10 @@ class Regression(Problem):
     """dMMSE memorises, ridge generalises, and least squares estimates a task."""
 
     applies_to: ClassVar[type[AbstractProcess]] = processes.Regression
+    tests: ClassVar[tuple[str, ...]] = (
+        *Problem.tests,
+        *("input_scale", "input_skew", "input_rank", "noise_var"),
+    )
 
     def references(self, tasks: Float[Array, "M D"]) -> dict[str, Reference]:
         noise_var, found = self.process.noise_var, super().references(tasks)
@@ -58,5 +62,5 @@ class Regression(Problem):
     ) -> Float[Array, ""]:
         return renyi_divergence(task, truth, self.process.noise_var, order)
 
-    def distorted(self, **changes: float) -> processes.Distorted:
-        return processes.Distorted(self.process, **changes)
+    def distorted(self, **changes: float) -> Problem:
+        return Problem(self.prior, processes.Distorted(self.process, **changes))

@@ -1,21 +1,26 @@
 """Processes: a task in, a sequence out."""
 
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
+from tempdiv.processes.discrete import AbstractDiscrete, Markov, Urn
 from tempdiv.processes.distorted import Distorted
 from tempdiv.processes.ou import OrnsteinUhlenbeck
 from tempdiv.processes.regression import Regression
-from tempdiv.processes.tokens import AbstractTokeniser, Interleaved, States
+from tempdiv.processes.tokens import AbstractTokeniser, Interleaved, Shifted, States
 from tempdiv.processes.volterra import Volterra
 
 __all__ = [
+    "AbstractDiscrete",
     "AbstractProcess",
     "AbstractTokeniser",
     "Distorted",
     "Interleaved",
+    "Markov",
     "OrnsteinUhlenbeck",
     "Regression",
     "Sequence",
+    "Shifted",
     "States",
     "Targets",
+    "Urn",
     "Volterra",
 ]

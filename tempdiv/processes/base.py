@@ -5,21 +5,30 @@ from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from tempdiv.processes.tokens import AbstractTokeniser, Interleaved
 
 
 class Sequence(eqx.Module):
-    """K examples of one task. Label `ys[k]` is predicted from `xs[:k + 1]` and `ys[:k]`."""
+    """K examples of one task. Label `ys[k]` is predicted from `xs[:k + 1]` and `ys[:k]`.
+
+    Tokens are labels: whole numbers, with inputs of no columns.
+    """
 
     xs: Float[Array, "*batch K D"]
-    ys: Float[Array, "..."]
+    ys: Real[Array, "..."]
 
     @classmethod
     def empty(cls, dim: int) -> "Sequence":
         """No examples, with scalar labels."""
         return cls(jnp.zeros((0, dim), jnp.float32), jnp.zeros(0, jnp.float32))
+
+    @classmethod
+    def of_tokens(cls, tokens: Int[ArrayLike, " K"]) -> "Sequence":
+        """Labels alone."""
+        tokens = jnp.asarray(tokens, jnp.int32)
+        return cls(jnp.zeros((len(tokens), 0), jnp.float32), tokens)
 
     @classmethod
     def of_path(cls, start: Float[Array, " D"], later: Float[Array, "K D"]) -> "Sequence":

@@ -4,8 +4,9 @@ import abc
 from typing import ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 
 class AbstractTokeniser(eqx.Module):
@@ -56,3 +57,19 @@ class States(AbstractTokeniser):
 
     def __call__(self, xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:
         return xs
+
+
+class Shifted(AbstractTokeniser):
+    """For labels from a vocabulary: a start token, and then each label one-hot, a place late."""
+
+    tokens_per_example: ClassVar[int] = 1
+    token_size: int = eqx.field(static=True)
+    label_shape: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(self, vocab_size: int):
+        self.token_size = vocab_size + 1
+        self.label_shape = ()
+
+    def __call__(self, xs: Float[Array, "K 0"], ys: Int[Array, " K"]) -> Float[Array, "K V+1"]:
+        before = jnp.pad(ys[:-1], (1, 0), constant_values=self.token_size - 1)
+        return jax.nn.one_hot(before, self.token_size, dtype=jnp.float32)

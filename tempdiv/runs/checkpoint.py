@@ -43,8 +43,9 @@ class Checkpoint:
         return self.state.model
 
     @property
-    def tasks(self) -> Float[Array, "M dim"]:
-        return self.state.tasks
+    def tasks(self) -> Float[Array, " M *task"]:
+        """On tokens they are probabilities, where `state.tasks` are the prior's coordinates."""
+        return self.experiment.posed.shown(self.state.tasks)
 
     @property
     def key(self) -> PRNGKeyArray:

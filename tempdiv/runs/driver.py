@@ -117,7 +117,7 @@ def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
         step = np.int32(0)
         eqx.filter_eval_shape(training.step, experiment, first.key, first.state, step)
         eqx.filter_eval_shape(
-            training.evaluate, experiment, first.key, first.model, first.tasks, step
+            training.evaluate, experiment, first.key, first.model, first.state.tasks, step
         )
     return first
 

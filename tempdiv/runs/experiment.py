@@ -6,8 +6,8 @@ from typing import Any
 
 from jax.core import Tracer
 
+from tempdiv.arrays import checked_tasks
 from tempdiv.config import registry
-from tempdiv.config.arrays import checked_tasks
 from tempdiv.config.build import build
 from tempdiv.config.precedence import parse_layer
 from tempdiv.errors import InputError
@@ -42,5 +42,5 @@ def experiment(preset: str | None = None, **settings: Any) -> Experiment:
 
     built = build(config.model_copy(update=arrays))
     if tasks is not None:
-        built = dataclasses.replace(built, start=Start(tasks))
+        built = dataclasses.replace(built, start=Start(built.posed.held(tasks)))
     return started(built, config)

@@ -145,7 +145,7 @@ class RunFolder:
         files.write_json(self._status, asdict(status))
 
     def references(self) -> dict[str, Any]:
-        """What reading the metrics takes of the problem: its `roles`, and the inputs' `dim`."""
+        """What reading the metrics takes of the problem: its `roles`, and its scale as `dim`."""
         return files.read_json(self._references) if self._references.exists() else {}
 
     def write_references(self, roles: tuple[str, str], dim: int) -> None:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tempdiv import devices, keys, training
+from tempdiv.arrays import read_tasks
 from tempdiv.config import Config, registry
-from tempdiv.config.arrays import read_tasks
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
 from tempdiv.runs import checkpoint, computing, header
@@ -36,7 +36,7 @@ def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
     phase = None
     if tasks is None:
         phase = experiment.schedule.phase_after(run.experiment.schedule, reached)
-        held = [x for x in (run.tasks, run.state.pool) if x is not None and x.shape == shape]
+        held = [x for x in (run.state.tasks, run.state.pool) if x is not None and x.shape == shape]
         tasks = held[0 if phase is None else -1] if held else None
     start = Start(tasks, stream_step(run.step, run.state.start), phase)
     return dataclasses.replace(experiment, make_model=Trained(run.model), start=start)
@@ -45,7 +45,8 @@ def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
 def started(experiment: Experiment, config: Config) -> Experiment:
     """`experiment`, starting from the files that `config` names."""
     if config.tasks is not None:
-        experiment = dataclasses.replace(experiment, start=Start(read_tasks(config.tasks)))
+        tasks = experiment.posed.held(read_tasks(config.tasks), f"The task set {config.tasks}")
+        experiment = dataclasses.replace(experiment, start=Start(tasks))
     if config.init_from is None:
         return experiment
     source = checkpoint.load(config.init_from)

@@ -86,7 +86,7 @@ class Recorder:
                 "only its parts' classes and values were checked, not what they compute."
             )
         self.folder.write_config(self.config)
-        self.folder.write_references(self.experiment.posed.roles, self.experiment.process.dim)
+        self.folder.write_references(self.experiment.posed.roles, self.experiment.posed.scale)
         self.folder.rewind(self.step)
         launches.record(self.folder, self.experiment, self.config, self.step)
         self.save("running")
@@ -145,7 +145,7 @@ class Recorder:
 
     def _measure(self) -> dict[str, Any]:
         now = self.now
-        args = self.experiment, now.key, now.model, now.tasks, np.int32(now.step)
+        args = self.experiment, now.key, now.model, now.state.tasks, np.int32(now.step)
         metrics = {"train_loss": now.state.loss}
         if self.step in self.evaluations:
             metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
@@ -176,8 +176,8 @@ class Recorder:
 
 def evaluation(run: Checkpoint) -> functools.partial:
     """The call that measures a row."""
-    arguments = run.experiment, run.key, run.model, run.tasks, np.int32(run.step), run.state.pool
-    return functools.partial(devices.lightly(training.evaluate), *arguments)
+    arguments = run.experiment, run.key, run.model, run.state.tasks, np.int32(run.step)
+    return functools.partial(devices.lightly(training.evaluate), *arguments, run.state.pool)
 
 
 def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:

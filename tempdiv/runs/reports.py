@@ -48,7 +48,7 @@ def shift_reports(
     experiment: training.Experiment, key: jax.Array, run: Checkpoint, shifts: Iterable[float]
 ) -> list[dict[str, Any]]:
     """An `error_report` for each `shift`."""
-    arguments = experiment, key, run.model, run.tasks
+    arguments = experiment, key, run.model, run.state.tasks
     return [
         {"shift": shift, **error_report(training.under_shift(*arguments, np.float32(shift)))}
         for shift in shifts

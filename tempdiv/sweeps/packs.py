@@ -49,5 +49,5 @@ def _default_size(config: Config, hardware: Hardware) -> int:
         return 1
     tasks = getattr(config, config.spec(ScheduleSpec).start_size) if config.num_tasks else 0
     numbers = 8 * model.weights + config.batch_size * model.activations
-    numbers += 8 * tasks * (config.task_dim or 1)
+    numbers += 8 * tasks * (config.task_dim or (config.vocab_size or 1) ** 2)
     return min(max(1, hardware.memory // 2 // (4 * numbers)), MOST_SEEDS)

@@ -27,7 +27,7 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
 
     An unfinished or damaged run has no metrics. `memorising` and `generalising` name the
-    problem's two references, and `reading` is one of them, "pool" or "neither". `flag` marks a seed
+    problem's two references, and `reading` is a reference's name or "neither". `flag` marks a seed
     that left its siblings' path, with "spike" or "drift", and `converged` is False for every seed
     of a configuration in which most read "neither". `chosen` is False where a sweep with `best_of`
     found a better learning rate. `window` is the memory's, where `memory_fitted`.

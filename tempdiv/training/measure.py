@@ -16,6 +16,7 @@ from tempdiv.analysis import pmc
 from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
+from tempdiv.priors import AbstractPrior
 from tempdiv.problems import Problem
 from tempdiv.processes import AbstractProcess, Regression, Sequence, Targets
 from tempdiv.training import batches
@@ -40,7 +41,8 @@ def evaluate(
     batch's `effective_sample_size` under reweighting. A `pool` adds its memorising reference.
     """
     schedule, process = experiment.schedule, experiment.process
-    references, roles = _references(experiment, tasks), experiment.posed.roles
+    references, posed = _references(experiment, tasks), experiment.posed
+    roles, blend = posed.roles, tuple(posed.blend)
     if pool is not None and roles.memorising in references:
         references["pool"] = _references(experiment, pool)[roles.memorising]
 
@@ -55,14 +57,14 @@ def evaluate(
             return process.sample(sequence_key, task)
 
         return analysis.compare(
-            model, references, draw, experiment.measuring.eval_batch_size, roles
+            model, references, draw, experiment.measuring.eval_batch_size, roles, blend
         )
 
     keys = jnp.stack([Stream.IN_DISTRIBUTION.key(key, step), Stream.OUT_OF_DISTRIBUTION.key(key)])
     curves = jax.lax.map(compare, (keys, jnp.array([False, True])))
 
     def named(by_position: bool) -> dict[str, Array]:
-        metrics = jax.vmap(lambda x: analysis.summarise(x, by_position, roles))(curves)
+        metrics = jax.vmap(lambda x: analysis.summarise(x, by_position, roles, blend))(curves)
         return {
             f"{side}_{name}": x[i]
             for i, side in enumerate(["id", "ood"])
@@ -78,7 +80,7 @@ def evaluate(
         weights = batches.importance(experiment, key, tasks, step - 1)
         means["effective_sample_size"] = weights.sum() ** 2 / jnp.sum(weights**2)
     for name, metric in experiment.measuring.metrics.items():
-        value = jnp.asarray(metric(model, tasks), jnp.float32)
+        value = jnp.asarray(metric(model, posed.shown(tasks)), jnp.float32)
         if name in means or name in ("step", "train_loss", "seed", "run"):
             raise InputError(f"A metric named {name} exists already: give yours another name.")
         if value.ndim:
@@ -109,6 +111,7 @@ def under_shift(
     shift: Float[ArrayLike, ""],
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
     """The errors of the model and of every reference on shifted tasks, as in `shift_errors`."""
+    experiment.posed.require_test("shift")
     references = _all_references(experiment, tasks)
     key, count = Stream.SHIFTED.key(key), experiment.measuring.eval_batch_size
     return analysis.shift_errors(model, references, key, experiment.process, shift, count)
@@ -121,8 +124,9 @@ def under_distortion(
     model: AbstractPredictor,
     tasks: Float[Array, "M dim"],
     process: AbstractProcess,
+    prior: AbstractPrior | None = None,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
-    """The same errors on new tasks from the prior, with sequences from another `process`.
+    """The same errors on new tasks, with sequences from another `process` or another `prior`.
 
     The references are those of the experiment's own process: like the model, they are not told.
     """
@@ -130,8 +134,9 @@ def under_distortion(
     def draw(index: Int[Array, ""]) -> tuple[Sequence, Targets]:
         own_key = jax.random.fold_in(Stream.OUT_OF_DISTRIBUTION.key(key), index)
         task_key, sequence_key = jax.random.split(own_key)
-        return process.sample_with_targets(sequence_key, experiment.schedule.prior.sample(task_key))
+        return process.sample_with_targets(sequence_key, source.sample(task_key))
 
+    source = prior or experiment.schedule.prior
     references, count = _all_references(experiment, tasks), experiment.measuring.eval_batch_size
     return analysis.target_errors(model, references, draw, count)
 
@@ -173,13 +178,13 @@ def _roll_out(
     posed: Problem,
     length: int,
     prompt: Sequence | None,
-) -> Float[Array, "count dim"]:
+) -> Float[Array, " count *task"]:
     return pmc.roll_out(model, Stream.ROLLOUTS.key(key, step), posed, count, length, prompt)
 
 
 @devices.together
 def _judge(
-    samples: Float[ArrayLike, "count dim"],
+    samples: Float[ArrayLike, " count *task"],
     tasks: Float[Array, "M dim"],
     key: PRNGKeyArray,
     step: Int[ArrayLike, ""],

@@ -21,7 +21,10 @@ class Transformer(ModelSpec):
     num_blocks: int = setting("Transformer blocks.", between=(1, 128))
     num_heads: int = setting("Attention heads in a block.", between=(1, 256))
     embed_size: int = setting("Width of the embedding.", between=(1, 16384))
-    mlp_size: int = setting("Width of a block's MLP.", between=(1, 65536))
+    mlp_size: int = setting("Width of a block's MLP; 0 for attention only.", between=(0, 65536))
+    positions: Literal["learned", "rope", "none"] = setting(
+        "How the model knows a token's place: learned, rope (rotary) or none.", "learned"
+    )
     precision: Literal["fp32", "bf16", "highest"] = setting(
         "Of the model's matrix products: fp32 (float32 on a CPU, but TF32 on a GPU and bfloat16 "
         "on a TPU), bf16, or highest (true float32 on any device).",
@@ -43,6 +46,7 @@ class Transformer(ModelSpec):
             dtype="bfloat16" if self.precision == "bf16" else "float32",
             style=self.block_style,
             precision="highest" if self.precision == "highest" else "default",
+            positions=self.positions,
         )
 
     def check(self, config: "Config") -> None:
@@ -50,6 +54,11 @@ class Transformer(ModelSpec):
             raise InputError(
                 f"--embed-size is {self.embed_size}, which --num-heads {self.num_heads} does not "
                 f"divide: give a multiple of {self.num_heads}."
+            )
+        if self.positions == "rope" and self.embed_size % (2 * self.num_heads):
+            raise InputError(
+                f"--positions rope turns pairs of coordinates, and --embed-size {self.embed_size} "
+                f"leaves each head an odd number: give a multiple of {2 * self.num_heads}."
             )
 
     def size(self, config: "Config") -> Size:
@@ -91,3 +100,14 @@ class Mixture(HeadSpec):
 
     def build(self, config: "Config") -> "AbstractHead":
         return tempdiv.models.MixtureHead(self.num_components)
+
+
+class Categorical(HeadSpec):
+    """A probability for each token."""
+
+    name = "categorical"
+    discrete = True
+    shares = ("vocab_size",)
+
+    def build(self, config: "Config") -> "AbstractHead":
+        return tempdiv.models.CategoricalHead(config.vocab_size)

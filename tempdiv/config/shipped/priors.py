@@ -61,3 +61,20 @@ class GeneralisedNormal(PriorSpec):
 
     def build(self, config: "Config", process: "AbstractProcess") -> "AbstractPrior":
         return tempdiv.priors.GeneralisedNormal(process.task_dim, self.beta, config.prior_std)
+
+
+class Dirichlet(PriorSpec):
+    """Rows of probabilities, for a problem on tokens."""
+
+    name = "dirichlet"
+    discrete = True
+    concentration: float = setting(
+        "a, of --prior dirichlet. Lower puts a row's probability on fewer tokens.",
+        1.0,
+        between=(0.01, 1000),
+        symbol="a",
+        short="a",
+    )
+
+    def build(self, config: "Config", process: "AbstractProcess") -> "AbstractPrior":
+        return tempdiv.priors.Dirichlet(process.task_dim, self.concentration)

@@ -4,6 +4,7 @@ import tempdiv
 from tempdiv.config import values
 from tempdiv.config.fields import setting
 from tempdiv.config.specs import ProblemSpec
+from tempdiv.errors import InputError
 
 if TYPE_CHECKING:
     from tempdiv.config.configuration import Config
@@ -69,3 +70,45 @@ class Volterra(_Path):
     def build(self, config: "Config") -> "AbstractProcess":
         sizes = config.task_dim, config.num_examples
         return tempdiv.processes.Volterra(*sizes, self.alpha, config.noise_var)
+
+
+class _Tokens(ProblemSpec):
+    discrete = True
+    task_size = "vocab_size"
+    tokens_per_example = 1
+    vocab_size: int = setting(
+        "V, the different tokens.", 4, between=(2, 256), alias="V", shaping=True
+    )
+
+    def check(self, config: "Config") -> None:
+        for name in (x for x in ("shift", "reweight") if getattr(config, x)):
+            raise InputError(
+                f"--{name} does not apply with --process {self.name}: leave it out. "
+                "`tempdiv eval --concentration` tests on tasks from another prior."
+            )
+
+    @classmethod
+    def offers(cls, method: str) -> bool:
+        return method != "posteriors"
+
+    @classmethod
+    def axis(cls) -> None:
+        return None
+
+
+class Urn(_Tokens):
+    """Independent tokens from one urn."""
+
+    name = "urn"
+
+    def build(self, config: "Config") -> "AbstractProcess":
+        return tempdiv.processes.Urn(self.vocab_size, config.num_examples)
+
+
+class Markov(_Tokens):
+    """A Markov chain of tokens."""
+
+    name = "markov"
+
+    def build(self, config: "Config") -> "AbstractProcess":
+        return tempdiv.processes.Markov(self.vocab_size, config.num_examples)

@@ -1,6 +1,7 @@
 """Arrays that users give: task sets and prompts. Nothing here starts JAX."""
 
 import contextlib
+import operator
 import os
 import zipfile
 from collections.abc import Iterator
@@ -13,42 +14,31 @@ from jaxtyping import Float
 from tempdiv.errors import InputError
 
 
-def read_tasks(path: str | os.PathLike) -> Float[np.ndarray, "M dim"]:
+def read_tasks(path: str | os.PathLike) -> Float[np.ndarray, " M *task"]:
     """The task set of an .npy file."""
     with _reading(path, "task set", "an .npy", "numpy.save(file, tasks)") as file:
         tasks = np.lib.format.read_array(file)
     return checked_tasks(tasks, f"The task set {path}")
 
 
-def checked_tasks(tasks: Any, label: str) -> Float[np.ndarray, "M dim"]:
+def checked_tasks(tasks: Any, label: str) -> Float[np.ndarray, " M *task"]:
     tasks = np.asarray(tasks)
-    if tasks.ndim != 2 or not tasks.size:
+    if tasks.ndim < 2 or not tasks.size:
         raise InputError(f"{label} has shape {tasks.shape}: give (M, D), with a task in each row.")
-    return _real(tasks, label)
+    return reals(tasks, label)
 
 
-def read_prompt(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
-    """The arrays `xs` and `ys` of an .npz file."""
-    call = "numpy.savez(file, xs=xs, ys=ys)"
+def read_prompt(path: str | os.PathLike, names: tuple[str, ...]) -> Any:
+    """These arrays of an .npz file or, for one name, that array."""
+    call = f"numpy.savez(file, {', '.join(f'{x}={x}' for x in names)})"
     with _reading(path, "prompt", "an .npz", call) as file, np.lib.npyio.NpzFile(file) as arrays:
-        for name in {"xs", "ys"} - set(arrays):
+        for name in (x for x in names if x not in arrays):
             raise InputError(f"The prompt {path} has no array {name}. Save it with {call}.")
-        return arrays["xs"], arrays["ys"]
+        return operator.itemgetter(*names)(arrays)
 
 
-def checked_prompt(
-    xs: Any, ys: Any, dim: int
-) -> tuple[Float[np.ndarray, "P D"], Float[np.ndarray, " P"]]:
-    xs, ys = np.asarray(xs), np.asarray(ys)
-    if ys.ndim != 1 or xs.shape != (len(ys), dim):
-        raise InputError(
-            f"The --prompt has xs of shape {xs.shape} and ys of shape {ys.shape}: "
-            f"give (P, {dim}) and (P,), for P examples."
-        )
-    return _real(xs, "The --prompt's xs"), _real(ys, "The --prompt's ys")
-
-
-def _real(values: np.ndarray, label: str) -> np.ndarray:
+def reals(values: np.ndarray, label: str) -> np.ndarray:
+    """As float32, if they are usable."""
     if values.dtype.kind not in "fiu" or not (np.abs(values.astype(float)) <= 1e6).all():
         raise InputError(
             f"{label} has NaN, ∞ or other unusable values: give real numbers within ±1e6."

@@ -1,0 +1,109 @@
+"""Urns and Markov chains under a Dirichlet prior."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv import bayes, processes
+from tempdiv.bayes.discrete import check_tables, check_tokens
+from tempdiv.distributions import finite_log
+from tempdiv.errors import InputError
+from tempdiv.priors import Dirichlet
+from tempdiv.problems.base import Problem, Reference, Roles
+from tempdiv.processes import AbstractDiscrete, AbstractProcess, Sequence
+
+
+class Discrete(Problem):
+    """Retrieval memorises, counting generalises, and frequencies estimate a task."""
+
+    prior: Dirichlet
+    process: AbstractDiscrete
+    roles: ClassVar[Roles] = Roles("memorising", "generalising")
+    applies_to: ClassVar[type[AbstractProcess]] = AbstractDiscrete
+    blend: ClassVar[Mapping[str, str]] = dict.fromkeys(roles, "")
+    tests: ClassVar[tuple[str, ...]] = ("concentration",)
+    prompt_arrays: ClassVar[tuple[str, ...]] = ("tokens",)
+
+    def __check_init__(self):
+        if not hasattr(self.prior, "concentration"):
+            raise InputError(
+                f"The references of {type(self.process).__name__} need a prior with a "
+                f"`concentration`, such as Dirichlet, not {type(self.prior).__name__}."
+            )
+
+    @property
+    def scale(self) -> int:
+        """Most of a squared error is chance. The part that a rule could avoid falls as 1/K."""
+        return self.process.num_examples
+
+    def shown(self, tasks: Float[Array, "*batch dim"]) -> Float[Array, "..."]:
+        return self.process.probabilities(tasks)
+
+    def held(self, tasks: Float[ArrayLike, "M *rows V"], label: str = "`tasks`") -> Array:
+        """Each row's Gamma variables get the prior's mean for their sum."""
+        check_tables(tasks, self.process, label)
+        total = self.process.vocab_size * self.prior.concentration
+        logs = finite_log(jnp.asarray(tasks, jnp.float32)) + jnp.log(total)
+        return logs.reshape(len(logs), -1)
+
+    def prompt(self, given: Any = None) -> Sequence:
+        if given is not None:
+            if isinstance(given, tuple) and len(given) == 2 and jnp.ndim(given[1]):
+                raise InputError("This model reads tokens: give them alone, not as (xs, ys).")
+            check_tokens(given, self.process.vocab_size, "The --prompt")
+        return Sequence.of_tokens(jnp.zeros(0) if given is None else given)
+
+    def references(self, tasks: Float[Array, "M dim"]) -> dict[str, Reference]:
+        found: dict[str, Reference] = {"generalising": self.generaliser().probabilities}
+        if len(tasks):
+            found["memorising"] = self.memoriser(tasks).probabilities
+        return found
+
+    def estimate_task(
+        self, xs: Float[Array, "L 0"], ys: Int[Array, " L"]
+    ) -> Float[Array, "*rows V"]:
+        """A row that the rollout never drew from is uniform, which is the prior's mean."""
+        counts = self.process.counts(ys)
+        totals = counts.sum(axis=-1, keepdims=True)
+        return jnp.where(totals > 0, counts / jnp.maximum(totals, 1), 1 / counts.shape[-1])
+
+    def draw_inputs(self, key: PRNGKeyArray, length: int) -> Float[Array, "length 0"]:
+        return jnp.zeros((length, 0), jnp.float32)
+
+    def memoriser(self, tasks: Float[Array, "M dim"]) -> bayes.Retrieval:
+        return bayes.Retrieval(self.process, self.shown(tasks))
+
+    def mirrored(self, tasks: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+        """In each row, the likeliest token trades places with the least likely, and so on."""
+        rows = tasks.reshape(*tasks.shape[:-1], -1, self.process.vocab_size)
+        ranks = jnp.argsort(jnp.argsort(rows))
+        return jnp.take_along_axis(jnp.sort(rows, descending=True), ranks, -1).reshape(tasks.shape)
+
+    def generaliser(self) -> bayes.Counting:
+        return bayes.Counting(self.process, self.prior.concentration)
+
+    def distorted(self, **changes: float) -> Problem:
+        return type(self)(Dirichlet(self.prior.dim, **changes), self.process)
+
+
+class Markov(Discrete):
+    """A chain also has the urn's two rules, which ignore order (Park et al. 2025)."""
+
+    applies_to: ClassVar[type[AbstractProcess]] = processes.Markov
+    blend: ClassVar[Mapping[str, str]] = {
+        **Discrete.blend,
+        "unigram_memorising": "it ignores order, and matches the tokens' counts to its tasks",
+        "unigram_generalising": "it ignores order, and counts tokens as for an urn",
+    }
+
+    def references(self, tasks: Float[Array, "M dim"]) -> dict[str, Reference]:
+        urn = processes.Urn(self.process.vocab_size, self.process.num_examples)
+        found = super().references(tasks)
+        found["unigram_generalising"] = bayes.Counting(urn, self.prior.concentration).probabilities
+        if len(tasks):
+            frequencies = jax.vmap(bayes.stationary_distribution)(self.shown(tasks))
+            found["unigram_memorising"] = bayes.Retrieval(urn, frequencies).probabilities
+        return found
