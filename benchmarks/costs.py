@@ -68,7 +68,7 @@ def batches(preset: str, count: int, **settings: Any) -> Lap:
 
     def batch(t: jax.Array) -> jax.Array:
         def part(indices: jax.Array, weights: jax.Array) -> jax.Array:
-            draw = jax.vmap(lambda i: sequence(run.experiment, run.key, run.tasks, t, i))
+            draw = jax.vmap(lambda i: sequence(run.experiment, run.key, run.state.tasks, t, i))
             return draw(indices).ys.sum()
 
         return devices.total(part, size, micro_batch_size(size, length))
@@ -84,6 +84,9 @@ def drawing(repeats: int) -> None:
         ("small-volterra", "gaussian", 500),
         ("small-volterra", "gennormal", 500),
         ("paper-volterra", "gennormal", 5),
+        ("small-urn", "dirichlet", 500),
+        ("small-markov", "dirichlet", 500),
+        ("full-markov", "dirichlet", 5),
     ]:
         contenders = {
             "step": partial(command_steps, preset, 1, prior=prior, eval_period=10**9),

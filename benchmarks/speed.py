@@ -1,6 +1,8 @@
 """tempdiv's training step and rollouts, beside the plain baseline and the matrix-product rate.
 
-python benchmarks/speed.py [--repeats N] [--pack N] [paper small seeds rollouts packs paper-packs]
+python benchmarks/speed.py [--repeats N] [--pack N] [RACE ...]
+
+The races are paper, small, seeds, rollouts, markov, markov-rollouts, packs and paper-packs.
 """
 
 import argparse
@@ -20,8 +22,8 @@ from tempdiv.hardware import Hardware
 from tempdiv.training import batches
 
 
-def plain_steps(preset: str, num_steps: int, seeds: int = 1) -> Lap:
-    experiment, plain, weights, tasks = _plain_start(preset)
+def plain_steps(preset: str, num_steps: int, seeds: int = 1, **settings: Any) -> Lap:
+    experiment, plain, weights, tasks = _plain_start(preset, **settings)
     adam = optax.adam(1e-3)
 
     def update(carry: Any, key: jax.Array) -> tuple[Any, None]:
@@ -41,13 +43,12 @@ def plain_steps(preset: str, num_steps: int, seeds: int = 1) -> Lap:
 
 def plain_rollouts(preset: str, count: int) -> Lap:
     experiment, plain, weights, _ = _plain_start(preset)
-    shape = experiment.process.num_examples, experiment.process.dim
+    posed, length = experiment.posed, experiment.process.num_examples
 
     def fit(weights: Any, key: jax.Array) -> jax.Array:
         input_key, label_key = jax.random.split(key)
-        xs = jax.random.normal(input_key, shape)
-        ys = plain.rollout(weights, label_key, xs, jnp.zeros(0))
-        return jnp.linalg.solve(xs.T @ xs, xs.T @ ys)
+        xs = posed.draw_inputs(input_key, length)
+        return posed.estimate_task(xs, plain.rollout(weights, label_key, xs, posed.prompt().ys))
 
     run, keys = jax.jit(jax.vmap(fit, (None, 0))), jax.random.split(jax.random.key(0), count)
     return timed(lambda: run(weights, keys), count)
@@ -67,10 +68,11 @@ def step_flops(preset: str) -> float:
     return 3 * 2 * c.batch_size * tokens * per_token
 
 
-def _plain_start(preset: str) -> tuple[Any, Plain, Any, jax.Array]:
-    experiment = tempdiv.experiment(preset)
+def _plain_start(preset: str, **settings: Any) -> tuple[Any, Plain, Any, jax.Array]:
+    experiment = tempdiv.experiment(preset, **settings)
     state = training.init(experiment, jax.random.key(0))
-    plain = Plain(experiment.make_model.num_heads, experiment.make_model.head)
+    shape = experiment.make_model
+    plain = Plain(shape.num_heads, shape.head, shape.positions == "rope")
     return experiment, plain, weights_of(state.model), state.tasks
 
 
@@ -91,6 +93,15 @@ RACES: dict[str, dict[str, Contender]] = {
     "rollouts": {
         "tempdiv": partial(command_rollouts, "paper-pmc", 512),
         "plain": partial(plain_rollouts, "paper-pmc", 8),
+    },
+    # At the preset's batch of 128, each of the baseline's attention arrays would take 2 GB.
+    "markov": {
+        "tempdiv": partial(command_steps, "full-markov", seconds=2, batch_size=16),
+        "plain": partial(plain_steps, "full-markov", num_steps=1, batch_size=16),
+    },
+    "markov-rollouts": {
+        "tempdiv": partial(command_rollouts, "full-markov", 32),
+        "plain": partial(plain_rollouts, "full-markov", 1),
     },
 }
 

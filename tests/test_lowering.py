@@ -84,10 +84,16 @@ def test_volterras_inner_steps_are_no_loop(either_tuning, platform):
 
 @pytest.mark.slow
 @ACCELERATOR
+def test_a_chain_is_drawn_with_no_loop(either_tuning):
+    assert loops(lower_step("cuda", process="markov", D=None, num_components=None)) == []
+
+
+@pytest.mark.slow
+@ACCELERATOR
 @PLATFORMS
 def test_no_measurement_waits_for_the_host(either_tuning, platform):
     def regression(experiment, model, tasks):
-        given, distorted = (experiment, KEY, model, tasks), experiment.posed.distorted()
+        given, distorted = (experiment, KEY, model, tasks), experiment.posed.distorted().process
         return [
             training.evaluate(*given, 0),
             training.under_shift(*given, 1.0),

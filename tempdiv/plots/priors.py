@@ -78,7 +78,7 @@ def marginals_figure(readout: Readout, title: str = "") -> Figure:
     for ax, entry in zip(axes.flat, entries, strict=False):
         for samples, label, colour, width in (x for x in curves if x[0] is not None):
             values = np.asarray(samples)[:, *entry]
-            ax.ecdf(values, compress=True, color=colour, linewidth=width, label=label)
+            ax.ecdf(values, color=colour, linewidth=width, label=label)
         ax.set_title("p(" + " | ".join(map(str, entry[::-1])) + ")", fontsize="medium")
     figure.supylabel("fraction of rollouts at or below", fontsize="medium")
     part = (

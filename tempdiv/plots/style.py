@@ -40,7 +40,8 @@ def legend(figure: Figure, title: str | None = None) -> None:
         for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        columns = min(len(entries), max(2, int(figure.get_figwidth() / 1.6)))
+        inches = max(1.6, 0.6 + 0.075 * max(map(len, entries)))
+        columns = min(len(entries), max(2, int(figure.get_figwidth() / inches)))
         place = "outside lower center"
         figure.legend(
             entries.values(), entries, loc=place, ncols=columns, frameon=False, title=title

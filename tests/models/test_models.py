@@ -86,6 +86,35 @@ def test_cached_rollouts_equal_uncached_ones(head, prompt_length, seed):
     np.testing.assert_array_equal(np.equal(cached, ys), np.arange(9) < prompt_length)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"process": "markov", "D": None, "K": 40, "positions": "rope"},
+        {"process": "urn", "D": None, "positions": "none", "mlp_size": 0},
+        pytest.param({"K": 20, "positions": "rope", "mlp_size": 0}, marks=pytest.mark.slow),
+        pytest.param({"positions": "rope"}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_other_tokens_positions_and_blocks_predict_and_roll_out_as_the_plain_model(settings):
+    experiment, model, _, _ = random_model(0, **settings)
+    plain = Plain(2, model.head, settings["positions"] == "rope")
+
+    @jax.jit
+    def both(model):
+        drawn = experiment.process.sample(KEY, experiment.schedule.prior.sample(KEY))
+        xs, ys, weights = drawn.xs, drawn.ys, weights_of(model)
+        return (
+            [model(xs, ys).mean(), *(model.rollout(KEY, xs, ys[:n]) for n in (0, 3))],
+            [
+                plain.predict(weights, xs, ys).mean(),
+                *(plain.rollout(weights, KEY, xs, ys[:n]) for n in (0, 3)),
+            ],
+        )
+
+    assert_close(*both(model), 1e-3)
+
+
 def test_gpt2_blocks_have_gpt2s_weights_and_perceptron():
     model = eqx.filter_jit(tempdiv.experiment("paper-ou", num_blocks=2).make_model)(KEY)
     block = model.blocks[0]
