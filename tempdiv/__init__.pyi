@@ -20,6 +20,7 @@ from .measure.memory import memory as memory
 from .measure.readout import pmc as pmc
 from .report.folder import plot as plot
 from .runs.checkpoint import Checkpoint as Checkpoint
+from .runs.checkpoint import checkpoints as checkpoints
 from .runs.checkpoint import load as load
 from .runs.checkpoint import save as save
 from .runs.configuring import configure as configure

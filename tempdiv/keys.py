@@ -43,6 +43,8 @@ class Stream(enum.IntEnum):
     SHIFTED = 8
     VALIDATION = 9
     MEMORY = 10
+    ADDED_TASKS = 11
+    LEARNING_COEFFICIENT = 12
 
     def key(self, run_key: PRNGKeyArray, step: Int[ArrayLike, ""] = 0) -> PRNGKeyArray:
         """This stream's key at `step` of the run."""

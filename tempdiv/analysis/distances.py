@@ -33,6 +33,11 @@ def _gap_name(one: str, other: str, roles: Roles) -> str:
     return ":".join([_UNREPORTED, *sorted(pair)])
 
 
+def is_distance(name: str) -> bool:
+    """Whether this one of `compare`'s results is a Δ."""
+    return name.startswith(("delta_", "gap", _UNREPORTED))
+
+
 def _blended(names: Collection[str], roles: Roles, blend: Collection[str]) -> list[str]:
     """Those of the references `names` that a model is fitted as a mixture of, if any."""
     ordered = dict.fromkeys([roles.memorising, "pool", roles.generalising, *blend])

@@ -16,7 +16,20 @@ import tempdiv
 from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
-from . import doctor, evaluate, memory, parts, plot, pmc, status, sweep, train, usage
+from . import (
+    doctor,
+    evaluate,
+    memory,
+    parts,
+    plot,
+    pmc,
+    settings,
+    show,
+    status,
+    sweep,
+    train,
+    usage,
+)
 from .output import Device, warn
 
 _COMMANDS = {
@@ -27,6 +40,7 @@ _COMMANDS = {
     "plot": plot.plot,
     "sweep": sweep.sweep,
     "status": status.status,
+    "show": show.show,
     "parts": parts.parts,
     "doctor": doctor.doctor,
 }
@@ -37,7 +51,7 @@ _SIZES = {
     memory.memory: "--sequences",
 }
 
-_ONLY_READ = [plot.plot, status.status, parts.parts]
+_ONLY_READ = [plot.plot, status.status, show.show, parts.parts]
 
 Plugin = Annotated[
     list[str] | None,
@@ -121,7 +135,7 @@ def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..
     if command not in _ONLY_READ and "device" not in own:
         own["device"] = inspect.Parameter("device", kind, default="auto", annotation=Device)
     if own.pop("settings", None) and with_settings:
-        more |= train.flags()
+        more |= settings.train_flags() if command is train.train else settings.flags()
     added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
     stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
     return stoppable

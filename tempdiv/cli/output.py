@@ -65,6 +65,7 @@ def print_metrics(metrics: Mapping[str, Any], roles: "Roles", extras: Iterable[s
         "mse": "mean squared error",
         **{f"mse_{x}": f"  of {text}" for x, text in every.items()},
         **{f"delta_{x}": f"Δ to {text}" for x, text in main.items()},
+        **{f"delta_tail_{x}": f"Δ to {text}, in the tail" for x, text in main.items()},
         "gap": f"Δ from {memory} to {general}",
         "off_line": "Δ off the line between them",
         roles.share: f"{general} share (0 {memory}, 1 {general})",

@@ -12,8 +12,8 @@ from tempdiv.runs import signals
 
 from .output import (
     AsJson,
+    duration,
     in_words,
-    offering,
     print_json,
     print_metrics,
     print_table,
@@ -22,6 +22,7 @@ from .output import (
     window_in_words,
 )
 from .progress import show_progress
+from .settings import new_run, stored_run
 
 if TYPE_CHECKING:
     from tempdiv.config import Config
@@ -33,7 +34,8 @@ def train(
     config: Annotated[
         Path | None,
         typer.Option(
-            help="Settings over the preset's, keyed as the flags are.", metavar="FILE.toml"
+            help="Settings over the preset's: TOML, keyed as the flags are, or a config.json.",
+            metavar="FILE",
         ),
     ] = None,
     seeds: Annotated[
@@ -49,6 +51,17 @@ def train(
     force_restart: Annotated[
         bool, typer.Option("--force-restart", help="Discard the run in OUT and start over.")
     ] = False,
+    resume: Annotated[
+        Path | None,
+        typer.Option(
+            help="Go on with the run or seeds in this folder, under their own settings. "
+            "With --num-steps, extend them to that many in all.",
+            metavar="DIR",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the settings, folder, size and time, and stop.")
+    ] = False,
     as_json: AsJson = False,
     **settings: Any,
 ) -> None:
@@ -56,28 +69,25 @@ def train(
 
     Flags win over --config, which wins over the preset. The defaults shown are those of small.
     """
-    from tempdiv.config.naming import folder_name
-    from tempdiv.config.precedence import parse_layer, preset_name, read_toml
-    from tempdiv.runs.configuring import resolve
     from tempdiv.runs.seeds import place_seeds
 
-    preset = settings.pop("preset")
-    stored = read_toml(config) if config else {}
-    stored_preset, stored_seeds = stored.pop("preset", None), stored.pop("seeds", None)
-    preset, seeds = preset or stored_preset, stored_seeds if seeds is None else seeds
-    chosen = resolve(
-        preset, parse_layer(stored, config, ["preset", "seeds"]), parse_layer(settings)
-    )
-    if out is None:
-        suffix = f"_seed{chosen.seed}" if seeds is None else ""
-        out = Path("runs", folder_name(preset_name(preset), chosen) + suffix)
-    place_seeds(chosen, out, seeds, force_restart)
+    if resume:
+        chosen, out, seeds = stored_run(settings, resume, config=config, out=out, seeds=seeds)
+    else:
+        chosen, out, seeds = new_run(settings, config, out, seeds)
+    places = place_seeds(chosen, out, seeds, force_restart)
+    done = [0 if force_restart else x.recorded_status().step for x, _ in places]
+    if dry_run:
+        _rehearse(chosen, out, done, as_json)
+        return
 
     loss = collections.deque([""], maxlen=1)
     with signals.deferred(), show_progress(note=lambda: loss[0]) as progress:
         from tempdiv.config.build import build
 
         tempdiv.use_all_cores()
+        if chosen.init_from and (force_restart or not places[0][0].checkpoint.exists()):
+            _say_start(chosen)
         announce = functools.cache(lambda: warn(f"Training on {_devices(chosen)}."))
         outcomes = tempdiv.run(
             chosen,
@@ -94,8 +104,8 @@ def train(
     reports = [_report(x, problem) for x in outcomes]
     if as_json:
         print_json(reports[0] if seeds is None else {"folder": str(out), "runs": reports})
-    elif done := [x for x in reports if x["state"] == "done"]:
-        _print(done, chosen, problem, out, several=seeds is not None)
+    elif ended := [x for x in reports if x["state"] == "done"]:
+        _print(ended, chosen, problem, out, several=seeds is not None)
     for x in (x for x in outcomes if x.status.state == "done" and x.status.message):
         warn(f"Seed {x.seed}: {x.status.message}")
     diverged = [x for x in outcomes if x.status.state == "diverged"]
@@ -105,6 +115,41 @@ def train(
             f"{x.status.step:,}. Try a lower --learning-rate."
         )
     raise typer.Exit(1 if diverged else 0)
+
+
+def _rehearse(config: "Config", out: Path, done: list[int], as_json: bool) -> None:
+    tempdiv.use_all_cores()
+    from tempdiv.config.build import build
+    from tempdiv.runs import driver
+    from tempdiv.runs.configuring import as_file, as_toml
+    from tempdiv.sweeps.local import sequences_per_step
+
+    left, weights = sum(config.last_step - x for x in done), driver.count_weights(build(config))
+    measured = sequences_per_step(config) / config.batch_size
+    seconds = left * measured * driver.seconds_per_step(config) if left else 0.0
+    settings = as_file(config) | ({"seeds": len(done)} if len(done) > 1 else {})
+    if as_json:
+        sizes = {"weights": weights, "steps_left": left, "estimated_seconds": seconds}
+        print_json({"folder": str(out), "settings": settings, **sizes})
+        return
+    time = f"{left:,} steps to do, in about {duration(seconds)} on this machine once compiled"
+    print(
+        as_toml(settings, [f"Folder: {out}", f"Size: {weights:,} weights", f"Time: {time}"]), end=""
+    )
+
+
+def _say_start(config: "Config") -> None:
+    from tempdiv.config.build import build
+    from tempdiv.runs.origin import started
+
+    start = started(build(config), config).start
+    if config.tasks or not config.stages()[0].num_tasks:
+        tasks = "but not its tasks"
+    elif start and start.tasks is not None:
+        tasks = "and keeping its tasks"
+    else:
+        tasks = "with new tasks, since it has another number of them"
+    warn(f"Starting from the weights of {config.init_from}, {tasks}.")
 
 
 def _devices(config: "Config") -> str:
@@ -177,28 +222,3 @@ def _print(
         suggest("plot", out)
     else:
         suggest("pmc", first["checkpoint"])
-
-
-def flags() -> dict[str, Any]:
-    """--preset, and a flag for each setting. Values stay text, for the library to check."""
-    from tempdiv.config import registry
-    from tempdiv.config.precedence import PRESETS, read_toml
-
-    option = typer.Option(
-        help=f"One of {', '.join(PRESETS)}.",
-        show_default="small",
-        metavar="NAME",
-        autocompletion=offering(PRESETS),
-    )
-    found: dict[str, Any] = {"preset": Annotated[str | None, option]}
-    shown = read_toml(PRESETS["small"]) | {"pmc_length": "K"}
-    for name, x in registry.settings().items():
-        option = typer.Option(
-            *x.flags,
-            help=registry.describe(name),
-            show_default=str(shown.get(name, x.default)).replace("None", "none"),
-            metavar="VALUE",
-            autocompletion=offering(registry.choices(name)),
-        )
-        found[name] = Annotated[str | None, option]
-    return found

@@ -22,7 +22,8 @@ def explain(error: Any) -> str:
         return f"{error.format_message()} See --help."
     from tempdiv.config import precedence, registry
 
-    known = {x[2:] for own in error.ctx.command.params for x in own.opts if x.startswith("--")}
+    shown = [x for x in error.ctx.command.params if not getattr(x, "hidden", False)]
+    known = {x[2:] for own in shown for x in own.opts if x.startswith("--")}
     word, start = error.option_name.lstrip("-"), f"No such option: {error.option_name}."
     for name, x in registry.settings().items():
         initials = "".join(part[0] for part in name.split("_")) if "_" in name else None

@@ -1,24 +1,31 @@
 """From a configuration to an experiment. Each part is built by its spec."""
 
-import jax.numpy as jnp
+import itertools
 
+import jax.numpy as jnp
+import optax
+
+from tempdiv import schedules
 from tempdiv.config import specs
 from tempdiv.config.configuration import Config
-from tempdiv.training import Adam, Experiment, Measuring
+from tempdiv.priors import AbstractPrior
+from tempdiv.training import Adam, Experiment, Measuring, Phase, Scaled
 
 
 def build(config: Config) -> Experiment:
     """The experiment that `config` describes, but for the files that it starts from."""
-    problem = config.spec(specs.ProblemSpec)
+    problem, first = config.spec(specs.ProblemSpec), config.stages()[0]
     process = problem.build(config)
     prior = config.spec(specs.PriorSpec).build(config, process)
     head = config.spec(specs.HeadSpec).build(config)
-    usual = Adam(config.learning_rate, config.num_steps, config.warmup_fraction, config.lr_schedule)
+    make_model = config.spec(specs.ModelSpec).build(config, process, head)
+    if config.init_scale is not None:
+        make_model = Scaled(make_model, jnp.asarray(config.init_scale, jnp.float32))
     return Experiment(
-        schedule=config.spec(specs.ScheduleSpec).build(config, prior),
+        schedule=_schedule(first, prior),
         process=process,
-        make_model=config.spec(specs.ModelSpec).build(config, process, head),
-        optimiser=config.spec(specs.OptimiserSpec).build(config, usual.rate),
+        make_model=make_model,
+        optimiser=_optimiser(config, first, _lengths(config)[0]),
         num_steps=config.last_step,
         batch_size=config.batch_size,
         measuring=Measuring(
@@ -32,8 +39,50 @@ def build(config: Config) -> Experiment:
                 x.name.replace("-", "_"): x.build(config, process)
                 for x in config.specs(specs.MetricSpec)
             },
+            delta_prompt_length=config.delta_prompt_length,
+            delta_tail_start=config.delta_tail_start,
         ),
         reweight=None if config.reweight is None else jnp.asarray(config.reweight, jnp.float32),
         sequences_per_task=config.sequences_per_task,
         problem=problem.problem(),
+        clip_norm=None if config.clip_norm is None else jnp.asarray(config.clip_norm, jnp.float32),
+        phases=_phases(config, prior) if config.train else None,
     )
+
+
+def _lengths(config: Config) -> list[int]:
+    """Every length that the run has had."""
+    return [*(config.extended_from or ()), config.num_steps]
+
+
+def _schedule(stage: Config, prior: AbstractPrior) -> schedules.AbstractSchedule:
+    spec, moving = stage.spec(specs.ScheduleSpec), stage.moving_tasks
+    if moving is None or moving >= stage.num_tasks or stage.nonstat == "none":
+        return spec.build(stage, prior)
+    if moving == 0:
+        return schedules.Stationary(prior, stage.num_tasks)
+    few = spec.build(stage.model_copy(update={"task_diversity": moving}), prior)
+    return schedules.Partly(few, stage.num_tasks)
+
+
+def _optimiser(config: Config, stage: Config, length: int) -> Adam | optax.GradientTransformation:
+    """At the stage's learning rate, with the run's first warm-up and a decay to `length`."""
+    fraction = config.warmup_fraction * (_lengths(config)[0] / length)
+    own = stage.model_copy(update={"num_steps": length, "warmup_fraction": fraction})
+    usual = Adam(own.learning_rate, length, fraction, own.lr_schedule)
+    return own.spec(specs.OptimiserSpec).build(own, usual.rate)
+
+
+def _phases(config: Config, prior: AbstractPrior) -> tuple[Phase, ...] | None:
+    found, step, stages, lengths = [], 0, config.stages(), _lengths(config)
+    for (before, own), stage in zip(
+        itertools.pairwise(config.phase or ()), stages[1:], strict=True
+    ):
+        step += before["num_steps"]
+        goes_on = {*before, *own} <= {"num_steps", "learning_rate"}
+        schedule = None if goes_on else _schedule(stage, prior)
+        found.append(Phase(step, schedule, _optimiser(config, stage, lengths[0])))
+    if config.lr_schedule == "cosine":  # It has reached 0, so an extension takes a longer one.
+        for step, length in itertools.pairwise(lengths):
+            found.append(Phase(step, optimiser=_optimiser(config, stages[-1], length)))
+    return tuple(found) or None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, create_model
 
-from tempdiv.config import plugins, registry, values
+from tempdiv.config import phases, plugins, registry, values
 from tempdiv.config.general import CHANGEABLE, General
 from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.registry import PARTS, flag
@@ -43,8 +43,9 @@ class Config(_Fields):
         for layer in layers:
             stack.push(layer)
         config = cls.holding(stack.settle(tasks_shape))
-        for spec in config.specs():
-            spec.check(config)
+        for stage in config.stages():
+            for spec in stage.specs():
+                spec.check(stage)
         return config
 
     @classmethod
@@ -108,6 +109,36 @@ class Config(_Fields):
 
     def spec(self, kind: type[Kind]) -> Kind:
         return self.specs(kind)[0]
+
+    def given(self) -> dict[str, Any]:
+        """The settings that apply, as a layer or a file holds them."""
+        return {name: x for name, x in self if x is not None}
+
+    def stages(self) -> list["Config"]:
+        """The settings in force during each phase, with the `num_steps` that R is spread over."""
+        run = dict(self) | {"phase": None}
+        run["num_steps"] = self.extended_from[0] if self.extended_from else self.num_steps
+        return [Config.holding(phases.stage(run, x)) for x in self.phase or [{}]]
+
+    def extended(self, num_steps: int) -> Self:
+        """The same run, going on to `num_steps` in all, at the same rate of drift."""
+        if num_steps < self.num_steps:
+            raise InputError(
+                f"--num-steps is {num_steps}, and the run has {self.num_steps}: give the steps in "
+                "all, which cannot be fewer."
+            )
+        earlier = (*(self.extended_from or ()), self.num_steps)
+        longer = {"num_steps": num_steps, "extended_from": earlier}
+        return self if num_steps == self.num_steps else self.model_copy(update=longer)
+
+    def towards(self, other: "Config") -> Self:
+        """With the length of `other`, if that was extended from this one's."""
+        earlier = (*(self.extended_from or ()), self.num_steps)
+        if (other.extended_from or ())[: len(earlier)] != earlier:
+            return self
+        return self.model_copy(
+            update={x: getattr(other, x) for x in ("num_steps", "extended_from")}
+        )
 
     def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
         """The settings, with both values, that keep one run from continuing as the other."""

@@ -22,13 +22,16 @@ MOST_MEMORY_TASKS = 2**12
 class General(BaseModel):
     """Those with no default here take one from each preset."""
 
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
 
     nonstat: str = setting("How the task set drifts", "none")
     task_diversity: int | Literal["inf"] = setting(
         "M, the number of tasks at one time; inf gives every sequence a new one.",
         parse=values.diversity,
         alias="M",
+    )
+    moving_tasks: int | None = setting(
+        "Let only the first this many of the M tasks drift.", None, between=(0, 2**24)
     )
     tasks: str | None = setting(
         "An .npy file of the first tasks, or of a cycle's pool, with a task in each row.",
@@ -56,12 +59,28 @@ class General(BaseModel):
     model: str = setting("What learns", "transformer", shaping=True)
     head_type: str = setting("What the model predicts", shaping=True)
 
+    init_scale: float | None = setting(
+        "Multiply the new model's matrices by this.", None, parse=values.above(0, 1000)
+    )
+
     train: bool = setting(
         "false: stop at step 0, and measure the exact posterior at each --shift instead.",
         True,
         parse=values.truth,
     )
     num_steps: int = setting("T, the updates.", between=(1, MOST_STEPS), short="T")
+    phase: tuple[values.Table, ...] | None = setting(
+        "The run's phases, each with its num_steps and its own drift, M or learning rate. "
+        "In a --config file, write [[phase]] tables.",
+        None,
+        parse=values.tables,
+    )
+    extended_from: tuple[int, ...] | None = setting(
+        "The lengths that the run had before --resume extended it. R and the warm-up keep to the "
+        "first.",
+        None,
+        parse=values.lengths,
+    )
     batch_size: int = setting("B, the sequences in an update.", between=(1, 2**20), short="B")
     learning_rate: float = setting("η, the peak learning rate.", between=(1e-12, 1e38), short="lr")
     lr_schedule: Literal["constant", "cosine"] = setting(
@@ -70,12 +89,16 @@ class General(BaseModel):
     warmup_fraction: float = setting(
         "The part of the run in which the learning rate rises from 0.", 0.1, between=(0, 1)
     )
+    clip_norm: float | None = setting(
+        "Shorten any gradient to this length.", None, parse=values.above(0, 1e9)
+    )
     optimiser: str = setting("What updates the weights", "adam")
     seed: int = setting(
         "Decides the weights, the tasks and the batches.", 0, between=(0, 2**31 - 1)
     )
     init_from: str | None = setting(
-        "A checkpoint whose weights and tasks to go on from; without --preset, its settings too.",
+        "A checkpoint, or a folder of seeds, whose weights and tasks to go on from; without "
+        "--preset, its settings too.",
         None,
         parse=values.path,
         short="from-",
@@ -85,13 +108,21 @@ class General(BaseModel):
     eval_batch_size: int = setting(
         "Sequences in an evaluation, in distribution and again out of it.", between=(1, 2**20)
     )
+    delta_prompt_length: int | None = setting(
+        "Take every Δ, and so the share, over only this many first positions.",
+        None,
+        between=(1, 4096),
+    )
+    delta_tail_start: int | None = setting(
+        "Also measure delta_tail_…, from this position on. The first is 0.", None, between=(0, 4095)
+    )
     metrics: tuple[str, ...] | None = setting(
         "More metrics for each evaluation, with commas between", None
     )
     pmc_period: int = setting(
         "Steps between snapshots of the implicit prior; 0 for none.", 0, between=(0, 10**12)
     )
-    pmc_window: tuple[int, int, int] | None = setting(
+    pmc_window: tuple[int, ...] | None = setting(
         "START:END:PERIOD, a stretch of steps with snapshots of its own.", None, parse=values.window
     )
     pmc_rollouts: int | None = setting(
@@ -122,7 +153,7 @@ class General(BaseModel):
         "Save after this many seconds, too.", 120.0, between=(0, 1e9), traced=False
     )
     keep_checkpoints: str | None = setting(
-        "linear:COUNT or log:COUNT, to keep that many checkpoints along the way.",
+        "Checkpoints to keep along the way: linear:COUNT, log:COUNT, or steps as at:0,100,500.",
         None,
         parse=values.spacing,
     )

@@ -25,18 +25,15 @@ _RESERVED = {
     *["grid", "figures", "best_of", "format", "parts", "experiment", "run", "state", "step"],
     *["reading", "flag", "window", "chosen", "converged", "excluded", "drift", "level"],
     *["memorising", "generalising", "examples", "position", "predictor"],
+    *["share", "threshold", "folder", "continues", "phase_number", "resume", "dry_run"],
+    # The flags of the first paper's scripts.
+    *["run_name", "output_root", "lr_warmup", "compute_energy_distance", "energy_distance_period"],
+    *["energy_n_samples", "snapshot_period", "num_pr_samples", "pr_generation_steps"],
+    *["dense_step_start", "dense_step_end", "dense_snapshot_period", "dense_snapshot_window"],
+    *["final_checkpoint", "no_force_restart"],
     # Attributes of `Config`.
-    *[
-        "of",
-        "stored",
-        "holding",
-        "spec",
-        "specs",
-        "num_tasks",
-        "num_tokens",
-        "last_step",
-        "differences",
-    ],
+    *["of", "stored", "holding", "spec", "specs", "num_tasks", "num_tokens", "last_step"],
+    *["differences", "stages", "extended", "towards", "given"],
 }
 
 
@@ -93,6 +90,11 @@ def aliases() -> dict[str, str]:
 def of_parts(chooser: str) -> list[str]:
     """The settings that parts of this kind declare."""
     return [name for name, x in settings().items() if x.chooser == chooser]
+
+
+def of_drift() -> list[str]:
+    """The settings that say how tasks move."""
+    return ["nonstat", *of_parts("nonstat")]
 
 
 def users(name: str) -> list["type[Spec]"]:

@@ -1,10 +1,11 @@
 """How layers of settings combine, and which settings apply with which parts."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tempdiv.config import registry
+from tempdiv.config import phases, registry
 from tempdiv.config.general import MOST_MEMORY_TASKS
 from tempdiv.config.registry import PARTS, flag
 from tempdiv.errors import InputError
@@ -45,8 +46,11 @@ class Stack:
         if tasks_shape is not None:
             self._settle_tasks(tasks_shape[0], tasks_shape[-1])
         for name, x in registry.settings().items():
-            if x.chooser is None and x.field.is_required() and self.values.get(name) is None:
+            is_summed = name == "num_steps" and self.values.get("phase")
+            if not (x.chooser or is_summed) and x.field.is_required() and name not in self.values:
                 raise InputError(f"{flag(name)} is missing: give it, or start from a preset.")
+        self._settle_phases()
+        self._settle_length()
         self._settle_data()
         self._settle_parts()
         self._settle_measuring()
@@ -100,8 +104,53 @@ class Stack:
                 )
             self.values[name], self.layers[name] = size, layer
 
+    def _settle_phases(self) -> None:
+        """The phases decide the run's length, and any setting that every one of them gives."""
+        if not self.values.get("phase"):
+            return
+
+        def under(own: dict[str, Any]) -> dict[str, Any]:
+            stack = copy.deepcopy(self)
+            for name in ["phase", "tasks", "extended_from", "pmc_window", "keep_checkpoints"]:
+                stack.values.pop(name, None)
+            stack.layers |= dict.fromkeys(stack.layers.keys() & {"moving_tasks"}, 0)
+            stack.push(own)
+            return stack.settle()
+
+        found = self.values["phase"] = phases.completed(self.values["phase"], under)
+        shared = set.intersection(*map(set, found)) - set(registry.of_parts("nonstat"))
+        decided = {name: found[-1][name] for name in shared} | {
+            "num_steps": sum(x["num_steps"] for x in found)
+        }
+        if self.values.get("extended_from", [None])[0] == decided["num_steps"]:
+            del decided["num_steps"]
+        if "nonstat" in decided:
+            decided["nonstat"] = "none"
+        for name, value in decided.items():
+            if self.values.get(name) != value:
+                if name in self.layers and self.layers[name] >= self.layers["phase"]:
+                    raise InputError(
+                        f"{flag(name)} is {self.values[name]}, but the phases decide it: "
+                        "leave it out, and change it there."
+                    )
+                self.values[name], self.layers[name] = value, self.layers["phase"]
+        if self.values.get("tasks") and "task_diversity" in found[0]:
+            raise InputError("--tasks gives the first phase its M: leave that out of the phase.")
+
+    def _settle_length(self) -> None:
+        values = self.values
+        if values.get("extended_from") and self.layers["num_steps"] > self.layers["extended_from"]:
+            del values["extended_from"]
+        if max(values.get("extended_from") or [0]) >= values["num_steps"]:
+            self._drop("extended_from", "num_steps", "give a longer run")
+        kind, _, steps = (values.get("keep_checkpoints") or "").partition(":")
+        if kind == "at" and int(steps.rpartition(",")[2]) > values["num_steps"]:
+            self._drop("keep_checkpoints", "num_steps", "give steps within the run")
+
     def _settle_data(self) -> None:
         values = self.values
+        if values.get("init_from") and values.get("init_scale"):
+            self._drop("init_scale", "init_from", "start from new weights")
         values["reweight"] = values.get("reweight") or None
         if values["task_diversity"] == "inf":
             if values["nonstat"] != "none":
@@ -111,6 +160,15 @@ class Stack:
             self._drop("sequences_per_task", "task_diversity", "give a finite M")
         if values["nonstat"] != "none":
             self._drop("sequences_per_task", "nonstat", "keep the tasks still with --nonstat none")
+        elif not values.get("phase"):
+            self._drop("moving_tasks", "nonstat", "give a drift, such as --R 100")
+        if not values.get("phase") and values.get("moving_tasks", 0) > float(
+            values["task_diversity"]
+        ):
+            raise InputError(
+                f"--moving-tasks is {values['moving_tasks']}, of a set of "
+                f"{values['task_diversity']}: give at most --task-diversity (--M)."
+            )
 
     def _settle_parts(self) -> None:
         used = {name: spec for spec in self._chosen() for name in spec.uses()}
@@ -143,6 +201,8 @@ class Stack:
                 self._drop(name, "pmc_period", "give a --pmc-period or a --pmc-window")
             values["pmc_rollouts"] = None
 
+        if values.get("delta_tail_start", 0) >= values["num_examples"]:
+            self._drop("delta_tail_start", "num_examples", "give a position below K")
         if values.get("memory_size"):
             self._needs("memory_size", "process", lambda spec: spec.offers("memoriser"))
         if values.get("memory_size") and float(values["task_diversity"]) > MOST_MEMORY_TASKS:
@@ -182,6 +242,8 @@ def simpler(values: Mapping[str, Any], only: float | None = None) -> dict[str, A
             }
             spare = set(PARTS[x.chooser][values[x.chooser]].model_fields) - set(usual.uses())
             changes |= {x.chooser: usual.name, **kept, **dict.fromkeys(spare)}
+    if changes.get("nonstat") and not values.get("phase"):
+        changes["moving_tasks"] = None
     return changes
 
 

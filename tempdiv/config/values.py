@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import re
+import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -64,8 +65,17 @@ def truth(value: Any) -> bool:
     return text == "true"
 
 
+class Table(dict[str, Any]):
+    """A mapping within a setting's value, which is never changed."""
+
+    def __hash__(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return hash(frozenset(self.items()))
+
+
 def frozen(value: Any) -> Any:
     """Lists as tuples, so that a value equals what JSON gives back, and can be hashed."""
+    if isinstance(value, dict):
+        return Table({key: frozen(value[key]) for key in sorted(value)})
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
@@ -99,8 +109,9 @@ def window(value: Any) -> tuple[int, ...] | None:
         return None
     try:
         parts = value.split(":") if isinstance(value, str) else value
-        start, end, period = (whole(x, 0, MOST_STEPS) for x in parts)
-        return start, whole(end, start, MOST_STEPS), whole(period, 1, MOST_STEPS)
+        start, end, period, *sets = (whole(x, 0, MOST_STEPS) for x in parts)
+        whole(len(sets), 0, 1)
+        return start, whole(end, start, MOST_STEPS), *(whole(x, 1, 2**24) for x in [period, *sets])
     except (TypeError, ValueError):
         raise ValueError("give START:END:PERIOD in steps, such as 4000:5000:50") from None
 
@@ -108,6 +119,29 @@ def window(value: Any) -> tuple[int, ...] | None:
 def spacing(value: Any) -> str | None:
     if (text := str(value).lower()) == "none":
         return None
+    kind, _, rest = text.partition(":")
+    with contextlib.suppress(ValueError):
+        if kind == "at":
+            return "at:" + ",".join(map(str, lengths(rest, 0)))
     if not re.fullmatch(r"(linear|log):[1-9][0-9]{0,3}", text):
-        raise ValueError("give linear:COUNT or log:COUNT, with a count from 1 to 9,999")
+        raise ValueError(
+            "give linear:COUNT or log:COUNT, with a count from 1 to 9,999, or steps as at:0,100,500"
+        )
     return text
+
+
+def lengths(value: Any, least: int = 1) -> tuple[int, ...]:
+    """Numbers of steps, in order."""
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    return tuple(sorted({whole(x, least, MOST_STEPS) for x in parts}))
+
+
+def tables(value: Any) -> tuple[Table, ...] | None:
+    """A list of tables, from a file or written in TOML on the command line."""
+    if str(value).lower() == "none":
+        return None
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"x = {value}")["x"] if isinstance(value, str) else value
+    if not (isinstance(value, list | tuple) and value and all(isinstance(x, dict) for x in value)):
+        raise ValueError("give [[phase]] tables, or [{num_steps = 500, R = 10}, {num_steps = 500}]")
+    return frozen(value)

@@ -14,7 +14,7 @@ from tempdiv.training.step import micro_batch_size
 
 def check_memory(config: Config, num_seeds: int = 1, is_pack: bool = False) -> None:
     """Raise if a rough count of the run's float32 arrays exceeds all the memory it may use."""
-    count = jax.local_device_count()
+    config, count = max(config.stages(), key=lambda x: x.num_tasks), jax.local_device_count()
     num_teams = devices.count_teams(num_seeds, config.batch_size)
     share = math.ceil(config.batch_size * num_teams / count)
     copies = math.ceil(num_seeds / num_teams) if is_pack or devices.tuning().packs else 1

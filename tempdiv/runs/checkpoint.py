@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,7 +29,10 @@ from tempdiv.training import Experiment, TrainState
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A run after `step` updates. `config` is None if its experiment was made from parts."""
+    """A run after `step` updates. `config` is None if its experiment was made from parts.
+
+    Of a run in phases, `experiment` has the schedule and the optimiser of the last update.
+    """
 
     experiment: Experiment
     state: TrainState
@@ -104,6 +108,7 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
             f"{path} does not record JAX's random settings. Unless it was trained under the "
             f"present ones, its random numbers need {changed}."
         )
+    experiment = experiment.during(found.step - 1)
     computing.make_room(experiment)
     started = dataclasses.replace(experiment, start=_start_shapes(found, experiment))
     template = eqx.filter_eval_shape(training.init, started, jax.random.key(0))
@@ -131,6 +136,11 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
         found.origin,
         found.generator,
     )
+
+
+def checkpoints(folder: str | os.PathLike, like: Experiment | None = None) -> Iterator[Checkpoint]:
+    """The checkpoints that a run kept, in order of step. Each is read when it is reached."""
+    return (load(path, like) for path in header.kept(folder))
 
 
 def _start_shapes(found: Header, experiment: Experiment) -> Start | None:

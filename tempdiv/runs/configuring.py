@@ -1,10 +1,16 @@
-"""A configuration from a preset, or from the run that it goes on from. Nothing here starts JAX."""
+"""A configuration from a preset, a file or a stored run. Nothing here starts JAX."""
 
+import os
+from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from tempdiv.config import Config
-from tempdiv.config.precedence import Layer, parse_layer, preset_layer
+from tempdiv.config.precedence import Layer, parse_layer, preset_layer, read_toml
+from tempdiv.errors import InputError
 from tempdiv.runs import header
+from tempdiv.runs.folder import RunFolder, read_config
 
 
 def configure(preset: str | None = None, **settings: Any) -> Config:
@@ -21,8 +27,67 @@ def resolve(
     """
     first, sources = preset_layer(preset), [x["init_from"] for x in layers if "init_from" in x]
     if preset is None and sources:
-        found, _ = header.read(header.locate(sources[-1]))
+        seed = min(header.seeds_in(sources[-1]), default=None)
+        found, _ = header.read(header.locate(sources[-1], seed))
         if found.config is not None:
             found.config.specs()  # Names every part whose plugin is missing.
-            first = parse_layer(found.config.model_dump(exclude={"init_from", "tasks", "train"}))
+            own = {"init_from", "init_scale", "tasks", "train", "extended_from"}
+            first = parse_layer(found.config.stages()[-1].model_dump(exclude=own))
     return Config.of(first, *layers, tasks_shape=tasks_shape)
+
+
+def revised(config: Config, changes: Layer) -> Config:
+    """A stored run's settings with `changes`, in which more steps extend it."""
+    changes = dict(changes)
+    config = config.extended(changes.pop("num_steps", config.num_steps))
+    if not changes:
+        return config
+    config.specs()
+    # The run holds its tasks, and their file may have gone.
+    kept = Config.of(config.model_copy(update={"tasks": None}).given(), changes)
+    return kept.model_copy(update={"tasks": changes.get("tasks", config.tasks)})
+
+
+def stored(path: str | os.PathLike) -> tuple[Config, list[RunFolder]]:
+    """The settings of a run or of a folder's first seed, and the folders that share them."""
+    folders = [RunFolder(x) for x in header.seeds_in(path).values()] or [RunFolder(path)]
+    found = [x.config() for x in folders]
+    if not any(found):
+        if any(Path(path).glob("sweeps/*.json")):
+            raise InputError(
+                f"{path} is a sweep's folder: name a run in it, or run the sweep again."
+            )
+        problem = "holds no run" if Path(path).exists() else "does not exist"
+        raise InputError(f"{path} {problem}: give the --out of `tempdiv train`.")
+    configs = [x for x in found if isinstance(x, Config)]
+    if len(configs) < sum(map(bool, found)):
+        raise InputError(f"{path} was made from parts, and has no settings: use it from Python.")
+    longest = max(configs, key=lambda x: x.num_steps)
+    seed = min(header.seeds_in(path), default=longest.seed)
+    for other in configs:
+        if names := other.towards(longest).differences(longest).keys() - {"seed"}:
+            raise InputError(f"The seeds in {path} differ in {min(names)}: name one of them.")
+    return longest.model_copy(update={"seed": seed}), folders
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """What --config reads: a TOML file, or a run's config.json."""
+    if path.suffix.lower() != ".json":
+        return read_toml(path)
+    if not path.is_file():
+        raise InputError(f"{path} does not exist: give a TOML file or a run's config.json.")
+    if not isinstance(found := read_config(path), Config):
+        raise InputError(f"{path} is of a run that was made from parts, and has no settings.")
+    return as_file(found)
+
+
+def as_file(config: Config) -> dict[str, Any]:
+    """Settings that give `config` again. With a preset, none come from the run in `init_from`."""
+    return ({"preset": "small"} if config.init_from else {}) | config.given()
+
+
+def as_toml(settings: dict[str, Any], comments: list[str]) -> str:
+    notes = "".join(
+        f"# {x}".rstrip() + "\n" for text in comments for x in text.splitlines() or [""]
+    )
+    return notes + tomli_w.dumps(settings)

@@ -103,22 +103,28 @@ def run(
 def seconds_per_step(config: Config, count: int = 1) -> float:
     """The time on this machine of one update of a pack of `count` such runs. Writes nothing."""
     check_memory(config, count, is_pack=count > 1)
-    experiment = build(config)
+    experiment = build(config).during(0)
     start = Checkpoint(experiment, training.init(experiment, jax.random.key(0)), step=0, seed=0)
     return stretches.seconds_per_step(
         start, stretches.Layout.of(count, config.batch_size, count > 1)
     )
 
 
+def count_weights(experiment: Experiment) -> int:
+    model = eqx.filter_eval_shape(experiment.make_model, jax.random.key(0))
+    return sum(x.size for x in jax.tree.leaves(model) if isinstance(x, jax.ShapeDtypeStruct))
+
+
 def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
     """A `blank_checkpoint`. A start that fails, or parts that do not fit, cost nothing on disk."""
     first = blank_checkpoint(experiment, recipe)
     if isinstance(recipe, Config) and not all(x.is_shipped() for x in recipe.specs()):
-        step = np.int32(0)
-        eqx.filter_eval_shape(training.step, experiment, first.key, first.state, step)
-        eqx.filter_eval_shape(
-            training.evaluate, experiment, first.key, first.model, first.state.tasks, step
-        )
+        state, step = first.state, np.int32(0)
+        for t in [0, *experiment.boundaries]:
+            own = experiment.during(t)
+            state = eqx.filter_eval_shape(training.enter, experiment, first.key, state, t)
+            eqx.filter_eval_shape(training.step, own, first.key, state, step)
+            eqx.filter_eval_shape(training.evaluate, own, first.key, first.model, state.tasks, step)
     return first
 
 

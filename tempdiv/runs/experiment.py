@@ -11,6 +11,7 @@ from tempdiv.config import registry
 from tempdiv.config.build import build
 from tempdiv.config.precedence import parse_layer
 from tempdiv.errors import InputError
+from tempdiv.runs import header
 from tempdiv.runs.configuring import resolve
 from tempdiv.runs.origin import started
 from tempdiv.schedules import Start
@@ -43,4 +44,6 @@ def experiment(preset: str | None = None, **settings: Any) -> Experiment:
     built = build(config.model_copy(update=arrays))
     if tasks is not None:
         built = dataclasses.replace(built, start=Start(built.posed.held(tasks)))
+    if config.init_from:
+        header.locate(config.init_from)  # With no seed, a folder of seeds names no model.
     return started(built, config)

@@ -26,7 +26,7 @@ State = Literal["pending", "running", "stopped", "done", "diverged", "failed", "
 _OWN_FILES = re.compile(
     r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|references\.json|ckpt\.eqx"
     r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior|memory)\.(npz|png)"
-    r"|figures/(distances|energy|prior|shift|positions)\.(png|pdf)"
+    r"|figures/(distances|energy|prior|shift|positions|attention|induction)\.(png|pdf)"
     r"|figures/(results|histories|shifts|errors)\.csv|figures/drawn\.json"
 )
 
@@ -43,6 +43,20 @@ class Status:
 
 
 _STATUS = TypeAdapter(Status)
+
+
+def read_config(path: Path) -> Recipe:
+    fields = files.read_json(path)
+    try:
+        files.check_format(path, fields.pop("format"))
+        return Parts.model_validate(fields) if "parts" in fields else Config.stored(fields)
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{path} is not a configuration that this tempdiv wrote: "
+            "move it away, or choose another folder."
+        ) from None
 
 
 class RunFolder:
@@ -67,17 +81,7 @@ class RunFolder:
         """The run's configuration, or None if no run has begun here."""
         if not self._config.exists():
             return header.read(self.checkpoint)[0].config if self.checkpoint.exists() else None
-        fields = files.read_json(self._config)
-        try:
-            files.check_format(self._config, fields.pop("format"))
-            return Parts.model_validate(fields) if "parts" in fields else Config.stored(fields)
-        except InputError:
-            raise
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise InputError(
-                f"{self._config} is not a configuration that this tempdiv wrote: "
-                "move it away, or choose another folder."
-            ) from None
+        return read_config(self._config)
 
     def write_config(self, config: Recipe) -> None:
         files.write_json(self._config, {"format": files.FORMAT, **config.model_dump()})
@@ -98,6 +102,8 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a run with {listed}.\n"
                 "Choose another --out, or discard that run with --force-restart."
+                + " To make it longer, use --resume."
+                * listed.startswith("--num-steps")
             )
         elif not restart and not self.checkpoint.exists() and self.rows():
             raise InputError(
@@ -165,6 +171,9 @@ class RunFolder:
     def add_final(self, found: dict[str, Any]) -> None:
         files.write_json(self._final, self.final() | found)
 
+    def forget_final(self) -> None:
+        self._final.unlink(missing_ok=True)
+
     def lacks(self, config: Recipe) -> set[str]:
         """The settings that ask for something at the end that `final` does not hold."""
         held = self.final()
@@ -219,7 +228,7 @@ class RunFolder:
 
     def _differences(self, found: Recipe, wanted: Recipe) -> str:
         if isinstance(found, Config) and isinstance(wanted, Config):
-            pairs = {flag(name): pair for name, pair in found.differences(wanted).items()}
+            pairs = {flag(k): x for k, x in found.towards(wanted).differences(wanted).items()}
         elif isinstance(found, Parts) and isinstance(wanted, Parts):
             optax = (self.launched() or [{}])[-1].get("versions", {}).get("optax")
             pairs = found.differences(wanted, same_optax=optax == header.versions()["optax"])

@@ -57,9 +57,22 @@ def versions() -> dict[str, str]:
     return {name: importlib.metadata.version(name) for name in packages}
 
 
-def locate(path: str | os.PathLike) -> Path:
-    """The checkpoint at `path`, which may be the file or its run's folder."""
+def seeds_in(path: str | os.PathLike) -> dict[int, Path]:
+    """The runs in a folder of seeds, in order. Anything else has none."""
+    found = {x.name.removeprefix("seed-"): x for x in Path(path).glob("seed-*/")}
+    return dict(sorted((int(name), x) for name, x in found.items() if name.isdecimal()))
+
+
+def locate(path: str | os.PathLike, seed: int | None = None) -> Path:
+    """The checkpoint at `path`: the file, its run's folder or, with a `seed`, a folder of seeds."""
     path = Path(path)
+    if seed is not None and (seeds := seeds_in(path)):
+        if seed not in seeds:
+            raise InputError(
+                f"{path} has no seed {seed} to go on from, only {', '.join(map(str, seeds))}: "
+                "change --seed or --seeds, or name one run."
+            )
+        path = seeds[seed]
     if path.is_file():
         return path
     if (path / "ckpt.eqx").is_file():
@@ -68,6 +81,27 @@ def locate(path: str | os.PathLike) -> Path:
         raise InputError(f"{path} holds a run for each seed: choose one, such as {first.parent}.")
     problem = "holds no ckpt.eqx" if path.exists() else "does not exist"
     raise InputError(f"{path} {problem}: give a .eqx file or a run's folder.")
+
+
+def kept(folder: str | os.PathLike) -> list[Path]:
+    """The kept checkpoints of a run's folder, or of its `checkpoints`, in order of step."""
+    folder = Path(folder)
+    if found := sorted([*folder.glob("step-*.eqx"), *folder.glob("checkpoints/step-*.eqx")]):
+        return found
+    if seeds := seeds_in(folder):
+        raise InputError(
+            f"{folder} holds a run for each seed: choose one, such as {seeds[min(seeds)]}."
+        )
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist: give a run's folder.")
+    raise InputError(
+        f"{folder} has kept no checkpoints: train it with --keep-checkpoints log:30, say."
+    )
+
+
+def is_series(path: Path) -> bool:
+    """Whether this is a folder of kept checkpoints, and not one checkpoint or its run."""
+    return path.name == "checkpoints" or any(path.glob("step-*.eqx"))
 
 
 def is_checkpoint(path: Path) -> bool:

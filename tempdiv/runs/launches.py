@@ -40,7 +40,7 @@ def record(folder: RunFolder, experiment: Experiment, config: Recipe, step: int)
 
 def _arithmetic(experiment: Experiment) -> str:
     """What the model's matrix products use here. One that does not say has JAX's default."""
-    shape = experiment.make_model
+    shape = getattr(experiment.make_model, "make_model", experiment.make_model)
     if getattr(shape, "dtype", None) == "bfloat16":
         return devices.arithmetic("bf16")
     return devices.arithmetic(

@@ -49,7 +49,7 @@ def started(experiment: Experiment, config: Config) -> Experiment:
         experiment = dataclasses.replace(experiment, start=Start(tasks))
     if config.init_from is None:
         return experiment
-    source = checkpoint.load(config.init_from)
+    source = checkpoint.load(header.locate(config.init_from, config.seed))
     for name in (name for name, x in registry.settings().items() if x.is_shaping):
         if (theirs := getattr(source.config, name)) != (ours := getattr(config, name)):
             raise InputError(
@@ -78,7 +78,9 @@ def first_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
         sources = _fingerprints(config)
     key = jax.random.key(config.seed)
     state = computing.compute(lambda: jax.device_get(devices.lightly(training.init)(begun, key)))
-    return Checkpoint(experiment, state, 0, config.seed, settings, sources, keys.generator())
+    return Checkpoint(
+        experiment.during(0), state, 0, config.seed, settings, sources, keys.generator()
+    )
 
 
 def blank_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
@@ -86,14 +88,14 @@ def blank_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
     begun = started(experiment, config) if isinstance(config, Config) else experiment
     shapes = eqx.filter_eval_shape(training.init, begun, jax.random.key(config.seed))
     zeros = jax.tree.map(lambda x: (jnp if keys.is_key(x) else np).zeros(x.shape, x.dtype), shapes)
-    return Checkpoint(experiment, zeros, 0, config.seed)
+    return Checkpoint(experiment.during(0), zeros, 0, config.seed)
 
 
 def _fingerprints(config: Config) -> dict[str, Any] | None:
     """A checkpoint's `origin`: the `path` and `sha256` of each file that the run starts from."""
     paths = {"tasks": config.tasks, "init_from": config.init_from}
     if config.init_from is not None:
-        paths["init_from"] = str(header.locate(config.init_from))
+        paths["init_from"] = str(header.locate(config.init_from, config.seed))
     found = {name: {"path": x, "sha256": _digest(x)} for name, x in paths.items() if x is not None}
     return found or None
 

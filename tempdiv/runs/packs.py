@@ -62,7 +62,10 @@ def run_pack(
 
 
 def _join(groups: list[tuple[Any, list[Recorder]]], recorder: Recorder) -> None:
-    parts = stretches.unmeasured(recorder.experiment), recorder.now.state
+    experiment, state = recorder.experiment, recorder.now.state
+    # A state's shapes change with the phase, and then only the files that it began from tell.
+    began = sorted(recorder.now.origin or ()) if experiment.phases else state
+    parts = stretches.unmeasured(experiment), began
     shapes = jax.tree.map(lambda x: (x.shape, x.dtype) if eqx.is_array(x) else x, parts)
     found = jax.tree.flatten(shapes)
     if (group := next((x for known, x in groups if known == found), None)) is None:

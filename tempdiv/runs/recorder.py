@@ -85,12 +85,28 @@ class Recorder:
                 f"The run in {self.folder.path} began with other libraries or JAX settings, so "
                 "only its parts' classes and values were checked, not what they compute."
             )
+        if before and before.num_steps < now.num_steps:  # First, lest it seem to have finished.
+            self.note("running")
+            self.folder.forget_final()
         self.folder.write_config(self.config)
         self.folder.write_references(self.experiment.posed.roles, self.experiment.posed.scale)
         self.folder.rewind(self.step)
         launches.record(self.folder, self.experiment, self.config, self.step)
         self.save("running")
         self._record()
+
+    @property
+    def phase(self) -> int:
+        """That of the next update."""
+        return self.experiment.phase_of(self.step)
+
+    def ready(self) -> Checkpoint:
+        """What the next update starts from. At a boundary, `now` is still of the phase before."""
+        now, whole = self.now, self.experiment
+        if self.step not in whole.boundaries:
+            return now
+        state = compute(lambda: jax.device_get(training.enter(whole, now.key, now.state, now.step)))
+        return dataclasses.replace(now, experiment=whole.during(self.step), state=state)
 
     def steps_to_next_event(self) -> int:
         period = self.config.checkpoint_period
@@ -105,7 +121,8 @@ class Recorder:
         if not all(np.isfinite(x).all() for x in numbers if not is_key(x)):
             self.save("diverged", f"not finite by step {step:,}")
             return
-        self.now, self.measured = dataclasses.replace(self.now, state=state, step=step), False
+        experiment, self.measured = self.experiment.during(step - 1), False
+        self.now = dataclasses.replace(self.now, experiment=experiment, state=state, step=step)
         self._record()
 
     def save(self, state: State, message: str = "") -> None:
@@ -145,8 +162,10 @@ class Recorder:
 
     def _measure(self) -> dict[str, Any]:
         now = self.now
-        args = self.experiment, now.key, now.model, now.state.tasks, np.int32(now.step)
-        metrics = {"train_loss": now.state.loss}
+        args = now.experiment, now.key, now.model, now.state.tasks, np.int32(now.step)
+        metrics: dict[str, Any] = {"train_loss": now.state.loss}
+        if self.experiment.phases:
+            metrics["phase_number"] = np.asarray(self.experiment.phase_of(self.step - 1) + 1)
         if self.step in self.evaluations:
             metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
             self._watch_weights(metrics.get("effective_sample_size"))
@@ -183,7 +202,9 @@ def evaluation(run: Checkpoint) -> functools.partial:
 def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:
     settings = config if isinstance(config, Config) else None
     stored = checkpoint.load(folder.checkpoint, like=None if settings else experiment)
-    is_other = settings and (stored.config is None or stored.config.differences(settings))
+    is_other = settings and (
+        stored.config is None or stored.config.towards(settings).differences(settings)
+    )
     if is_other or stored.seed != config.seed:
         raise InputError(
             f"{folder.checkpoint} is from another run than the config.json beside it: "
@@ -193,14 +214,17 @@ def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkp
     if settings:
         origin.warn_if_changed(stored, settings, folder.path)
     state = jax.device_get(stored.state)
-    return dataclasses.replace(stored, experiment=experiment, state=state, config=settings)
+    own = experiment.during(stored.step - 1)
+    return dataclasses.replace(stored, experiment=own, state=state, config=settings)
 
 
 def kept_steps(config: Recipe) -> set[int]:
-    """The steps of `--keep-checkpoints`, which end at the last."""
+    """The steps of `--keep-checkpoints`. A count of them ends at the last."""
     if config.keep_checkpoints is None:
         return set()
     spacing, count = config.keep_checkpoints.split(":")
+    if spacing == "at":
+        return set(map(int, count.split(",")))
     last, count = config.num_steps, int(count)
     if spacing == "log":
         steps = np.geomspace(last, 1, count)

@@ -9,11 +9,14 @@ import jax
 import numpy as np
 
 from tempdiv import analysis, schedules, training
+from tempdiv.config.build import build
 from tempdiv.config.general import MOST_MEMORY_TASKS
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.parts import Recipe
+from tempdiv.schedules.base import schedule_step
+from tempdiv.training.phases import moved, renewals
 
 
 def floats(metrics: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,9 +73,10 @@ def fit_window(run: Checkpoint, key: jax.Array, sequences: int) -> analysis.Memo
             f"This run has M = {schedule.num_tasks or '∞'}, and a memory window needs a task set "
             f"of at most {MOST_MEMORY_TASKS:,}. Measure it with `tempdiv eval`."
         )
-    lags = analysis.spaced_lags(max(run.step, 1))
-    steps = np.int32(run.step - lags[::-1])
-    history = schedules.tasks_after(schedule, run.key, steps, run.state.start)[::-1]
+    began = _phase_began(run)
+    lags = analysis.spaced_lags(max(run.step - began, 1))
+    steps, start = np.int32(run.step - began - lags[::-1]), moved(run.state.start, began)
+    history = schedules.tasks_after(schedule, run.key, steps, start)[::-1]
     parts = run.model, Stream.MEMORY.key(key), schedule.prior, experiment.process
     return analysis.fit_memory(*parts, history, lags, sequences, experiment.problem)
 
@@ -85,11 +89,21 @@ def memory_report(
     Given the `threshold` without drift, it adds those that the two predict under this drift.
     """
     schedule, report = run.experiment.schedule, floats(dataclasses.asdict(found))
-    for name, steps in {"total": run.step, "effective": found.window or math.nan}.items():
+    for name, steps in {
+        "total": run.step - _phase_began(run),
+        "effective": found.window or math.nan,
+    }.items():
         report[f"{name}_diversity"] = float(schedule.diversity(steps))
         if threshold is not None:
             report[f"{name}_threshold"] = analysis.predicted_threshold(threshold, schedule, steps)
     return report
+
+
+def _phase_began(run: Checkpoint) -> int:
+    """The step at which the present schedule took over. Tasks are replayed from there."""
+    if run.config is None:  # Only the change of phase puts a schedule's count behind the run's.
+        return max(0, -int(schedule_step(0, run.state.start)))
+    return max([0, *(x for x in renewals(build(run.config)) if x < run.step)])
 
 
 def _posterior_report(run: Checkpoint, shift: float) -> dict[str, Any]:

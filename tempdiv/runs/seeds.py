@@ -7,6 +7,7 @@ from tempdiv.config import Config
 from tempdiv.config.general import MOST_SEEDS
 from tempdiv.config.values import count
 from tempdiv.errors import InputError
+from tempdiv.runs import header
 from tempdiv.runs.folder import RunFolder
 from tempdiv.runs.parts import Recipe
 
@@ -37,7 +38,9 @@ def place_seeds(
             )
     for folder, own in places:
         if isinstance(own, Config) and own.init_from:
-            _protect(Path(own.init_from), folder)
+            _protect(header.seeds_in(own.init_from).get(own.seed, Path(own.init_from)), folder)
+            if restart or not folder.checkpoint.exists():
+                header.locate(own.init_from, own.seed)
         folder.check(own, restart)
     return places
 

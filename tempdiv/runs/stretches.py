@@ -110,12 +110,17 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
         turn = recorders
         if len(recorders) > layout.slots:
             turn = sorted(active, key=lambda x: x.step)[: layout.slots]
-        steps = min(length, *(x.steps_to_next_event() for x in turn if x.active))
-        began = time.monotonic()
-        results = layout.advance([x.now for x in turn], [steps * x.active for x in turn])
+        # Phases have programs of their own. Runs that are a phase ahead wait, as finished ones do.
+        phase = min(x.phase for x in turn if x.active)
+        going = {x: x.ready() for x in turn if x.active and x.phase == phase}
+        steps = min(length, *(x.steps_to_next_event() for x in going))
+        began, spare = time.monotonic(), next(iter(going.values()))
+        results = layout.advance(
+            [going.get(x, spare) for x in turn], [steps * (x in going) for x in turn]
+        )
         length = _whole_checks(_whole_checks(steps) * _STRETCH_SECONDS / (time.monotonic() - began))
         for recorder, (state, step) in zip(turn, results, strict=True):
-            if recorder.active:
+            if recorder in going:
                 recorder.arrive(state, step)
 
 

@@ -12,6 +12,7 @@ from tempdiv.schedules.base import (
 from tempdiv.schedules.cycle import Cycle, CycleState
 from tempdiv.schedules.equispaced import Equispaced, EquispacedState
 from tempdiv.schedules.mala import Mala
+from tempdiv.schedules.partly import Partly, PartlyState
 from tempdiv.schedules.resample import Resample, ResampleState
 from tempdiv.schedules.stationary import Fresh, Stationary
 
@@ -23,6 +24,8 @@ __all__ = [
     "EquispacedState",
     "Fresh",
     "Mala",
+    "Partly",
+    "PartlyState",
     "Resample",
     "ResampleState",
     "Start",

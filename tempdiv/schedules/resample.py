@@ -46,10 +46,13 @@ class Resample(AbstractRedrawing[ResampleState]):
     float32 does exactly up to 2²⁴ updates. Changes within one update collapse into one. R = 1 is
     stationary.
 
+    After T updates the tasks stay, unless it `repeats`: then every T updates have R − 1 changes.
+
     `sparse` says that R ≤ T was known when the schedule was made. An update then needs no loop
     whose length depends on data.
     """
 
+    repeats: bool = eqx.field(static=True, default=False)
     sparse: bool = eqx.field(static=True, init=False, repr=False)
 
     def __post_init__(self):
@@ -66,6 +69,10 @@ class Resample(AbstractRedrawing[ResampleState]):
 
     def step(self, key: PRNGKeyArray, state: ResampleState, t: Step) -> ResampleState:
         task_key, time_key = jax.random.split(key)
+        if self.repeats:
+            fresh = self.start_from(jax.random.fold_in(key, 2), state.tasks)
+            is_due, t = (jnp.asarray(t) > 0) & (t % self.num_steps == 0), t % self.num_steps
+            state = jax.tree.map(lambda new, old: jnp.where(is_due, new, old), fresh, state)
 
         def pass_one_change(noise: Array, changes: Array, wait: Array) -> tuple[Array, Array]:
             due = wait < 1

@@ -33,6 +33,7 @@ Figure = Literal[
     "tasks",
     "cycle",
     "window",
+    "collapse",
 ]
 FIGURES: tuple[Figure, ...] = get_args(Figure)
 _OWN_KEYS = ["preset", "seeds", "grid", "figures", "best_of"]
@@ -84,14 +85,14 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
 
     runs: dict[str, Config] = {}
     for grid in grids:
-        count = grid.pop("seeds", seeds)
+        count, own_preset = grid.pop("seeds", seeds), grid.pop("preset", preset)
         for cell in _cells(grid, path):
             try:
-                config = resolve(preset, base, cell)
+                config = resolve(own_preset, base, cell)
                 config = Config.holding(dict(config) | simpler(dict(config)))
                 if best_of and not config.validation_size:
                     config = config.model_copy(update={"validation_size": _VALIDATION_SIZE})
-                name = folder_name(preset_name(preset), config)
+                name = folder_name(preset_name(own_preset), config)
                 for own in with_seeds(config, count):
                     place = f"{name}/seed-{own.seed}"
                     runs[place] = _merged(runs[place], own) if place in runs else own
@@ -129,13 +130,15 @@ def _find(source: str, scale: str | None) -> Path:
 def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
     """A grid's `shift` and `metrics` are lists already, and every cell has all of each."""
     axes = {key: x if isinstance(x, list) and key not in _LISTS else [x] for key, x in grid.items()}
+    if any(isinstance(x, dict) for x in axes.get("phase", [])):  # One run's phases, not an axis.
+        axes["phase"] = [grid["phase"]]
     for key in (key for key, values in axes.items() if not values):
         raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
     _check_size(math.prod(map(len, axes.values())), path)
     for values in itertools.product(*axes.values()):
         cell = parse_layer(dict(zip(axes, values, strict=True)), path)
         if cell.get("task_diversity") == "inf":  # With no task set, every drift is the same run.
-            drift = ["nonstat", *registry.of_parts("nonstat")]
+            drift = [*registry.of_drift(), "moving_tasks"]
             cell = {name: x for name, x in cell.items() if name not in drift}
         yield cell
 

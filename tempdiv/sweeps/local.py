@@ -115,7 +115,7 @@ def estimate_seconds(sweep: Sweep, root: Path, division: Division) -> float:
             trial = _trial({x: sweep.runs[x] for x in pack}, Pool(division.shares, sweep.plugins()))
             rates[config.model] = trial / _step_cost(config) / len(pack)
         done = min(RunFolder(root / x).recorded_status().step for x in left.keys() & pack)
-        work = sum(_sequences_per_step(sweep.runs[x]) for x in pack) * _sequence_cost(config)
+        work = sum(sequences_per_step(sweep.runs[x]) for x in pack) * _sequence_cost(config)
         seconds.append(rates[config.model] * work * (config.last_step - done))
     return max(sum(seconds) / len(division.shares), *seconds)
 
@@ -150,11 +150,12 @@ def _sequence_cost(config: Config) -> int:
     return config.spec(ModelSpec).size(config).multiplications
 
 
-def _sequences_per_step(config: Config) -> float:
+def sequences_per_step(config: Config) -> float:
     """Counting measurements: an evaluation's sequence as a third of one, and a rollout as half."""
     snapshots = 1 / config.pmc_period if config.pmc_period else 0
     if config.pmc_window:
-        start, end, period = config.pmc_window
-        snapshots += (min(end, config.num_steps) - start) / period / config.num_steps
+        start, end, period, *sets = config.pmc_window
+        count = (min(end, config.num_steps) - start) / period * (sets[0] - 1 if sets else 1)
+        snapshots += min(count / config.num_steps, 1)
     evaluated = 2 * config.eval_batch_size / config.eval_period
     return config.batch_size + evaluated / 3 + snapshots * (config.pmc_rollouts or 0) / 2

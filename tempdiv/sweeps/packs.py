@@ -10,6 +10,7 @@ from tempdiv.hardware import Hardware
 from tempdiv.tuning import tuning_for
 
 _MEASURING = {*CHANGEABLE, "eval_batch_size", "pmc_rollouts", "pmc_length"}
+_MEASURING |= {"delta_prompt_length", "delta_tail_start"}
 
 
 def plan(
@@ -47,6 +48,7 @@ def _default_size(config: Config, hardware: Hardware) -> int:
     model = config.spec(ModelSpec).size(config)
     if not (tuning_for(hardware.platform).packs and model.weights and config.train):
         return 1
+    config = max(config.stages(), key=lambda x: x.num_tasks)
     tasks = getattr(config, config.spec(ScheduleSpec).start_size) if config.num_tasks else 0
     numbers = 8 * model.weights + config.batch_size * model.activations
     numbers += 8 * tasks * (config.task_dim or (config.vocab_size or 1) ** 2)

@@ -1,6 +1,6 @@
 """Training, as pure functions of an experiment and a key."""
 
-from tempdiv.training.experiment import Experiment, Measuring, Metric, Trained
+from tempdiv.training.experiment import Experiment, Measuring, Metric, Phase, Scaled, Trained
 from tempdiv.training.loop import History, advance_pack, advance_seeds, train, train_seeds
 from tempdiv.training.measure import (
     evaluate,
@@ -11,6 +11,7 @@ from tempdiv.training.measure import (
     validate,
 )
 from tempdiv.training.optimiser import Adam
+from tempdiv.training.phases import enter
 from tempdiv.training.state import TrainState
 from tempdiv.training.step import gradient, init, step
 
@@ -20,10 +21,13 @@ __all__ = [
     "History",
     "Measuring",
     "Metric",
+    "Phase",
+    "Scaled",
     "TrainState",
     "Trained",
     "advance_pack",
     "advance_seeds",
+    "enter",
     "evaluate",
     "gradient",
     "init",

@@ -1,8 +1,11 @@
 """An experiment: everything that defines a run but its seed."""
 
+import bisect
+import dataclasses
 from collections.abc import Callable, Mapping
 
 import equinox as eqx
+import jax
 import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
@@ -24,15 +27,21 @@ class Measuring(eqx.Module):
     Predictive Monte Carlo runs every `pmc_period` steps, and within `pmc_window`, which is
     (start, end, period). Its rollouts have length K unless `pmc_length` is given. Each
     evaluation also measures `metrics`, under their names.
+
+    A fourth number R in `pmc_window` counts it from each of the run's R − 1 equispaced changes.
+    Every Δ is over the first `delta_prompt_length` positions, if that is given. From
+    `delta_tail_start` on, the positions have a `delta_tail_<name>` of their own.
     """
 
     eval_period: int = eqx.field(static=True, default=1000)
     eval_batch_size: int = eqx.field(static=True, default=1024)
     pmc_period: int | None = eqx.field(static=True, default=None)
-    pmc_window: tuple[int, int, int] | None = eqx.field(static=True, default=None)
+    pmc_window: tuple[int, ...] | None = eqx.field(static=True, default=None)
     pmc_rollouts: int = eqx.field(static=True, default=5000)
     pmc_length: int | None = eqx.field(static=True, default=None)
     metrics: Mapping[str, Metric] = eqx.field(default_factory=dict)
+    delta_prompt_length: int | None = eqx.field(static=True, default=None)
+    delta_tail_start: int | None = eqx.field(static=True, default=None)
 
 
 class Trained(eqx.Module):
@@ -44,6 +53,30 @@ class Trained(eqx.Module):
         return self.model
 
 
+class Scaled(eqx.Module):
+    """A `make_model` whose matrices are another's times `scale`. Biases and norms are the same."""
+
+    make_model: Callable[[PRNGKeyArray], AbstractPredictor]
+    scale: Float[ArrayLike, ""]
+
+    def __call__(self, key: PRNGKeyArray) -> AbstractPredictor:
+        return jax.tree.map(
+            lambda x: x * self.scale if eqx.is_inexact_array(x) and x.ndim >= 2 else x,
+            self.make_model(key),
+        )
+
+
+class Phase(eqx.Module):
+    """What takes over after `step` updates. None keeps the one before, just where it is.
+
+    The optimiser inherits the state of the one before. The schedule starts from the present tasks.
+    """
+
+    step: int = eqx.field(static=True)
+    schedule: AbstractSchedule | None = None
+    optimiser: Adam | optax.GradientTransformation | None = None
+
+
 class Experiment(eqx.Module):
     """The parts of an experiment, as a PyTree.
 
@@ -53,6 +86,7 @@ class Experiment(eqx.Module):
 
     `reweight` is κ: a sequence's loss is weighted by π(θ)^(−κ). With `sequences_per_task`, training
     sees only that many frozen sequences of each task in the set. `start` gives the first tasks.
+    A gradient longer than `clip_norm` is shortened to that. `phases` are those after the first.
     """
 
     schedule: AbstractSchedule
@@ -69,6 +103,26 @@ class Experiment(eqx.Module):
     sequences_per_task: int | None = eqx.field(static=True, default=None)
     start: Start | None = None
     problem: type[problems.Problem] | None = eqx.field(static=True, default=None)
+    clip_norm: Float[ArrayLike, ""] | None = None
+    phases: tuple[Phase, ...] | None = None
+
+    @property
+    def boundaries(self) -> list[int]:
+        """The numbers of finished updates at which a later phase begins."""
+        return [x.step for x in self.phases or ()]
+
+    def phase_of(self, t: int) -> int:
+        """The phase of update t = 0, 1, …, where the first phase is 0."""
+        return bisect.bisect_right(self.boundaries, t)
+
+    def during(self, t: int) -> "Experiment":
+        """With no phases, and the schedule and the optimiser of update `t`."""
+        if not self.phases:
+            return self
+        schedule, optimiser = self.schedule, self.optimiser
+        for phase in self.phases[: self.phase_of(t)]:
+            schedule, optimiser = phase.schedule or schedule, phase.optimiser or optimiser
+        return dataclasses.replace(self, schedule=schedule, optimiser=optimiser, phases=None)
 
     @property
     def posed(self) -> problems.Problem:
@@ -77,15 +131,17 @@ class Experiment(eqx.Module):
 
     def eval_steps(self) -> Int[np.ndarray, " n"]:
         """The numbers of finished updates at which to evaluate."""
-        return self._every(self.measuring.eval_period)
+        return np.union1d(self._every(self.measuring.eval_period), self.boundaries).astype(int)
 
     def pmc_steps(self) -> Int[np.ndarray, " n"]:
         """The numbers of finished updates at which to run predictive Monte Carlo."""
         period, window = self.measuring.pmc_period, self.measuring.pmc_window
         steps = self._every(period) if period else np.zeros(0, int)
         if window:
-            start, end, period = window
-            steps = np.union1d(steps, np.arange(start, min(end, self.num_steps) + 1, period))
+            start, end, period, *sets = window
+            changes = -(-np.arange(1, sets[0]) * self.num_steps // sets[0]) if sets else [0]
+            dense = np.add.outer(changes, np.arange(start, min(end, self.num_steps) + 1, period))
+            steps = np.union1d(steps, dense[dense <= self.num_steps])
         return steps[steps > 0]
 
     def _every(self, period: int) -> Int[np.ndarray, " n"]:

@@ -1,6 +1,7 @@
 """Many updates: a whole run as one scan, or a stretch of it for a caller that saves as it goes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +15,14 @@ from jaxtyping import Array, ArrayLike, Bool, Int, Key, PRNGKeyArray
 from tempdiv import devices
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.measure import evaluate, snapshot
+from tempdiv.training.phases import enter
 from tempdiv.training.state import TrainState
 from tempdiv.training.step import init, step
 
 History = dict[str, Array]
 """`step`, `train_loss` and the metrics, with an entry per evaluation. With predictive Monte Carlo,
-also `pmc_step`, `pmc_samples`, `pmc_tasks` and the energy distances, with an entry per snapshot."""
+also `pmc_step`, `pmc_samples`, `pmc_tasks` and the energy distances, with an entry per snapshot.
+What a phase lacks, such as the tasks that a later one adds, is NaN."""
 
 
 @eqx.filter_jit
@@ -111,6 +114,37 @@ def _advance(
 
 
 def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:
+    state, parts = init(experiment, key), []
+    for first, last in itertools.pairwise([0, *experiment.boundaries, experiment.num_steps]):
+        due = [
+            x[(x <= last) & ((x > first) | (first == 0))]
+            for x in (experiment.eval_steps(), experiment.pmc_steps())
+        ]
+        state = enter(experiment, key, state, first)
+        state, tables = _scan(experiment.during(first), key, state, range(first, last), due)
+        parts.append(tables)
+    joined = [_join([x for x in tables if x]) for tables in zip(*parts, strict=True)]
+    return state, {name: x for table in joined for name, x in table.items()}
+
+
+def _join(tables: list[History]) -> History:
+    def column(name: str) -> Array:
+        shape = np.max([x[name].shape[1:] for x in tables if name in x], axis=0).astype(int)
+        parts = []
+        for table in tables:
+            x = table.get(name, jnp.full((len(next(iter(table.values()))), *shape), jnp.nan))
+            more = [(0, 0), *((0, n) for n in shape - x.shape[1:])]
+            parts.append(jnp.pad(x, more, constant_values=jnp.nan) if np.any(more) else x)
+        return jnp.concatenate(parts)
+
+    return {name: column(name) for name in {name for table in tables for name in table}}
+
+
+def _scan(
+    experiment: Experiment, key: PRNGKeyArray, state: TrainState, span: range, due: list[np.ndarray]
+) -> tuple[TrainState, list[History]]:
+    """One phase. `due` are the steps of its evaluations and of its snapshots: a table for each."""
+
     def evaluation(state: TrainState, done: Int[Array, ""]) -> History:
         metrics, _ = evaluate(experiment, key, state.model, state.tasks, done, state.pool)
         return {"step": done, "train_loss": state.loss, **metrics}
@@ -124,12 +158,10 @@ def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History
             **found.metrics,
         }
 
-    state = init(experiment, key)
-    plans = [(evaluation, experiment.eval_steps()), (readout, experiment.pmc_steps())]
-    logs = [_Log(measure, steps, state) for measure, steps in plans if len(steps)]
+    logs = [_Log(f, x, state) for f, x in zip([evaluation, readout], due, strict=True) if len(x)]
 
     # On a GPU each look at whether a measurement is due waits for the host, so it looks seldom.
-    unit = 1 if devices.tuning().branches else math.gcd(*(x for _, due in plans for x in due)) or 1
+    unit = 1 if devices.tuning().branches else math.gcd(span.start, *np.concatenate(due)) or 1
 
     def update(carry: tuple[TrainState, list[History]], t: Array) -> tuple[tuple, None]:
         if unit == 1:
@@ -141,9 +173,9 @@ def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History
         tables = [log.record(x, state, t + unit) for log, x in zip(logs, carry[1], strict=True)]
         return (state, tables), None
 
-    steps = jnp.arange(0, experiment.num_steps, unit, dtype=jnp.int32)
+    steps = jnp.arange(span.start, span.stop, unit, dtype=jnp.int32)
     (state, tables), _ = jax.lax.scan(update, (state, [log.blank() for log in logs]), steps)
-    return state, {name: x[:-1] for table in tables for name, x in table.items()}
+    return state, [jax.tree.map(lambda x: x[:-1], table) for table in [*tables, {}][:2]]
 
 
 class _Log:

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import analysis, bayes, devices
 from tempdiv.analysis import pmc
+from tempdiv.analysis.distances import is_distance
 from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
@@ -20,7 +21,7 @@ from tempdiv.priors import AbstractPrior
 from tempdiv.problems import Problem
 from tempdiv.processes import AbstractProcess, Regression, Sequence, Targets
 from tempdiv.training import batches
-from tempdiv.training.experiment import Experiment
+from tempdiv.training.experiment import Experiment, Measuring
 
 
 @devices.together
@@ -64,7 +65,8 @@ def evaluate(
     curves = jax.lax.map(compare, (keys, jnp.array([False, True])))
 
     def named(by_position: bool) -> dict[str, Array]:
-        metrics = jax.vmap(lambda x: analysis.summarise(x, by_position, roles, blend))(curves)
+        used = curves if by_position else _within_prompt(curves, experiment.measuring)
+        metrics = jax.vmap(lambda x: analysis.summarise(x, by_position, roles, blend))(used)
         return {
             f"{side}_{name}": x[i]
             for i, side in enumerate(["id", "ood"])
@@ -206,6 +208,15 @@ def regression_of(
             "Measure this model with `tempdiv eval --shift`."
         )
     return experiment.process
+
+
+def _within_prompt(curves: dict[str, Array], measuring: Measuring) -> dict[str, Array]:
+    """Each Δ at only the positions that count, and the tail's beside it."""
+    length, start = measuring.delta_prompt_length, measuring.delta_tail_start
+    found = {k: x[:, :length] if is_distance(k) else x for k, x in curves.items()}
+    for name in (x for x in curves if x.startswith("delta_") and start is not None):
+        found[name.replace("delta_", "delta_tail_", 1)] = curves[name][:, start:]
+    return found
 
 
 def _references(experiment: Experiment, tasks: Float[Array, "M dim"]) -> dict[str, bayes.Reference]:

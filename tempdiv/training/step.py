@@ -9,6 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv import devices, schedules
+from tempdiv.errors import InputError
 from tempdiv.keys import Stream, is_key
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.schedules.base import Step, stream_step
@@ -31,6 +32,8 @@ def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
 
 def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) -> TrainState:
     """Update t = 0, 1, …: move the tasks, draw a batch from them, and descend."""
+    if experiment.phases:
+        raise InputError("This experiment has phases: use `train`, or give `experiment.during(t)`.")
     task_state = schedules.advance(experiment.schedule, key, state.task_state, t, state.start)
     params, rest = eqx.partition(state.model, eqx.is_inexact_array)
 
@@ -45,6 +48,8 @@ def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) 
         return loss + optax.tree.vdot(grads, optax.tree.sub(params, fixed))
 
     loss, grads = loss_and_gradient(params)
+    if experiment.clip_norm is not None:
+        grads, _ = optax.clip_by_global_norm(experiment.clip_norm).update(grads, optax.EmptyState())
     extras = {}
     if isinstance(experiment.optimiser, optax.GradientTransformationExtraArgs):
         extras = {"value": loss, "grad": grads, "value_fn": tangent}

@@ -54,7 +54,7 @@ class Resample(ScheduleSpec):
 
     def build(self, config: "Config", prior: "AbstractPrior") -> "AbstractSchedule":
         sizes = config.num_tasks, self.num_resamples, config.num_steps
-        return tempdiv.schedules.Resample(prior, *sizes)
+        return tempdiv.schedules.Resample(prior, *sizes, repeats=bool(config.extended_from))
 
 
 class Equispaced(Resample):

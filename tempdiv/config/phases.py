@@ -1,0 +1,65 @@
+"""A run's phases. Each is the run's own settings, with a few changed."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tempdiv.config import registry
+from tempdiv.config.precedence import Layer, parse_layer
+from tempdiv.config.values import MOST_STEPS, Table, frozen
+from tempdiv.errors import InputError
+
+_OWN = ["num_steps", "task_diversity", "learning_rate", "moving_tasks"]
+
+
+def completed(raw: tuple[Table, ...], settle: Callable[[Layer], Layer]) -> tuple[Table, ...]:
+    """The phases, checked. One that changes anything of the drift then holds all of its drift.
+
+    `settle` gives the run's settings under one more layer.
+    """
+    found, drift = [], registry.of_drift()
+    for number, table in enumerate(raw, 1):
+        own = parse_layer(table, f"phase {number}")
+        for name in own.keys() - {*_OWN, *drift}:
+            raise InputError(
+                f"phase {number}: {name} cannot change during a run. A phase has num_steps, and "
+                "its own drift, M, moving_tasks or learning_rate."
+            )
+        if "num_steps" not in own:
+            raise InputError(f"phase {number} has no num_steps: give each phase its length.")
+        try:
+            settled = settle(own)
+        except InputError as error:
+            raise InputError(f"phase {number}: {error}") from None
+        if own.keys() & drift or own.get("task_diversity") == "inf":
+            own |= {x: settled[x] for x in drift if settled.get(x) is not None}
+        found.append(own)
+    if sum(x["num_steps"] for x in found) > MOST_STEPS:
+        raise InputError(f"The phases have over {MOST_STEPS:,} steps in all: shorten them.")
+    return frozen(found)
+
+
+def stage(settings: Mapping[str, Any], phase: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in force during a phase.
+
+    Their `num_steps` is what R is spread over: the phase if the drift is its own, or else the run.
+    """
+    if "nonstat" in phase:
+        return {**settings, **dict.fromkeys(registry.of_drift()), **phase}
+    return {**settings, **phase, "num_steps": settings["num_steps"]}
+
+
+def in_words(phases: tuple[Table, ...]) -> str:
+    """For a table's cell or a legend: "500 steps, R = 10; 500 steps"."""
+    known = registry.settings()
+
+    def word(name: str, value: Any) -> str:
+        if name == "nonstat":
+            return "still" if value == "none" else value
+        return f"{(name in known and known[name].traits.alias) or name} = {value}"
+
+    return "; ".join(
+        ", ".join(
+            [f"{x['num_steps']} steps", *(word(*y) for y in x.items() if y[0] != "num_steps")]
+        )
+        for x in phases
+    )
