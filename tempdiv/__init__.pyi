@@ -15,10 +15,13 @@ from .config import Config as Config
 from .config import load_plugins as load_plugins
 from .devices import use_all_cores as use_all_cores
 from .errors import InputError as InputError
+from .measure.coefficient import llc as llc
 from .measure.evaluation import evaluate as evaluate
 from .measure.memory import memory as memory
 from .measure.readout import pmc as pmc
+from .report.comparison import figure as figure
 from .report.folder import plot as plot
+from .report.trajectory import trajectory as trajectory
 from .runs.checkpoint import Checkpoint as Checkpoint
 from .runs.checkpoint import checkpoints as checkpoints
 from .runs.checkpoint import load as load

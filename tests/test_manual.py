@@ -1,5 +1,6 @@
 """The manual's flags, links and samples, and the notebooks, at a reduced size."""
 
+import math
 import re
 import shlex
 import shutil
@@ -11,7 +12,9 @@ import typer.main
 from nbclient import NotebookClient
 
 from tempdiv.cli.main import make_app
+from tempdiv.config import registry
 from tempdiv.config.rules import Stack
+from tempdiv.config.values import frozen
 from tempdiv.sweeps.grid import STUDIES
 
 ROOT = Path(__file__).parent.parent
@@ -33,15 +36,28 @@ def samples(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def is_own(parameter, command):
+    """`forecast` borrows the settings of `train`."""
+    is_borrowed = command == "forecast" and parameter.name in registry.settings()
+    return parameter.opts[0].startswith("--") and not (parameter.hidden or is_borrowed)
+
+
 def test_the_table_of_flags_has_exactly_the_real_ones():
     table = (ROOT / "docs/commands.md").read_text().split("## Flags")[1].split("##")[0]
     listed = {command: {"--json", "--plugin"} for command in COMMANDS}
     for command, flags in re.findall(r"^\| `(\w+)`.*?\|(.*)", table, re.MULTILINE):
         listed[command] |= set(re.findall(r"`(--.*?)`", flags))
     assert listed == {
-        command: {flag for x in real.params for flag in x.opts if flag.startswith("--")}
+        command: {flag for x in real.params if is_own(x, command) for flag in x.opts}
         for command, real in COMMANDS.items()
     }
+
+
+def test_the_authors_page_has_every_hidden_flag():
+    hidden = {flag for x in COMMANDS["train"].params if getattr(x, "hidden", 0) for flag in x.opts}
+    assert hidden and hidden <= set(
+        re.findall(r"--[a-z-]+", (ROOT / "docs/authors.md").read_text())
+    )
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
@@ -66,7 +82,13 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
 
     def settle_and_shrink(stack, tasks_shape):
         values = settle(stack, tasks_shape)
-        return values | {x: min(values[x], MOST[x]) for x in MOST if values.get(x)}
+        most = MOST | ({"num_steps": math.inf} if values.get("extended_from") else {})
+        if phases := values.get("phase"):
+            values["phase"] = frozen([{**x, "num_steps": 4} for x in phases])
+            most["num_steps"] = 4 * len(phases)
+        if (values.get("keep_checkpoints") or "").startswith("at:"):
+            values["keep_checkpoints"] = "at:0,2,4"
+        return values | {x: min(values[x], most[x]) for x in most if values.get(x)}
 
     monkeypatch.setattr(Stack, "settle", settle_and_shrink)
     shutil.copy(ROOT / "examples/my_parts.py", ".")

@@ -1,5 +1,8 @@
 """Measurements of a predictor, and of runs side by side."""
 
+from tempdiv.analysis.attention import head_scores, mean_attention
+from tempdiv.analysis.coefficient import Coefficient, learning_coefficient
+from tempdiv.analysis.components import Components, principal_components
 from tempdiv.analysis.distances import compare, has_failed, reading, ridge_share, summarise
 from tempdiv.analysis.energy import energy_distance, energy_to_set
 from tempdiv.analysis.memory import Memory, fit_memory, spaced_lags
@@ -14,6 +17,8 @@ from tempdiv.bayes.heavy import renyi_divergence
 
 __all__ = [
     "Blend",
+    "Coefficient",
+    "Components",
     "Memory",
     "Readout",
     "Threshold",
@@ -28,8 +33,12 @@ __all__ = [
     "fit_mixture",
     "generalisation_gap",
     "has_failed",
+    "head_scores",
+    "learning_coefficient",
     "margin",
+    "mean_attention",
     "predicted_threshold",
+    "principal_components",
     "read_out",
     "reading",
     "renyi_divergence",

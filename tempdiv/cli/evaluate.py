@@ -1,13 +1,25 @@
 """`tempdiv eval`."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import tempdiv
+
 from .output import AsJson, in_words, print_errors, print_json, print_metrics, print_table
+from .progress import show_progress
 
 Checkpoint = Annotated[Path, typer.Argument(help="A .eqx file or a run's folder.", metavar="CKPT")]
+Checkpoints = Annotated[
+    Path,
+    typer.Argument(
+        help="A .eqx file or a run's folder; or its `checkpoints`, for each of those.",
+        metavar="CKPT",
+    ),
+]
 Seed = Annotated[
     str | None,
     typer.Option(help="Decides the random draws.", show_default="the run's", metavar="N"),
@@ -21,7 +33,7 @@ def _also(what: str, letter: str) -> Any:
 
 
 def evaluate(
-    checkpoint: Checkpoint,
+    checkpoint: Checkpoints,
     eval_batch_size: Annotated[
         str | None,
         typer.Option(help="Sequences of each kind.", show_default="the run's", metavar="N"),
@@ -47,12 +59,11 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a checkpoint's loss, and its distances to the reference predictors."""
-    import tempdiv
+    from tempdiv.runs import header
 
     tempdiv.use_all_cores()
-    run = tempdiv.load(checkpoint)
-    metrics = tempdiv.evaluate(
-        run,
+    measure = functools.partial(
+        tempdiv.evaluate,
         eval_batch_size=eval_batch_size,
         seed=seed,
         shift=shift,
@@ -62,7 +73,11 @@ def evaluate(
         noise_var=noise_var,
         concentration=concentration,
     )
-    problem = run.experiment.posed
+    if header.is_series(checkpoint):
+        _each(header.kept(checkpoint), measure, by_position, as_json)
+        return
+    run = tempdiv.load(checkpoint)
+    metrics, problem = measure(run), run.experiment.posed
     roles = problem.roles
     reading = tempdiv.analysis.reading(metrics, problem.scale, roles)
     if as_json:
@@ -95,3 +110,28 @@ def evaluate(
             "{generalisation_gap_sequences:.4f} from new sequences.".format_map(metrics)
         )
     print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics, problem)}")
+
+
+def _each(paths: list[Path], measure: Callable, by_position: bool, as_json: bool) -> None:
+    """A row for each checkpoint."""
+    if by_position and not as_json:
+        raise tempdiv.InputError("--by-position needs one checkpoint: name a file, or add --json.")
+    reports, roles = [], tempdiv.problems.Roles()
+    with show_progress("checkpoints") as progress:
+        for run in map(tempdiv.load, paths):
+            progress(len(reports), len(paths))
+            found, problem = measure(run), run.experiment.posed
+            roles = problem.roles
+            reports.append(
+                found | {"reading": tempdiv.analysis.reading(found, problem.scale, roles)}
+            )
+    if as_json:
+        print_json({"checkpoints": reports})
+        return
+    for x in reports:
+        x |= {f"shift {y['shift']:g}": y["mse_mean"] for y in x.get("shifts", [])}
+        x |= {f"{y['kind']} {y['value']:g}": y["mse_mean"] for y in x.get("prompts", [])}
+    names = ["step", "id_mse", "ood_mse", *(f"ood_delta_{x}" for x in roles), f"ood_{roles.share}"]
+    names += [*(x for x in reports[0] if " " in x), "reading"]
+    names = [name for name in names if any(x.get(name) is not None for x in reports)]
+    print_table(names, [[x.get(name) for name in names] for x in reports])

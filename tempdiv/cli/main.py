@@ -19,6 +19,7 @@ from tempdiv.runs.signals import Interrupted
 from . import (
     doctor,
     evaluate,
+    llc,
     memory,
     parts,
     plot,
@@ -28,6 +29,7 @@ from . import (
     status,
     sweep,
     train,
+    trajectory,
     usage,
 )
 from .output import Device, warn
@@ -37,6 +39,8 @@ _COMMANDS = {
     "eval": evaluate.evaluate,
     "pmc": pmc.pmc,
     "memory": memory.memory,
+    "trajectory": trajectory.trajectory,
+    "llc": llc.llc,
     "plot": plot.plot,
     "sweep": sweep.sweep,
     "status": status.status,
@@ -48,6 +52,8 @@ _COMMANDS = {
 _SIZES = {
     evaluate.evaluate: "--eval-batch-size",
     pmc.pmc: "--rollouts",
+    llc.llc: "--chains",
+    trajectory.trajectory: "--sequences",
     memory.memory: "--sequences",
 }
 

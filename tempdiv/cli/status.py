@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .output import AsJson, print_json
+from .output import AsJson, print_json, print_table
 
 if TYPE_CHECKING:
     from tempdiv.runs.folder import Status
@@ -19,26 +19,65 @@ _STATES = ["done", "running", "stopped", "pending", "failed", "diverged", "damag
 def status(
     folder: Annotated[Path, typer.Argument(help="A sweep's folder or a run's.", metavar="DIR")],
     show_all: Annotated[
-        bool, typer.Option("--all", help="List the runs that are done or pending, too.")
+        bool, typer.Option("--all", help="List every run, with its own settings and final metrics.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show which runs are done, running, stopped, pending, failed, diverged and damaged."""
     from tempdiv.sweeps.folder import statuses
 
-    report(statuses(folder), as_json, show_all)
+    found = statuses(folder)
+    report(found, as_json, _overview(folder) if show_all else {})
+
+
+def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
+    """For each run, the `settings` in which the runs differ, and its main `metrics`."""
+    import tempdiv
+    from tempdiv.tables.comparison import described, varied
+
+    table = described(tempdiv.results(folder))
+    main = [
+        x for x in ("id_loss", "ood_loss", "share", "reading") if x in table and table[x].count()
+    ]
+    columns = {
+        "settings": [*varied(table), *["seed"] * (table["seed"].nunique() > 1)],
+        "metrics": main,
+    }
+    return {
+        row["run"]: {kind: {x: row[x] for x in names} for kind, names in columns.items()}
+        for row in table.to_dict("records")
+    }
+
+
+def _print_overview(statuses: Mapping[str, "Status"], overview: Mapping[str, Any]) -> None:
+    from tempdiv.tables.comparison import as_text
+
+    rows = [
+        (
+            f"{statuses[name].state:8} {name}",
+            *map(as_text, x["settings"].values()),
+            *x["metrics"].values(),
+        )
+        for name, x in overview.items()
+    ]
+    first = next(iter(overview.values()))
+    print_table(["", *first["settings"], *first["metrics"]], rows)
 
 
 def report(
-    statuses: Mapping[str, "Status"], as_json: bool, show_all: bool = False, **more: Any
+    statuses: Mapping[str, "Status"], as_json: bool, overview: Mapping[str, Any], **more: Any
 ) -> None:
     counts = collections.Counter(x.state for x in statuses.values())
     if as_json:
-        runs: list[Any] = [{"run": name, **asdict(x)} for name, x in statuses.items()]
+        runs: list[Any] = [
+            {"run": name, **asdict(x), **overview.get(name, {})} for name, x in statuses.items()
+        ]
         print_json({**{state: counts[state] for state in _STATES}, "runs": runs, **more})
         return
+    if overview:
+        _print_overview(statuses, overview)
     for name, x in statuses.items():
-        if show_all or x.message or x.state not in ("done", "pending"):
+        if x.message or x.state not in ("done", "pending"):
             print(describe(name, x))
     print(f"{len(statuses)} runs:", ", ".join(f"{counts[x]} {x}" for x in _STATES if counts[x]))
 

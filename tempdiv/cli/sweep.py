@@ -126,7 +126,7 @@ def sweep(
                 runs, out, division, progress, lambda name, status: warn(describe(name, status))
             )
         table = _posteriors(runs, out)
-        report(ended, as_json, folder=str(out), **table)
+        report(ended, as_json, {}, folder=str(out), **table)
         if not as_json:
             if table:
                 print("Table:", table["table"])

@@ -1,7 +1,7 @@
 """The transformer and its heads."""
 
 from tempdiv.models.heads import AbstractHead, CategoricalHead, GaussianHead, MixtureHead, PointHead
-from tempdiv.models.transformer import Architecture, Transformer
+from tempdiv.models.transformer import Architecture, Trace, Transformer
 
 __all__ = [
     "AbstractHead",
@@ -10,5 +10,6 @@ __all__ = [
     "GaussianHead",
     "MixtureHead",
     "PointHead",
+    "Trace",
     "Transformer",
 ]

@@ -140,15 +140,18 @@ class Attention(eqx.Module):
         wanted: slice,
         cache: Cache | None,
         position: Int[ArrayLike, ""],
-    ) -> tuple[Float[Array, "*batch wanted E"], Cache]:
-        """Outputs at the `wanted` tokens of `x`, which follow `position` tokens in `cache`."""
+    ) -> tuple[Float[Array, "*batch wanted E"], Cache, Float[Array, "*batch heads wanted seen"]]:
+        """Outputs at the `wanted` tokens of `x`, which follow `position` tokens in `cache`.
+
+        The pattern of attention comes last. Under `jit` it is computed only for those who use it.
+        """
         *batch, length, width = x.shape
         size = width // self.num_heads
         queries, keys, values = (
             part.reshape(-1, length, self.num_heads, size).swapaxes(1, 2).reshape(-1, length, size)
             for part in jnp.split(self.qkv(x), 3, axis=-1)
         )
-        places = position + jnp.arange(length)
+        places = jnp.arange(length) + position
         if self.rotary:
             queries, keys = _rotate(queries, places), _rotate(keys, places)
         new = Cache(keys.mT, values)
@@ -160,9 +163,11 @@ class Attention(eqx.Module):
         scores = scores.astype(jnp.float32) + jnp.where(visible, 0, -jnp.inf)[None]
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=2, keepdims=True)))
         # The softmax's division comes last, where there are fewer numbers to divide.
-        mixed = (weights.astype(x.dtype) @ cache.values) / weights.sum(axis=2, keepdims=True)
+        mixed = weights.astype(x.dtype) @ cache.values
+        mixed /= (totals := weights.sum(axis=2, keepdims=True))
+        pattern = (weights / totals).reshape(*batch, self.num_heads, *weights.shape[1:])
         mixed = mixed.reshape(-1, self.num_heads, len(places), size).swapaxes(1, 2)
-        return self.out(mixed.reshape(*batch, len(places), width).astype(x.dtype)), cache
+        return self.out(mixed.reshape(*batch, len(places), width).astype(x.dtype)), cache, pattern
 
 
 def _rotate(
@@ -170,7 +175,9 @@ def _rotate(
 ) -> Float[Array, "rows T size"]:
     """Turn coordinates i and i + size/2 by place·10,000^(−2i/size) (Su et al. 2021)."""
     half = x.shape[-1] // 2
-    angles = places[None, :, None] * np.float32(1e4 ** -(np.arange(half) / half))[None, None]
+    angles = (
+        places[None, :, None] * (1e4 ** -(np.arange(half) / half)).astype(np.float32)[None, None]
+    )
     cos, sin = jnp.cos(angles).astype(x.dtype), jnp.sin(angles).astype(x.dtype)
     first, second = x[..., :half], x[..., half:]
     return jnp.concatenate([first * cos - second * sin, first * sin + second * cos], axis=-1)
@@ -215,13 +222,13 @@ class Block(eqx.Module):
         wanted: slice,
         cache: Cache | None,
         position: Int[ArrayLike, ""],
-    ) -> tuple[Float[Array, "*batch wanted E"], Cache]:
+    ) -> tuple[Float[Array, "*batch wanted E"], Cache, Float[Array, "*batch heads wanted seen"]]:
         """As `Attention`. The residual stream, the norms and the softmax stay in float32."""
-        update, cache = self.attention(
+        update, cache, pattern = self.attention(
             self.attention_norm(x).astype(self.dtype), wanted, cache, position
         )
         x = x[..., wanted, :] + update
         if self.mlp_norm is None or self.mlp_in is None or self.mlp_out is None:
-            return x, cache
+            return x, cache, pattern
         hidden = self.activation(self.mlp_in(self.mlp_norm(x).astype(self.dtype)))
-        return x + self.mlp_out(hidden), cache
+        return x + self.mlp_out(hidden), cache, pattern

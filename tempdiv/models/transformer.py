@@ -4,12 +4,14 @@ import contextlib
 import functools
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tempdiv.distributions import AbstractPrediction
 from tempdiv.errors import InputError
@@ -70,6 +72,17 @@ class Architecture(eqx.Module):
         return Transformer(self, key=key)
 
 
+class Trace(eqx.Module):
+    """A forward pass laid open. `attention[b, h, i, j]` is what token i pays to token j.
+
+    `residual[0]` is the embedding with its positions, and `residual[b + 1]` is what block b gives.
+    """
+
+    attention: Float[Array, "blocks heads tokens tokens"]
+    residual: Float[Array, "blocks+1 tokens E"]
+    prediction: AbstractPrediction
+
+
 class Transformer(AbstractPredictor):
     """Pre-norm blocks. `model(xs, ys)` predicts every label."""
 
@@ -116,6 +129,38 @@ class Transformer(AbstractPredictor):
     ) -> AbstractPrediction:
         queries = slice(None, None, self.tokeniser.tokens_per_example)
         return self._read(jax.vmap(self._tokens)(xs, ys), queries)[0]
+
+    def trace(self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]) -> Trace:
+        """`model(xs, ys)`, with every block's attention and residual stream at every token."""
+        everywhere, _, patterns, streams = self._forward(self._tokens(xs, ys), slice(None), None, 0)
+        prediction = jax.tree.map(lambda x: x[:: self.tokeniser.tokens_per_example], everywhere)
+        return Trace(jnp.stack(patterns), jnp.stack(streams), prediction)
+
+    def ablate(
+        self, heads: Iterable[tuple[int, int]] | Bool[Array, "blocks heads"]
+    ) -> "Transformer":
+        """A copy in which these (block, head) pairs, or those true in a mask, write nothing."""
+        shape = len(self.blocks), self.blocks[0].attention.num_heads
+        if getattr(heads, "dtype", None) == np.bool_:
+            mask = jnp.asarray(heads)
+            if mask.shape != shape:
+                raise InputError(f"The mask of heads has shape {mask.shape}: give {shape}.")
+        else:
+            mask = np.zeros(shape, bool)
+            for pair in heads:
+                if np.shape(pair) != (2,) or tuple(pair) not in np.ndindex(shape):
+                    raise InputError(
+                        f"{pair} is not a head: give (block, head) pairs from (0, 0) to "
+                        f"({shape[0] - 1}, {shape[1] - 1})."
+                    )
+                mask[tuple(pair)] = True
+
+        def outputs(model: Transformer) -> list[Array]:
+            return [block.attention.out.weight for block in model.blocks]
+
+        rows = jnp.repeat(mask, self.readout.weight.shape[0] // shape[1], axis=1)
+        kept = [jnp.where(x[:, None], 0, w) for x, w in zip(rows, outputs(self), strict=True)]
+        return eqx.tree_at(outputs, self, kept)
 
     def rollout(
         self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
@@ -187,21 +232,32 @@ class Transformer(AbstractPredictor):
         position: Int[ArrayLike, ""] = 0,
     ) -> tuple[AbstractPrediction, list[Cache]]:
         """Predict at the `wanted` tokens, which follow the `position` tokens in `caches`."""
+        return self._forward(tokens, wanted, caches, position)[:2]
+
+    def _forward(
+        self,
+        tokens: Float[Array, "*batch T token_size"],
+        wanted: slice,
+        caches: list[Cache] | None,
+        position: Int[ArrayLike, ""],
+    ) -> tuple[AbstractPrediction, list[Cache], list[Array], list[Array]]:
+        """The one forward pass. It also gives each block's attention, and the residual streams."""
         with self._arithmetic():
             x = self.embedding(tokens)
             if self.positions is not None:
                 positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
                 x += jnp.broadcast_to(positions, x.shape)
-            new_caches = []
+            new_caches, patterns, streams = [], [], [x]
             for block, cache in itertools.zip_longest(self.blocks, caches or []):
                 # Nothing attends to the last block's outputs, so it computes only the wanted ones.
                 is_last = len(new_caches) == len(self.blocks) - 1
-                x, cache = block(x, wanted if is_last else slice(None), cache, position)
+                x, cache, pattern = block(x, wanted if is_last else slice(None), cache, position)
                 new_caches.append(cache)
+                patterns.append(pattern)
+                streams.append(x)
             outputs = self.readout(self.norm(x))
-        return self.head(
-            outputs.reshape(*x.shape[:-1], *self.tokeniser.label_shape, -1)
-        ), new_caches
+        outputs = outputs.reshape(*x.shape[:-1], *self.tokeniser.label_shape, -1)
+        return self.head(outputs), new_caches, patterns, streams
 
     def _arithmetic(self) -> contextlib.AbstractContextManager:
         """A product takes its precision as it is traced, and hands it on to its gradient."""

@@ -1,4 +1,10 @@
 from . import style as style
+from .attention import attention_figure as attention_figure
+from .attention import heads_figure as heads_figure
+from .comparison import comparison_figure as comparison_figure
+from .development import coefficient_figure as coefficient_figure
+from .development import traces_figure as traces_figure
+from .development import trajectory_figure as trajectory_figure
 from .explanations import cycle_figure as cycle_figure
 from .explanations import memory_figure as memory_figure
 from .explanations import window_figure as window_figure

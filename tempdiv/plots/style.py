@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
-from tempdiv.config import registry
 from tempdiv.plots.ticks import Decades
 from tempdiv.problems import Roles, label
+from tempdiv.tables.comparison import symbol
 from tempdiv.tables.families import rate_of
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
@@ -64,6 +64,10 @@ def band(ax: Axes, x: Any, mean: Any, error: Any, colour: Any, **line: Any) -> N
     ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
 
 
+def mark_phase(ax: Axes, step: int) -> None:
+    ax.axvline(step, color=GREY, linewidth=1, linestyle=":", label="a new phase", zorder=0)
+
+
 def step_axis(ax: Axes, labelled: bool = True) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -93,12 +97,6 @@ def diversity_axis(ax: Axes, diversities: Sequence[float]) -> None:
 def references(roles: Roles) -> list[tuple[str, str, str]]:
     """The name, label and colour of the memorising reference, and then of the generalising one."""
     return [(name, label(name), x) for name, x in zip(roles, [DMMSE, RIDGE], strict=True)]
-
-
-def symbol(name: str) -> str:
-    """How figures name a setting."""
-    traits = registry.settings()[name].traits
-    return traits.symbol or traits.alias or name.replace("_", " ")
 
 
 def drift_symbol(kind: str) -> str:

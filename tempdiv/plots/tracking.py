@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from tempdiv.plots import style
 from tempdiv.problems import label
-from tempdiv.tables.families import roles_of
+from tempdiv.tables.families import boundaries, roles_of
 
 View = Literal["id", "ood", "energy"]
 
@@ -32,6 +32,8 @@ def tracking_figure(family: pd.DataFrame, kind: str, views: list[View]) -> Figur
             draw_view(ax, family[family["drift"] == drift], view)
     _label_columns(axes, kind, drifts)
     figure.suptitle(f"M = {style.diversity_label(family['task_diversity'].iloc[0])}")
+    if isinstance(phases := family.get("phase", pd.Series([None])).iloc[0], str):
+        axes[0, 0].set_title(phases.replace("; ", "\nthen "), size="small", loc="center")
     style.legend(figure)
     return figure
 
@@ -90,6 +92,8 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
         named += zip(others, map(label, others), itertools.cycle(_OTHERS), strict=False)
         curves = {prefix + name: (f"to {text}", colour, "-") for name, text, colour in named}
         style.log_axis(ax)
+    for step in boundaries(rows):
+        style.mark_phase(ax, step)
     for name, (text, colour, dashes) in curves.items():
         if name in rows and rows[name].notna().any():
             by_step = rows.dropna(subset=name).groupby("step")[name]

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from tempdiv import bayes
 from tempdiv.arrays import reals
@@ -132,6 +132,10 @@ class Problem(eqx.Module):
     ) -> Float[Array, ""]:
         """The Rényi divergence between two tasks, per example. It goes with `posteriors`."""
         raise self.lacking("divergence")
+
+    def attention_targets(self, drawn: Sequence) -> dict[str, Bool[Array, "tokens tokens"]]:
+        """For each kind of head that would help, the tokens at which each token would look."""
+        return {}
 
     def distorted(self, **changes: float) -> "Problem":
         """The problem with one of its `tests` applied, such as other inputs or noise."""

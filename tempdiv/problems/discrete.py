@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tempdiv import bayes, processes
 from tempdiv.bayes.discrete import check_tables, check_tokens
@@ -51,7 +51,8 @@ class Discrete(Problem):
 
     def prompt(self, given: Any = None) -> Sequence:
         if given is not None:
-            if isinstance(given, tuple) and len(given) == 2 and jnp.ndim(given[1]):
+            is_pair = issubclass(type(given), tuple) and len(given) == 2
+            if is_pair and jnp.ndim(given[1]):
                 raise InputError("This model reads tokens: give them alone, not as (xs, ys).")
             check_tokens(given, self.process.vocab_size, "The --prompt")
         return Sequence.of_tokens(jnp.zeros(0) if given is None else given)
@@ -107,3 +108,9 @@ class Markov(Discrete):
             frequencies = jax.vmap(bayes.stationary_distribution)(self.shown(tasks))
             found["unigram_memorising"] = bayes.Retrieval(urn, frequencies).probabilities
         return found
+
+    def attention_targets(self, drawn: Sequence) -> dict[str, Bool[Array, "K K"]]:
+        """An induction head looks at whatever followed the present token before."""
+        present = jnp.pad(drawn.ys[:-1], (1, 0), constant_values=-1)
+        previous = jnp.pad(drawn.ys, (2, 0), constant_values=-2)[:-2]
+        return {"induction": jnp.tril(present[:, None] == previous[None])}

@@ -112,7 +112,7 @@ class Markov(AbstractDiscrete):
         last = prompt[-1].astype(jnp.int32) if len(prompt) else jnp.int32(self.vocab_size)
         levels = _levels(key, size)
         if not devices.tuning().unrolls:
-            return jax.lax.scan(lambda x, level: (_quantile(sums[x], level),) * 2, last, levels)[1]
+            return jax.lax.scan(lambda x, u: (y := _quantile(sums[x], u), y), last, levels)[1]
         # Each level maps every token to its successor. Composing those maps needs no loop.
         maps = jax.vmap(jax.vmap(_quantile, (0, None)), (None, 0))(sums, levels)
         return jax.lax.associative_scan(lambda f, g: jnp.take_along_axis(g, f, 1), maps)[:, last]

@@ -5,18 +5,18 @@ import itertools
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from tempdiv.config import Config
-from tempdiv.errors import InputError, suggest
+from tempdiv.errors import InputError
 from tempdiv.plots.shift import selection_figure
-from tempdiv.report import products
-from tempdiv.report.writing import Drawing, Product, write
+from tempdiv.report import comparison, products
+from tempdiv.report.notes import annotated, excluded, notes, with_values
+from tempdiv.report.writing import Product, write
 from tempdiv.sweeps.folder import begun, registered
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import families, shifts
@@ -59,7 +59,7 @@ def plot(
     if histories.empty:
         write(out, wanted, on_progress)
         raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(results)}")
-    results["excluded"] = _excluded(results, list(exclude))
+    results["excluded"] = excluded(results, list(exclude))
     wanted += [("results", results), ("histories", histories)]
     wanted += [] if errors.empty else [("shifts", errors)]
 
@@ -69,8 +69,12 @@ def plot(
         runs = results[results["run"].isin([name for name, x in sweep.runs.items() if x.train])]
         if sweep.best_of:
             runs = families.best_rates(runs).assign(learning_rate=np.nan)
+        is_free = not is_one_cell and comparison.needs_own_figures(sweep, runs)
+        if is_free:
+            made = comparison.natural(runs, histories)
+            wanted += [(_prefix(sweep.name, name, {}).removesuffix("_"), x) for name, x in made]
         found = itertools.chain(
-            products.by_drift(root, sweep, runs, histories, is_one_cell),
+            () if is_free else products.by_drift(root, sweep, runs, histories, is_one_cell),
             products.by_shift(sweep, runs, errors),
             products.by_cycle(sweep, runs, histories),
             products.by_window(sweep, runs),
@@ -82,7 +86,7 @@ def plot(
             prefix = "" if is_one_cell else _prefix(study, kind, context)
             for name, product in made:
                 if isinstance(product, partial):
-                    product = partial(_annotated, product, _notes(family, context))
+                    product = partial(annotated, product, notes(family, context))
                 wanted += [] if product is None else [(prefix + name, product)]
     return write(out, wanted, on_progress)
 
@@ -96,47 +100,9 @@ def _why_none(results: pd.DataFrame) -> str:
     return f"`tempdiv status` says why they are {' or '.join(sorted(states))}."
 
 
-def _excluded(results: pd.DataFrame, names: list[str]) -> pd.Series:
-    excluded = pd.Series(False, results.index)
-    for name in names:
-        matches = pd.Series([PurePath(run).is_relative_to(name) for run in results["run"]])
-        if name.lower() != "flagged" and not matches.any():
-            hint = suggest(name, [*results["run"], "flagged"], "Give a run's folder, or flagged.")
-            raise InputError(f"--exclude is {name}, which is not among the runs. {hint}")
-        excluded |= results["flag"].notna() if name.lower() == "flagged" else matches
-    return excluded
-
-
-def _settings(context: dict[str, Any], sign: str) -> list[str]:
-    """A table holds counts as floats where some runs lack them."""
-    return [f"{name}{sign}{value}".removesuffix(".0") for name, value in context.items()]
-
-
 def _prefix(sweep: str, kind: str, context: dict[str, Any]) -> str:
-    words = [sweep, kind, *_settings(context, "=")]
+    words = [sweep, kind, *with_values(context, "=")]
     name = "_".join(dict.fromkeys(words)).replace("/", "-")
     if len(encoded := os.fsencode(name)) > 200:  # A file's name has at most 255 bytes.
         name = f"{name[:45]}_{hashlib.sha256(encoded).hexdigest()[:12]}"
     return name + "_"
-
-
-def _notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
-    """Which runs a figure rests on."""
-    kept = family[~family["excluded"]]
-    counts = {
-        "runs in all": len(family),
-        "excluded": family["excluded"].sum(),
-        "flagged and kept": kept["flag"].notna().sum(),
-        "diverged": (kept["state"] == "diverged").sum(),
-        "damaged": (kept["state"] == "damaged").sum(),
-        "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
-    }
-    notes = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
-    return [*_settings(context, " = "), ", ".join(notes) if len(family) > 1 else ""]
-
-
-def _annotated(drawing: Drawing, notes: list[str]) -> Figure:
-    figure = drawing()
-    title = "  ·  ".join(filter(None, [figure.get_suptitle(), *notes]))
-    figure.suptitle(title, fontsize="medium", parse_math=False)
-    return figure

@@ -1,14 +1,21 @@
 """Which figures and tables each family of runs has."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
+from tempdiv import devices, training
 from tempdiv.config import Config
+from tempdiv.errors import InputError
 from tempdiv.plots import style
+from tempdiv.plots.attention import attention_figure, head_columns, heads_figure
 from tempdiv.plots.explanations import cycle_figure, window_figure
 from tempdiv.plots.instability import instability_figure, unsteady
 from tempdiv.plots.priors import Track, histograms_figure
@@ -16,6 +23,7 @@ from tempdiv.plots.shift import positions_figure, shift_figure, tasks_figure
 from tempdiv.plots.tracking import View, experiment_figure, tracking_figure, tracking_grid
 from tempdiv.plots.transition import threshold_figure, transition_figure
 from tempdiv.report.writing import Drawing, Product
+from tempdiv.runs import checkpoint, header
 from tempdiv.runs.configuring import configure
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.grid import Sweep
@@ -28,7 +36,7 @@ Families = Iterator[tuple[str, dict[str, Any], pd.DataFrame, Products]]
 def by_drift(
     root: Path, sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame, is_one_cell: bool
 ) -> Families:
-    if set(sweep.figures) <= {"shift", "positions", "tasks", "cycle", "window"}:
+    if set(sweep.figures) <= {"shift", "positions", "tasks", "cycle", "window", "collapse"}:
         return
     for kind, context, family in families.families(runs):
         kept = family[~family["excluded"]]
@@ -95,6 +103,31 @@ def _of_one_cell(root: Path, rows: pd.DataFrame, kind: str) -> Products:
     if "energy" in _views(rows):
         yield "energy", partial(tracking_figure, rows, kind, ["energy"])
     yield "prior", _histograms(root, rows, kind)
+    yield "attention", _attention(RunFolder(root / rows.sort_values("seed")["run"].iloc[0]))
+    for name in head_columns(rows):
+        yield name, partial(heads_figure, rows, name)
+
+
+def _attention(folder: RunFolder) -> Drawing | None:
+    """Of a transformer's newest checkpoint, which is computed on only if it has changed."""
+    try:
+        found, _ = header.read(folder.checkpoint)
+        if found.config is None or found.config.model != "transformer":
+            return None
+        found.config.specs()
+    except InputError as error:
+        logging.getLogger("tempdiv").warning(f"Attention is not drawn. {error}")
+        return None
+    return partial(_draw_attention, folder.checkpoint.resolve(), found.checksum)
+
+
+def _draw_attention(path: Path, checksum: str) -> Figure:
+    run = checkpoint.load(path)
+    count = max(8, min(256, 2**13 // run.experiment.process.num_examples))
+    key = jax.random.key(run.seed)
+    patterns = devices.lightly(training.attention)(run.experiment, key, run.model, count)
+    title = f"Attention on new tasks after {run.step:,} steps, seed {run.seed}"
+    return attention_figure(np.asarray(patterns), title)
 
 
 def _of_family(
@@ -142,6 +175,7 @@ def _histograms(root: Path, rows: pd.DataFrame, kind: str) -> Drawing | None:
         config, snapshots = folder.config(), list(folder.snapshots())
         if isinstance(config, Config) and snapshots:
             title = f"{style.drift_label(kind, first['drift'])}, seed {first['seed']}"
-            window = config.pmc_window and config.pmc_window[:2]
+            dense = config.pmc_window or ()
+            window = (dense[0], dense[1]) if len(dense) == 3 else None
             tracks.append(Track(title, snapshots, cell[cell["run"] == first["run"]], window))
     return partial(histograms_figure, tracks) if tracks else None

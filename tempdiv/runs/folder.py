@@ -27,6 +27,7 @@ _OWN_FILES = re.compile(
     r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|references\.json|ckpt\.eqx"
     r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior|memory)\.(npz|png)"
     r"|figures/(distances|energy|prior|shift|positions|attention|induction)\.(png|pdf)"
+    r"|(ckpt-|checkpoints/)llc\.(png|csv)|figures/trajectory\.(png|pdf|csv)"
     r"|figures/(results|histories|shifts|errors)\.csv|figures/drawn\.json"
 )
 

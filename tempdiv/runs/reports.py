@@ -102,7 +102,7 @@ def memory_report(
 def _phase_began(run: Checkpoint) -> int:
     """The step at which the present schedule took over. Tasks are replayed from there."""
     if run.config is None:  # Only the change of phase puts a schedule's count behind the run's.
-        return max(0, -int(schedule_step(0, run.state.start)))
+        return max(0, -np.asarray(schedule_step(0, run.state.start)).item())
     return max([0, *(x for x in renewals(build(run.config)) if x < run.step)])
 
 

@@ -12,12 +12,14 @@ from tempdiv.config.fields import Setting
 from tempdiv.config.registry import PARTS
 from tempdiv.problems import Roles
 
+_INCIDENTAL = ("run", "folder", "seed", "init_from", "pmc_rollouts", "pmc_length")
+
 
 def training(table: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
     """The columns that tell configurations apart. In every table the settings come first."""
     names = list(table.columns)
     end = next(i for i, name in enumerate(names) if name in ("state", "step", "shift"))
-    return [x for x in names[:end] if x not in ("run", "seed", "pmc_rollouts", "pmc_length", *but)]
+    return [x for x in names[:end] if x not in (*_INCIDENTAL, *but)]
 
 
 def roles_of(table: pd.DataFrame) -> Roles:
@@ -29,6 +31,15 @@ def roles_of(table: pd.DataFrame) -> Roles:
 def rate_of(kind: str) -> Setting | None:
     """The setting that says how fast a kind of drift is, if it has one and is loaded."""
     return PARTS["nonstat"][kind].axis() if kind in PARTS["nonstat"] else None
+
+
+def boundaries(histories: pd.DataFrame) -> list[int]:
+    """The steps at which any of these runs passed into another phase."""
+    if "phase_number" not in histories:
+        return []
+    rows = histories.sort_values("step")
+    later = rows.groupby("run")["phase_number"].shift(-1).fillna(1) > rows["phase_number"].fillna(1)
+    return sorted(set(rows["step"][later]))
 
 
 def cells(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -61,11 +72,12 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
 
     Yields the kind, the other settings that tell this set from the rest, and its rows, with the
     rate as `drift`. Stationary runs join every kind, at its neutral rate, such as γ = 0, or at ∞.
+    Those that join none are of the kind "still".
     """
     kinds = [x for x in table["nonstat"].dropna().unique() if x != "none"]
     alone = table["nonstat"] == "none"
     for kind in [*kinds, None]:
-        rate = rate_of(kind or "mala")
+        rate = rate_of(kind) if kind else None
         free = ["task_diversity", "nonstat", *([rate.name] if rate else [])]
         for context, rows in split(table, training(table, but=free)):
             family = rows[rows["nonstat"].isin([kind, "none"])]
@@ -74,7 +86,7 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
                 if rate and rate.name in family:
                     still = math.inf if rate.traits.neutral is None else rate.traits.neutral
                     drift = family[rate.name].astype(float).fillna(still)
-                yield kind or "mala", context, family.assign(drift=drift)
+                yield kind or "still", context, family.assign(drift=drift)
 
 
 def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:

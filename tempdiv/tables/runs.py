@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,16 +12,18 @@ from typing import Any
 import pandas as pd
 
 from tempdiv import analysis
-from tempdiv.config import Config
+from tempdiv.config import Config, phases
 from tempdiv.config.general import CHANGEABLE
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.parts import Parts, Recipe, is_closure
 from tempdiv.sweeps.folder import find_runs, registered
-from tempdiv.tables.families import best_rates, cells, training
+from tempdiv.tables.families import best_rates, cells, roles_of, training
 
 _SHIPPED = ["experiment", *(name for name in Config.model_fields if name not in CHANGEABLE)]
+_SHIPPED.append("continues")
+_SEED = r"(?:^|[/_])seed-?\d+(?=/|$)|/ckpt\.eqx$"
 
 
 def results(root: str | os.PathLike) -> pd.DataFrame:
@@ -29,8 +32,8 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     An unfinished or damaged run has no metrics. `memorising` and `generalising` name the
     problem's two references, and `reading` is a reference's name or "neither". `flag` marks a seed
     that left its siblings' path, with "spike" or "drift", and `converged` is False for every seed
-    of a configuration in which most read "neither". `chosen` is False where a sweep with `best_of`
-    found a better learning rate. `window` is the memory's, where `memory_fitted`.
+    of a configuration in which most read as neither of those. `chosen` is False where a sweep
+    with `best_of` found a better learning rate. `window` is the memory's, where `memory_fitted`.
     """
     rows, curves, runs = [], {}, find_runs(root)
     for name, config in runs.items():
@@ -54,16 +57,17 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
                 row |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
             curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
         rows.append(row)
-    table = settings_first(rows, runs.values(), "state").astype(
-        {"flag": object, "validation_loss": float}
-    )
+    kinds = {"flag": object, "validation_loss": float}
+    # A copy joins the columns' blocks, of which pandas warns when there are a hundred.
+    table = settings_first(rows, runs.values(), "state").astype(kinds).copy()
 
     table["chosen"] = table["converged"] = True
     for sweep in (x for x in registered(Path(root)) if x.best_of):
         own = table[table["run"].isin(list(sweep.runs))]
         table.loc[own.index.difference(best_rates(own).index), "chosen"] = False
     for seeds in cells(table[table["run"].isin(list(curves))]):
-        table.loc[seeds.index, "converged"] = bool((seeds["reading"] == "neither").mean() <= 0.5)
+        is_lost = seeds["reading"].notna() & ~seeds["reading"].isin([*roles_of(seeds), "pool"])
+        table.loc[seeds.index, "converged"] = bool(is_lost.mean() <= 0.5)
         losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
         if len(seeds) >= 3 and len(losses):
             table.loc[seeds.index[analysis.drifts(losses.to_numpy().T)], "flag"] = "drift"
@@ -100,6 +104,10 @@ def settings(config: Recipe | None) -> dict[str, Any]:
         values |= {"experiment": config.name, "seed": config.seed}
         return values | {"task_diversity": values["task_diversity"] or math.inf}
     values |= {name: x for name, x in config if name not in CHANGEABLE}
+    values["phase"] = config.phase and phases.in_words(config.phase)
+    values["extended_from"] = config.extended_from and ", ".join(map(str, config.extended_from))
+    # Runs that go on from sibling seeds are seeds of one configuration.
+    values["continues"] = config.init_from and re.sub(_SEED, "", config.init_from)
     return values | {"task_diversity": config.num_tasks or math.inf}
 
 
@@ -107,7 +115,7 @@ def settings_first(rows: list[dict], configs: Iterable[Recipe | None], then: str
     """A table whose columns are `run`, every setting of any of `configs`, `then`, and the rest."""
     first = ["run", *(name for x in configs for name in settings(x)), then]
     table = pd.DataFrame(rows)
-    return table.reindex(columns=list(dict.fromkeys([*first, *table])))
+    return table.reindex(columns=list(dict.fromkeys([*first, *table]))).copy()
 
 
 def _roles(folder: RunFolder, status: Status) -> dict[str, str | None]:

@@ -3,6 +3,7 @@
 from tempdiv.training.experiment import Experiment, Measuring, Metric, Phase, Scaled, Trained
 from tempdiv.training.loop import History, advance_pack, advance_seeds, train, train_seeds
 from tempdiv.training.measure import (
+    attention,
     evaluate,
     regression_of,
     snapshot,
@@ -27,6 +28,7 @@ __all__ = [
     "Trained",
     "advance_pack",
     "advance_seeds",
+    "attention",
     "enter",
     "evaluate",
     "gradient",

@@ -1,5 +1,6 @@
 """Measuring a run's model, with keys that training never uses."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
@@ -16,6 +17,7 @@ from tempdiv.analysis import pmc
 from tempdiv.analysis.distances import is_distance
 from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
+from tempdiv.models import Transformer
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
 from tempdiv.problems import Problem
@@ -42,10 +44,10 @@ def evaluate(
     batch's `effective_sample_size` under reweighting. A `pool` adds its memorising reference.
     """
     schedule, process = experiment.schedule, experiment.process
-    references, posed = _references(experiment, tasks), experiment.posed
+    references, posed = references_of(experiment, tasks), experiment.posed
     roles, blend = posed.roles, tuple(posed.blend)
     if pool is not None and roles.memorising in references:
-        references["pool"] = _references(experiment, pool)[roles.memorising]
+        references["pool"] = references_of(experiment, pool)[roles.memorising]
 
     def compare(stream: tuple[PRNGKeyArray, Array]) -> dict[str, Array]:
         key, from_prior = stream
@@ -81,6 +83,12 @@ def evaluate(
     if experiment.reweight is not None:
         weights = batches.importance(experiment, key, tasks, step - 1)
         means["effective_sample_size"] = weights.sum() ** 2 / jnp.sum(weights**2)
+    if posed.has("attention_targets") and hasattr(model, "trace"):
+        new = functools.partial(new_sequence, experiment, key)
+        scores = analysis.head_scores(cast(Any, model), posed.attention_targets, new, min(size, 64))
+        means |= {
+            f"{k}_b{b}_h{h}": x[b, h] for k, x in scores.items() for b, h in np.ndindex(x.shape)
+        }
     for name, metric in experiment.measuring.metrics.items():
         value = jnp.asarray(metric(model, posed.shown(tasks)), jnp.float32)
         if name in means or name in ("step", "train_loss", "seed", "run"):
@@ -89,6 +97,21 @@ def evaluate(
             raise InputError(f"The metric {name} has shape {value.shape}: return one number.")
         means[name] = value
     return means, named(by_position=True)
+
+
+def new_sequence(experiment: Experiment, key: PRNGKeyArray, index: Int[Array, ""]) -> Sequence:
+    """One of the out-of-distribution sequences of the run with this key."""
+    own_key = jax.random.fold_in(Stream.OUT_OF_DISTRIBUTION.key(key), index)
+    task_key, sequence_key = jax.random.split(own_key)
+    return experiment.process.sample(sequence_key, experiment.schedule.prior.sample(task_key))
+
+
+@devices.together
+def attention(
+    experiment: Experiment, key: PRNGKeyArray, model: Transformer, count: int
+) -> Float[Array, "blocks heads tokens tokens"]:
+    """Each head's mean pattern on `count` sequences of new tasks."""
+    return analysis.mean_attention(model, functools.partial(new_sequence, experiment, key), count)
 
 
 @devices.together
@@ -219,7 +242,9 @@ def _within_prompt(curves: dict[str, Array], measuring: Measuring) -> dict[str, 
     return found
 
 
-def _references(experiment: Experiment, tasks: Float[Array, "M dim"]) -> dict[str, bayes.Reference]:
+def references_of(
+    experiment: Experiment, tasks: Float[Array, "M dim"]
+) -> dict[str, bayes.Reference]:
     if experiment.references is bayes.references:
         found = dict(experiment.posed.references(tasks))
     else:
@@ -236,7 +261,7 @@ def _references(experiment: Experiment, tasks: Float[Array, "M dim"]) -> dict[st
 def _all_references(
     experiment: Experiment, tasks: Float[Array, "M dim"]
 ) -> dict[str, bayes.Reference]:
-    return {**experiment.posed.baselines(), **_references(experiment, tasks)}
+    return {**experiment.posed.baselines(), **references_of(experiment, tasks)}
 
 
 def _loss(

@@ -138,9 +138,13 @@ def test_an_exact_rule_scores_its_floor_after_a_prompt_and_misses_the_other(targ
     state, posed = training.init(experiment, KEY), experiment.posed
     rule = posed.generaliser() if target == "prior" else posed.memoriser(state.tasks)
     run = tempdiv.Checkpoint(experiment, training.TrainState(rule, None, state.task_state, 0), 0, 0)
-    found = tempdiv.pmc(run, rollouts=1000, prompt=[0, 1, 1, 2, 0]).metrics
+    readout = tempdiv.pmc(run, rollouts=1000, prompt=[0, 1, 1, 2, 0])
+    counts, tasks = np.array([[0, 1, 0], [0, 1, 1], [1, 0, 0]]), np.array(run.tasks, float)
+    weights = np.prod(tasks**counts, axis=(1, 2))
+    mean = np.average(tasks, 0, weights) if target == "tasks" else (counts + 1) / [[4], [5], [4]]
+    np.testing.assert_allclose(readout.samples.mean(axis=0), mean, atol=0.03)
+    found = readout.metrics
     other = "tasks" if target == "prior" else "prior"
-    assert found[f"energy_to_{target}"] < 0.05 < found[f"energy_to_{other}"] / 2
     for kind in ("energy", "wasserstein"):
         assert found[f"{kind}_to_{target}"] == pytest.approx(found[f"{kind}_to_{target}_floor"])
         assert found[f"{kind}_to_{other}"] > 2 * found[f"{kind}_to_{other}_floor"]
@@ -185,12 +189,14 @@ def test_a_moving_urn_resumes_bit_for_bit_and_agrees_in_a_pack_and_under_vmap(tm
     grid = toml(preset="small-urn", **SMALL, gamma=0.1) + "[grid]\nconcentration = [1, 0.1]"
     (tmp_path / "grid.toml").write_text(grid)
     assert command("sweep", "grid.toml", "--pack=2", "--workers=1")[0] == 0
-    packed = tempdiv.results("runs/grid").set_index("concentration")["ood_loss"]
+    packed = tempdiv.results("runs/grid").set_index("concentration")
     experiment = tempdiv.experiment("small-urn", **SMALL, gamma=0.1)
     _, histories = jax.vmap(lambda key: tempdiv.train(experiment, key))(KEY[None])
-    alone = tempdiv.results("whole")["ood_loss"].item()
-    assert [packed[1], histories["ood_loss"][0, -1]] == pytest.approx([alone] * 2, abs=1e-3)
-    assert abs(packed[0.1] - alone) > 0.05
+    alone = tempdiv.results("whole").iloc[0]
+    losses = [packed["ood_loss"][1], histories["ood_loss"][0, -1]]
+    assert losses == pytest.approx([alone["ood_loss"]] * 2, abs=1e-3)
+    # Sparser urns are easier to count.
+    assert packed["ood_loss_generalising"][0.1] < alone["ood_loss_generalising"] - 0.1
 
 
 @pytest.mark.slow

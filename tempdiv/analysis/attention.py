@@ -1,0 +1,49 @@
+"""Where a transformer's heads look, as means over sequences."""
+
+from collections.abc import Callable, Mapping
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from tempdiv import devices
+from tempdiv.models import Transformer
+from tempdiv.processes import Sequence
+
+Draw = Callable[[Int[Array, ""]], Sequence]
+
+
+def mean_attention(model: Transformer, draw: Draw, count: int) -> Float[Array, "blocks heads T T"]:
+    """Over the sequences `draw(0)`, …, `draw(count − 1)`."""
+    return _mean(lambda x: model.trace(x.xs, x.ys).attention, draw, count)
+
+
+def head_scores(
+    model: Transformer,
+    targets: Callable[[Sequence], Mapping[str, Bool[Array, "T T"]]],
+    draw: Draw,
+    count: int,
+) -> dict[str, Float[Array, "blocks heads"]]:
+    """How much each head attends to each kind of target: 0 if evenly to all, and 1 if only there.
+
+    Tokens with no target behind them do not count.
+    """
+
+    def sums(drawn: Sequence) -> dict[str, tuple[Array, Array]]:
+        attention, found = model.trace(drawn.xs, drawn.ys).attention, {}
+        for name, wanted in targets(drawn).items():
+            chance = jnp.sum(wanted.sum(axis=1) / jnp.arange(1, len(wanted) + 1))
+            paid = jnp.sum(attention * wanted[None, None], axis=(2, 3))
+            found[name] = paid - chance, wanted.any(axis=1).sum() - chance
+        return found
+
+    return {name: gain / room for name, (gain, room) in _mean(sums, draw, count).items()}
+
+
+def _mean(measure: Callable[[Sequence], PyTree], draw: Draw, count: int) -> PyTree:
+    def chunk(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> PyTree:
+        values = jax.vmap(lambda i: measure(draw(i)))(indices)
+        return jax.tree.map(lambda x: jnp.tensordot(weights, x, 1) / count, values)
+
+    length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
+    return devices.total(chunk, count, devices.tuning().evaluation_examples // length)

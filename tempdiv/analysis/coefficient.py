@@ -1,0 +1,143 @@
+"""The local learning coefficient (Lau et al. 2023), by stochastic gradient Langevin dynamics."""
+
+import math
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
+
+from tempdiv import devices
+from tempdiv.errors import InputError
+
+Loss = Callable[[PyTree, PRNGKeyArray], Float[Array, ""]]
+
+_STRETCH = 50
+
+
+class Coefficient(eqx.Module):
+    """`traces` are nβ(L(w) − L(w*)) at each step of each chain, the `burn_in` included."""
+
+    traces: Float[Array, "chains steps"]
+    burn_in: int = eqx.field(static=True)
+    n_beta: float
+    step_size: float
+    localisation: float
+
+    @property
+    def mean(self) -> Float[Array, ""]:
+        return self.traces[:, self.burn_in :].mean()
+
+    @property
+    def sem(self) -> Float[Array, ""]:
+        """The standard error over chains. NaN for one chain."""
+        means = self.traces[:, self.burn_in :].mean(axis=1)
+        return means.std(ddof=1) / math.sqrt(len(means))
+
+    @property
+    def settings(self) -> dict[str, float]:
+        """Estimates compare only where all of these are equal."""
+        chains, steps = self.traces.shape
+        own: dict[str, float] = {
+            x: getattr(self, x) for x in ("n_beta", "step_size", "localisation")
+        }
+        return own | {"chains": chains, "draws": steps - self.burn_in, "burn_in": self.burn_in}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons not to trust the estimate, each with its remedy."""
+        traces = np.asarray(self.traces, float)
+        if not (np.abs(traces) < 1e6).all():
+            return ["A chain diverged: lower --step-size or --n-beta."]
+        found, draws = [], traces[:, self.burn_in :]
+        for piece in np.array_split(traces, min(10, traces.shape[1]), axis=1):
+            if _is_beyond(-piece.mean(axis=1), 0) or draws.mean() < 0:
+                found = [
+                    "The traces dip below zero, so these weights are not at a minimum: train "
+                    "for longer, or lower --n-beta."
+                ]
+        if draws.shape[1] > 1:
+            early, late = (x.mean(axis=1) for x in np.array_split(draws, 2, axis=1))
+            if any(_is_beyond(x, abs(draws.mean()) / 10) for x in (late - early, early - late)):
+                found.append("The traces have not levelled off: raise --burn-in or --localisation.")
+        return found
+
+
+def learning_coefficient(
+    key: PRNGKeyArray,
+    loss: Loss,
+    params: PyTree,
+    *,
+    n_beta: float = 60,
+    step_size: float = 1e-4,
+    localisation: float = 100,
+    chains: int = 8,
+    draws: int = 500,
+    burn_in: int = 500,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Coefficient:
+    """λ̂ = nβ(mean L(w) − L(w*)) around `params`, where `loss(params, key)` is one batch's mean.
+
+    Each chain follows w ← w − (ε/2)(nβ∇L(w) + γ(w − w*)) + √ε·ξ, with a new batch at each step.
+    L(w*) is taken on the same batches, since nβ would multiply the noise of any others.
+    """
+    if min(chains, draws) < 1 or min(burn_in, localisation) < 0 or not min(n_beta, step_size) > 0:
+        raise InputError(
+            "Give chains, draws, n_beta and step_size above 0, and no negative burn_in or "
+            "localisation."
+        )
+    centre, _ = ravel_pytree(eqx.filter(params, eqx.is_inexact_array))
+    places, total = jnp.tile(centre, (chains, 1)), burn_in + draws
+    settings, traces = jnp.array([n_beta, step_size, localisation], centre.dtype), []
+    for done in range(0, total, _STRETCH):
+        on_progress(done, total)
+        places, trace = _advance(key, loss, params, settings, places, np.int32(done))
+        traces.append(trace)
+        if not isinstance(places, Tracer):  # Left on the devices, they would need a second program.
+            places = jnp.asarray(np.asarray(places))
+    joined = jnp.concatenate(traces, axis=1)[:, :total]
+    return Coefficient(joined, burn_in, n_beta, step_size, localisation)
+
+
+@devices.together
+def _advance(
+    key: PRNGKeyArray,
+    loss: Loss,
+    params: PyTree,
+    settings: Float[Array, " 3"],
+    places: Float[ArrayLike, "chains P"],
+    first: Int[ArrayLike, ""],
+) -> tuple[Float[Array, "chains P"], Float[Array, "chains steps"]]:
+    weights, rest = eqx.partition(params, eqx.is_inexact_array)
+    (centre, unravel), (n_beta, step_size, localisation) = ravel_pytree(weights), settings
+
+    def flat_loss(w: Float[Array, " P"], key: PRNGKeyArray) -> Float[Array, ""]:
+        return loss(eqx.combine(unravel(w), rest), key)
+
+    def chain(index: Int[Array, ""]) -> Float[Array, " P+steps"]:
+        def move(w: Float[Array, " P"], t: Int[Array, ""]) -> tuple[Array, Array]:
+            batch_key, noise_key = jax.random.split(jax.random.fold_in(own_key, t))
+            value, gradient = jax.value_and_grad(flat_loss)(w, batch_key)
+            pull = n_beta * gradient + localisation * (w - centre)
+            noise = jnp.sqrt(step_size) * jax.random.normal(noise_key, w.shape, w.dtype)
+            return w - step_size / 2 * pull + noise, n_beta * (value - flat_loss(centre, batch_key))
+
+        own_key, steps = jax.random.fold_in(key, index), jnp.arange(_STRETCH) + first
+        return jnp.concatenate(jax.lax.scan(move, jnp.asarray(places)[index], steps))
+
+    def chunk(indices: Int[Array, " n"]) -> Array:
+        return chain(indices[0])[None] if len(indices) == 1 else jax.vmap(chain)(indices)
+
+    count = np.shape(places)[0]
+    ends = devices.gather(chunk, count, count if devices.tuning().packs else 1)
+    return ends[:, :-_STRETCH], ends[:, -_STRETCH:]
+
+
+def _is_beyond(values: Float[np.ndarray, " chains"], limit: float) -> bool:
+    """Whether the mean over chains is above `limit`, and three standard errors above 0."""
+    error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else 0
+    return bool(values.mean() > max(limit, 3 * error))

@@ -1,0 +1,59 @@
+"""`tempdiv trajectory`."""
+
+import functools
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tempdiv
+
+from .output import AsJson, print_json, print_table
+from .progress import show_progress
+
+
+def trajectory(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(help="Runs that kept checkpoints, or folders of them.", metavar="DIR..."),
+    ],
+    sequences: Annotated[
+        str | None,
+        typer.Option(
+            help="Those that all checkpoints predict.",
+            show_default="512, or fewer long ones",
+            metavar="N",
+        ),
+    ] = None,
+    seed: Annotated[str, typer.Option(help="Decides the sequences.", metavar="N")] = "0",
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Where to write.", show_default="DIR/figures; for several, figures"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw the paths of runs' predictions over training, with the references, by a joint PCA."""
+    tempdiv.use_all_cores()
+    from tempdiv.report.writing import write
+
+    with show_progress("checkpoints") as progress:
+        found = tempdiv.trajectory(*folders, sequences=sequences, seed=seed, on_progress=progress)
+    home = folders[0].parent if folders[0].name == "checkpoints" else folders[0]
+    drawing = functools.partial(tempdiv.plots.trajectory_figure, found)
+    out = out or Path(home if len(folders) == 1 else "", "figures")
+    table, picture, _ = write(
+        out, [("trajectory", found.points), ("trajectory", drawing)], lambda *_: None
+    )
+
+    first = found.points[found.points["run"] == found.points["run"].iloc[0]]
+    ends = first.groupby("predictor", sort=False)[["pc1", "pc2"]].last()
+    places = dict(zip(ends.index, ends.to_numpy().tolist(), strict=True))
+    explained = found.explained_variance.tolist()
+    if as_json:
+        del places["model"]
+        files = {"coordinates": str(table), "picture": str(picture)}
+        print_json({"explained_variance": explained, "references": places, **files})
+        return
+    rows = [("share of the variance", *explained), *((name, *x) for name, x in places.items())]
+    print_table([f"{first['run'].iloc[0]}, at its end", "PC 1", "PC 2"], rows)
+    print(f"\nCoordinates: {table}\nPicture: {picture}")

@@ -1,0 +1,103 @@
+"""The paths of some runs' predictions through one plane: what `tempdiv trajectory` measures."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tempdiv import analysis, devices, processes
+from tempdiv.errors import InputError
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.problems import Roles
+from tempdiv.runs import checkpoint
+from tempdiv.training import Experiment
+from tempdiv.training.measure import new_sequence, references_of
+
+_MOST_NUMBERS = 2**17
+
+
+class Trajectory(NamedTuple):
+    """`points` has `pc1` and `pc2` by `run`, `step` and `predictor`: "model" or a reference."""
+
+    points: pd.DataFrame
+    explained_variance: Float[np.ndarray, " 2"]
+    roles: Roles
+
+
+def trace_paths(
+    runs: Mapping[str, Sequence[Path]],
+    key: PRNGKeyArray,
+    count: int | None,
+    on_progress: Callable[[int, int], None],
+) -> Trajectory:
+    """The joint PCA of these checkpoints on `count` sequences of new tasks.
+
+    The references are put into its plane afterwards, and do not shape it.
+    """
+    firsts = {name: checkpoint.load(paths[0]) for name, paths in runs.items()}
+    (leader, first), total = next(iter(firsts.items())), sum(map(len, runs.values()))
+    for name, run in firsts.items():
+        if not eqx.tree_equal(run.experiment.posed, first.experiment.posed):
+            raise InputError(
+                f"{leader} and {name} cannot share inputs, since their problems, priors or sizes "
+                "(D, K, V or the noise) differ: draw each by itself."
+            )
+    if total < 3:
+        raise InputError("A plane needs three checkpoints: keep more, with --keep-checkpoints.")
+    one = eqx.filter_eval_shape(_predict, first.model, _draw(first.experiment, key, 1))
+    batch = _draw(first.experiment, key, count or max(8, min(512, _MOST_NUMBERS // one.size)))
+
+    places, rows, known, others = [], [], {}, []
+    for name, path in ((name, x) for name, paths in runs.items() for x in paths):
+        on_progress(len(rows), total)
+        run = checkpoint.load(path)
+        places.append({"run": name, "step": run.step})
+        rows.append(np.ravel(_predict(run.model, batch)))
+        if (tasks := np.asarray(run.state.tasks).tobytes()) not in known:
+            found = _references(first.experiment, run.state.tasks, batch)
+            known[tasks] = {k: np.ravel(x) for k, x in found.items()}
+        others.append(known[tasks])
+    if not (np.isfinite(rows).all() and np.ptp(rows, axis=0).any()):
+        raise InputError(
+            "These checkpoints' predictions are all alike or not finite: check the runs."
+        )
+
+    plane = analysis.principal_components(np.array(rows))
+    points = [
+        place | {"predictor": name} | dict(zip(["pc1", "pc2"], plane.project(x), strict=False))
+        for place, row, references in zip(places, rows, others, strict=True)
+        for name, x in {"model": row, **references}.items()
+    ]
+    return Trajectory(pd.DataFrame(points), plane.explained_variance, first.experiment.posed.roles)
+
+
+@eqx.filter_jit
+def _draw(experiment: Experiment, key: PRNGKeyArray, count: int) -> processes.Sequence:
+    return jax.vmap(functools.partial(new_sequence, experiment, key))(jax.numpy.arange(count))
+
+
+@devices.together
+def _predict(model: AbstractPredictor, batch: processes.Sequence) -> Array:
+    return _in_chunks(lambda xs, ys: model.predict(xs, ys).mean(), batch)
+
+
+@devices.together
+def _references(
+    experiment: Experiment, tasks: Float[Array, "M dim"], batch: processes.Sequence
+) -> dict[str, Array]:
+    rules = references_of(experiment, tasks)
+    return {name: _in_chunks(jax.vmap(rule), batch) for name, rule in rules.items()}
+
+
+def _in_chunks(predict: Callable[[Any, Any], Array], batch: processes.Sequence) -> Array:
+    def chunk(indices: Int[Array, " n"]) -> Array:
+        return predict(batch.xs[indices], batch.ys[indices])
+
+    count, length = batch.xs.shape[:2]
+    return devices.gather(chunk, count, devices.tuning().evaluation_examples // length)

@@ -1,0 +1,59 @@
+"""Where a transformer's heads look."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+
+from tempdiv.plots import style
+from tempdiv.tables.families import boundaries
+
+
+def attention_figure(
+    patterns: Float[np.ndarray, "blocks heads tokens tokens"], title: str
+) -> Figure:
+    """A panel for each head, with the blocks from left to right."""
+    blocks, heads = patterns.shape[:2]
+    figure, axes = style.panels(heads, blocks, (2.3, 2.1), sharex=True, sharey=True)
+    for (block, head), ax in zip(np.ndindex(blocks, heads), axes.T.flat, strict=True):
+        ax.imshow(patterns[block, head], cmap="Purples", norm=PowerNorm(0.5, 0, 1))
+        ax.set_title(f"block {block}, head {head}", size="medium")
+    figure.colorbar(axes[0, 0].images[0], ax=axes, label="mean attention", shrink=0.8)
+    figure.supxlabel("token attended to", size="medium")
+    figure.supylabel("attending token", size="medium")
+    figure.suptitle(title, fontsize="medium", parse_math=False)
+    return figure
+
+
+def head_columns(rows: pd.DataFrame) -> dict[str, list[str]]:
+    """The metrics that score heads, such as `induction_b1_h0`, by their kind."""
+    found = defaultdict(list)
+    for name in rows.columns:
+        if (match := re.fullmatch(r"(.+)_b\d+_h\d+", name)) and rows[name].count():
+            found[match[1]].append(name)
+    return found
+
+
+def heads_figure(rows: pd.DataFrame, kind: str) -> Figure:
+    """Each head's score over training. Seeds stay apart, since their heads do not correspond."""
+    runs = rows.groupby("seed")
+    columns, names = min(len(runs), 4), head_columns(rows)[kind]
+    figure, axes = style.panels(-(-len(runs) // columns), columns, sharex=True, sharey=True)
+    for ax in axes.flat[len(runs) :]:
+        ax.remove()
+    for ax, (seed, own) in zip(axes.flat, runs, strict=False):
+        own = own.dropna(subset=names[0])
+        for name in names:
+            block, head = re.findall(r"\d+", name.removeprefix(kind))
+            look = {"color": f"C{block}", "linestyle": ["-", "--", ":", "-."][int(head) % 4]}
+            ax.plot(own["step"], own[name], ".", label=f"block {block}, head {head}", **look)
+        for step in boundaries(own):
+            style.mark_phase(ax, step)
+        ax.set(title=f"seed {seed}", ylabel=f"{kind} score")
+        style.step_axis(ax)
+    style.legend(figure, "0 is even attention, and 1 is all on target")
+    return figure

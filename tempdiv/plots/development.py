@@ -1,0 +1,111 @@
+"""How models develop: their paths, and their learning coefficients."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tempdiv.analysis import Coefficient
+from tempdiv.measure.trajectory import Trajectory
+from tempdiv.plots import style
+from tempdiv.problems import label
+
+
+def trajectory_figure(found: Trajectory) -> Figure:
+    """Each run from ○ to ●, and the references. Seeds of one configuration share a colour."""
+    figure, ((ax,),) = style.panels(1, 1, (7.4, 4.8))
+    points, (memorising, generalising) = found.points, found.roles
+    cells = _cells(points["run"])
+    names = list(dict.fromkeys(cells.values()))
+    for _, own in points.groupby(["run", "predictor"], sort=False):
+        path, (run, name) = own[["pc1", "pc2"]].to_numpy(), own[["run", "predictor"]].iloc[0]
+        colour = f"C{names.index(cells[run])}"
+        if name == "model":
+            ax.plot(
+                *path.T,
+                ".-",
+                color=colour,
+                linewidth=1,
+                markersize=3,
+                label=cells[run],
+            )
+            ax.plot(*path[0], "o", color=colour, markerfacecolor="white")
+            ax.plot(*path[-1], "o", color=colour)
+        elif name == memorising:
+            ax.plot(*path.T, ":", color=colour, linewidth=0.7, alpha=0.4, zorder=0)
+            ax.plot(*path[-1], "X", color=colour, markersize=9, markeredgecolor="black")
+        elif name == generalising:
+            ax.plot(*path[-1], "*", color="black", markersize=15, label=label(name), zorder=4)
+        else:
+            ax.plot(*path[-1], "s", color=style.GREY)
+            if run == points["run"].iloc[0]:
+                ax.annotate(label(name), path[-1], (5, 5), textcoords="offset points", size="small")
+    if memorising in set(points["predictor"]):
+        ax.plot(
+            [],
+            [],
+            "X:",
+            color=style.GREY,
+            markeredgecolor="black",
+            label=f"its {label(memorising)}",
+        )
+    first, second = (
+        f"PC {i} ({x:.0%} of the variance)" for i, x in enumerate(found.explained_variance, 1)
+    )
+    ax.set(xlabel=first, ylabel=second)
+    style.legend(figure, "each run goes from ○ to ●")
+    return figure
+
+
+def traces_figure(found: Coefficient, title: str) -> Figure:
+    """Every chain, and their mean."""
+    figure, ((ax,),) = style.panels(1, 1, (6.4, 3.2))
+    traces = np.where(np.abs(found.traces) < 1e6, found.traces, np.nan)
+    ax.plot(traces.T, color=style.MODEL, linewidth=0.4, alpha=0.4)
+    ax.plot(traces.mean(axis=0), color="black", linewidth=1, label="mean of the chains")
+    ax.axvspan(0, found.burn_in, color=style.GREY, alpha=0.15, linewidth=0, label="burn-in")
+    estimate = f"estimate, {found.mean:.3g} ± {found.sem:.2g}"
+    ax.hlines(
+        float(found.mean), found.burn_in, traces.shape[1], style.RIDGE, label=estimate, zorder=3
+    )
+    ax.axhline(0, color=style.GREY, linewidth=1)
+    ax.set(xlabel="step of the sampler", ylabel="nβ (L(w) − L(w*))", title=title)
+    style.legend(figure, _settings(found))
+    return figure
+
+
+def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
+    """The estimate at each step of training, beside the chains' mean trace at each."""
+    figure, ((curve, traces),) = style.panels(1, 2, (4.4, 3.2))
+    steps, means = np.array(list(found)), np.array([x.mean for x in found.values()])
+    errors, colours = [x.sem for x in found.values()], style.ordered_colours(len(found))
+    style.band(curve, steps, means, errors, "black", label="± standard error over chains")
+    curve.scatter(steps, means, c=colours, zorder=3)
+    if (doubtful := np.array([bool(x.warnings) for x in found.values()])).any():
+        curve.plot(
+            steps[doubtful], means[doubtful], "x", color=style.ALERT, ms=11, label="has a warning"
+        )
+    for x, colour in zip(found.values(), colours, strict=True):
+        traces.plot(
+            np.where(np.abs(x.traces) < 1e6, x.traces, np.nan).mean(axis=0), color=colour, lw=0.6
+        )
+    curve.set_ylabel("local learning coefficient")
+    traces.set(xlabel="step of the sampler", ylabel="nβ (L(w) − L(w*)), mean of the chains")
+    style.step_axis(curve)
+    style.legend(figure, _settings(next(iter(found.values()))))
+    return figure
+
+
+def _cells(runs: Iterable[str]) -> dict[str, str]:
+    """A label for each run: its folder, without its seed or the parents that all share."""
+    cells = {x: Path(re.sub(r"[/_]seed-?\d+$", "", x)).absolute() for x in runs}
+    shared = os.path.commonpath([x.parent for x in cells.values()])
+    return {run: str(x.relative_to(shared)) for run, x in cells.items()}
+
+
+def _settings(found: Coefficient) -> str:
+    text = "ε = {step_size:g}, nβ = {n_beta:g}, γ = {localisation:g}; {chains} chains"
+    return (text + " of {burn_in} + {draws} steps").format_map(found.settings)

@@ -1,0 +1,95 @@
+"""Figures that set the runs of any folders against each other."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tempdiv.errors import InputError
+from tempdiv.plots.comparison import comparison_figure
+from tempdiv.report.notes import annotated, excluded, notes
+from tempdiv.report.writing import Drawing, Product, write
+from tempdiv.sweeps.grid import FIGURES, Sweep
+from tempdiv.tables import families
+from tempdiv.tables import runs as tables
+from tempdiv.tables.comparison import Axes, compare, described, gather, natural_axes, varied
+
+Folder = str | os.PathLike
+
+
+def figure(
+    *folders: Folder,
+    x: str | None = None,
+    y: str | None = None,
+    hue: str | None = None,
+    col: str | None = None,
+    exclude: Iterable[str] = (),
+) -> Figure:
+    """The figure of `tempdiv plot FOLDERS --x … --y … --hue … --col …`.
+
+    Each is a setting or a metric, or `step`, `threshold`, `share`, `drift`, `run` or `folder`.
+    """
+    results, histories = _read(folders, exclude)
+    return _one(results, histories, _axes(results, histories, x, y, hue, col))[0]()
+
+
+def plot_comparison(
+    folders: Sequence[Folder],
+    names: Sequence[str | None],
+    out: Path,
+    exclude: Iterable[str],
+    on_progress: Callable[[int, int], None],
+) -> list[Path]:
+    """Write the figure with these `names` on its axes or, given none, the `natural` ones."""
+    results, histories = _read(folders, exclude)
+    if not any(names):
+        return write(out, list(natural(results, histories)), on_progress)
+    axes = _axes(results, histories, *names)
+    return write(out, [(str(axes), x) for x in _one(results, histories, axes)], on_progress)
+
+
+def natural(results: pd.DataFrame, histories: pd.DataFrame) -> Iterator[tuple[str, Product]]:
+    """Those of the figures along the varied settings that the runs can fill by now."""
+    for axes in natural_axes(described(results)):
+        with contextlib.suppress(InputError):
+            yield from [(str(axes), x) for x in _one(results, histories, axes)]
+
+
+def needs_own_figures(sweep: Sweep, runs: pd.DataFrame) -> bool:
+    """Whether it chose no figures, and varies more than M and the rate of one kind of drift."""
+    kinds = set(runs["nonstat"].dropna()) - {"none"}
+    is_plain = len(kinds) <= 1 and set(varied(described(runs))) <= {"task_diversity", "drift"}
+    return set(FIGURES) - {"collapse"} <= set(sweep.figures) and not is_plain
+
+
+def _read(folders: Sequence[Folder], exclude: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if not folders:
+        raise InputError("There is nothing to draw: give one folder of runs, or several.")
+    results, histories = (gather(read, folders) for read in (tables.results, tables.histories))
+    if histories.empty:
+        raise InputError("No run has an evaluation to draw: `tempdiv status` says why.")
+    return results.assign(excluded=excluded(results, list(exclude))), histories
+
+
+def _axes(results: pd.DataFrame, histories: pd.DataFrame, *names: str | None) -> Axes:
+    return Axes.named(described(pd.concat([results, histories], ignore_index=True)), *names)
+
+
+def _one(
+    results: pd.DataFrame, histories: pd.DataFrame, axes: Axes
+) -> tuple[Drawing, pd.DataFrame]:
+    kept, boundaries = results[~results["excluded"]], []
+    if "step" in axes and "threshold" not in axes:
+        final = [x for x in dict.fromkeys(axes) if x in kept and x not in histories]
+        kept = histories.merge(kept[["run", *final]], on="run")
+        boundaries = families.boundaries(kept) if axes.x == "step" else []
+    table = described(kept)
+    found = compare(table.reindex(columns=[*table, *{*axes} - {*table, None, "threshold"}]), axes)
+    drawing = partial(comparison_figure, found, boundaries)
+    words = notes(results, {})
+    is_whole = (results["state"] == "done").all() and not results["excluded"].any()
+    return drawing if is_whole else partial(annotated, drawing, words), found.summary()

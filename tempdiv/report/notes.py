@@ -1,0 +1,48 @@
+"""Which runs a figure rests on, and saying so on it."""
+
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tempdiv.errors import InputError, suggest
+from tempdiv.report.writing import Drawing
+
+
+def excluded(results: pd.DataFrame, names: list[str]) -> pd.Series:
+    found = pd.Series(False, results.index)
+    for name in names:
+        matches = pd.Series([PurePath(run).is_relative_to(name) for run in results["run"]])
+        if name.lower() != "flagged" and not matches.any():
+            hint = suggest(name, [*results["run"], "flagged"], "Give a run's folder, or flagged.")
+            raise InputError(f"--exclude is {name}, which is not among the runs. {hint}")
+        found |= results["flag"].notna() if name.lower() == "flagged" else matches
+    return found
+
+
+def with_values(context: dict[str, Any], sign: str) -> list[str]:
+    """A table holds counts as floats where some runs lack them."""
+    return [f"{name}{sign}{value}".removesuffix(".0") for name, value in context.items()]
+
+
+def notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
+    """Which runs a figure rests on."""
+    kept = family[~family["excluded"]]
+    counts = {
+        "runs in all": len(family),
+        "excluded": family["excluded"].sum(),
+        "flagged and kept": kept["flag"].notna().sum(),
+        "diverged": (kept["state"] == "diverged").sum(),
+        "damaged": (kept["state"] == "damaged").sum(),
+        "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
+    }
+    words = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
+    return [*with_values(context, " = "), ", ".join(words) if len(family) > 1 else ""]
+
+
+def annotated(drawing: Drawing, words: list[str]) -> Figure:
+    figure = drawing()
+    title = "  ·  ".join(filter(None, [figure.get_suptitle(), *words]))
+    figure.suptitle(title, fontsize="medium", parse_math=False)
+    return figure

@@ -1,0 +1,243 @@
+"""Any runs along any settings or metrics: the table behind one figure."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tempdiv.config import registry
+from tempdiv.errors import InputError, suggest
+from tempdiv.tables import families
+
+_MOST_PANELS = 24
+_NAMES = ("step", "seed", "run", "folder", "drift")
+"""Beside the settings, the columns whose values name runs and are not measured."""
+
+
+class Axes(NamedTuple):
+    """The columns that a figure sets against each other."""
+
+    x: str
+    y: str
+    hue: str | None = None
+    col: str | None = None
+
+    @classmethod
+    def named(cls, table: pd.DataFrame, *names: str | None) -> "Axes":
+        """From what a user typed. By default, the share or else the loss, over the steps."""
+        known = [*table.columns[table.notna().any()], *families.training(table), "threshold"]
+        found = []
+        for flag, name in zip(cls._fields, names, strict=True):
+            if name is not None:
+                word = name if name in known else name.replace("-", "_")
+                if (name := registry.aliases().get(word, word)) not in known:
+                    hint = suggest(
+                        word, [*known, *registry.aliases()], "Give a column of results.csv."
+                    )
+                    raise InputError(
+                        f"--{flag} is {word}, no setting or metric of these runs. {hint}"
+                    )
+            found.append(name)
+        x, y, hue, col = found
+        return cls(
+            x or ("drift" if y == "threshold" else "step"), y or usual_metric(table), hue, col
+        )
+
+    def __str__(self) -> str:
+        aliases = {name: alias for alias, name in registry.aliases().items()}
+        y, *others = (aliases.get(x, x) for x in (self.y, self.x, self.hue, self.col) if x)
+        return "_".join([y, "by", *dict.fromkeys(others)]).replace("/", "-")
+
+
+class Comparison(NamedTuple):
+    """`rows` have the axes' columns and a `series`, which is empty or names a line."""
+
+    axes: Axes
+    rows: pd.DataFrame
+    is_scatter: bool
+
+    def summary(self) -> pd.DataFrame:
+        """The figure's numbers: each point's mean, `sem` and `seeds`, or else the rows."""
+        x, y, hue, col = self.axes
+        if self.is_scatter or y == "threshold":
+            return self.rows
+        keys = [name for name in dict.fromkeys([col, hue, "series", x]) if name]
+        groups = self.rows.groupby(keys, dropna=False)[y]
+        found = {"mean" if y in keys else y: groups.mean(), "sem": groups.sem()}
+        return pd.DataFrame(found | {"seeds": groups.size()}).reset_index()
+
+
+def gather(
+    read: Callable[[Path], pd.DataFrame], roots: Sequence[str | os.PathLike]
+) -> pd.DataFrame:
+    """One table of several folders, with each run once and named by its path."""
+    parts, seen = [], set()
+    for root in map(Path, roots):
+        table = read(root)
+        places = table["run"].map(lambda x, root=root: (root / x).resolve())
+        table = table[~places.isin(seen)].copy()
+        seen |= set(places)
+        if len(roots) > 1:
+            table["run"] = [(root / x).as_posix() for x in table["run"]]
+        parts.append(pd.concat([table["run"], table.drop(columns="run")], axis=1))
+        parts[-1].insert(1, "folder", root.as_posix())
+    joined = pd.concat(parts, ignore_index=True)
+    ends = [
+        min(x.columns.get_indexer_for(x.columns.intersection(["state", "step"]))) for x in parts
+    ]
+    first = [name for x, end in zip(parts, ends, strict=True) for name in x.columns[:end]]
+    return joined[list(dict.fromkeys([*first, *joined]))]
+
+
+def described(table: pd.DataFrame) -> pd.DataFrame:
+    """With `drift` in words, and `share`, which is each problem's own on new tasks."""
+    share = pd.Series(np.nan, table.index)
+    for name in table.get("generalising", pd.Series()).dropna().unique():
+        share = share.mask(table["generalising"] == name, table.get(f"ood_{name}_share"))
+    drift = [
+        _drift(x) for x in table.reindex(columns=["phase", *registry.of_drift()]).to_dict("records")
+    ]
+    return table.copy().assign(share=share.astype(float), drift=drift)
+
+
+def usual_metric(table: pd.DataFrame) -> str:
+    return "share" if table["share"].notna().any() else "ood_loss"
+
+
+def varied(table: pd.DataFrame, given: Iterable[str] = ()) -> list[str]:
+    """Few settings that, with those `given`, tell the configurations apart."""
+    keys, drift, names = list(given), registry.of_drift(), families.training(table)
+    if not set(keys) & set(drift):
+        names = [x for x in names if x not in drift]
+        names.insert(0, "drift")
+    names.sort(key=lambda x: x not in ("process", "task_diversity"))
+    cells, found = table.drop_duplicates("run"), []
+    for name in names:
+        if _count(cells, [*keys, *found, name]) > _count(cells, [*keys, *found]):
+            found.append(name)
+    return found
+
+
+def natural_axes(table: pd.DataFrame) -> list[Axes]:
+    """A few figures along the settings that these runs vary."""
+    names, y = varied(table), usual_metric(table)
+    if not names:
+        return [Axes("step", x) for x in dict.fromkeys([y, "ood_loss"])]
+    names.sort(key=lambda x: (x != "task_diversity", x == "process", -table[x].nunique()))
+    x, hue, col, *_ = *names, None, None
+    col = col if col and table[col].nunique() <= _MOST_PANELS else None
+    found = [Axes(x, metric, hue, col) for metric in (y, "ood_loss", "id_loss")]
+    is_few = table[x].nunique() <= _MOST_PANELS
+    found.append(Axes("step", y, hue, x) if hue and is_few else Axes("step", y, x))
+    if x == "task_diversity" and hue and y == "share":
+        found.append(Axes(hue, "threshold", col))
+    return list(dict.fromkeys(found))
+
+
+def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
+    """From a `described` table. Settings that no axis shows go into `series`: none is averaged."""
+    settings, named = families.training(table), [x for x in dict.fromkeys(axes) if x]
+    table = _at_neutral(table, named)
+    if "threshold" in named:
+        table = _thresholds(table, named)
+    measured = [x for x in named if x not in (*settings, *_NAMES)]
+    table = table.dropna(subset=measured)
+    if table.empty:
+        raise InputError(f"No finished run has {' and '.join(measured)}: check `tempdiv status`.")
+    if axes.col and table[axes.col].nunique() > _MOST_PANELS:
+        raise InputError(f"--col {axes.col} has over {_MOST_PANELS} values: give it to --hue.")
+
+    is_number = {x: pd.api.types.is_numeric_dtype(table[x]) for x in named}
+    is_scatter = not is_number[axes.y] or any(
+        x in measured and is_number[x] for x in (axes.x, axes.hue) if x
+    )
+    others = [] if is_scatter else varied(table, [x for x in named if x not in (*measured, "step")])
+    parts = [] if axes.hue is None or (axes.hue in measured and is_number[axes.hue]) else [axes.hue]
+    parts = list(dict.fromkeys([*parts, *others]))
+    table = table.sort_values([*parts, axes.x], key=in_order)
+    series = [
+        ", ".join(in_words(*x) for x in row.items()) for row in table[parts].to_dict("records")
+    ]
+    extra = ["low", "high", "least", "most"] if "threshold" in named else ["run"]
+    rows = table[list(dict.fromkeys([*named, *extra]))].assign(series=series if parts else "")
+    return Comparison(axes, rows, is_scatter)
+
+
+def symbol(name: str) -> str:
+    """How figures name a setting or a metric."""
+    if name not in registry.settings():
+        return name
+    traits = registry.settings()[name].traits
+    return traits.symbol or traits.alias or name.replace("_", " ")
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and not np.isnan(value):
+        return f"{value:.0f}" if value.is_integer() else f"{value:g}".replace("inf", "∞")
+    return "none" if value is None or value != value else str(value)
+
+
+def in_words(name: Any, value: Any) -> str:
+    stands_alone = name in ("drift", "run", "folder", "process")
+    return as_text(value) if stands_alone else f"{symbol(name)} = {as_text(value)}"
+
+
+def in_order(values: pd.Series) -> pd.Series:
+    """A key that sorts "still" first, and "R = 30" before "R = 100"."""
+    if values.dtype.kind in "fib":
+        return values
+    texts = values.map(as_text)
+
+    def key(text: str) -> tuple[bool, list[Any]]:
+        pieces = re.split(r"(\d+\.?\d*(?:e-?\d+)?)", text)
+        return text not in ("still", "none"), [
+            float(x) if i % 2 else x for i, x in enumerate(pieces)
+        ]
+
+    return texts.map({x: i for i, x in enumerate(sorted(set(texts), key=key))})
+
+
+def _drift(row: dict[Any, Any]) -> str:
+    kind, is_phased = row.pop("nonstat"), isinstance(row.pop("phase"), str)
+    own = [in_words(name, x) for name, x in row.items() if as_text(x) != "none"]
+    if as_text(kind) == "none":
+        return "in phases" if is_phased else "still"
+    return ", ".join(own if kind in ("mala", "resample") else [kind, *own])
+
+
+def _count(table: pd.DataFrame, keys: list[str]) -> int:
+    return len(table[list(dict.fromkeys(keys))].drop_duplicates()) if keys else 1
+
+
+def _at_neutral(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """A run of the default part takes its place on another's axis, as a still one at γ = 0."""
+    for x in filter(None, map(registry.settings().get, names)):
+        if x.chooser and x.traits.neutral is not None:
+            is_usual = table[x.chooser] == registry.settings()[x.chooser].default
+            table = table.assign(
+                **{x.name: table[x.name].astype(float).mask(is_usual, x.traits.neutral)}
+            )
+    return table.infer_objects()
+
+
+def _thresholds(table: pd.DataFrame, named: list[str]) -> pd.DataFrame:
+    """A row for each set of runs that differ only in M and the seed."""
+    keys = families.training(table, but=["task_diversity"])
+    for name in set(named) - {*keys, "threshold", "drift", "folder"}:
+        raise InputError(
+            f"A threshold is found over M and the seeds, so it has no {name}: give a setting."
+        )
+    rows = []
+    finite = table[table["share"].notna() & (table["state"] == "done")]
+    for _, runs in finite.groupby([*keys, *{"folder"} & {*named}], dropna=False):
+        found = families.thresholds(runs.assign(drift=0)).drop(columns="drift").iloc[0]
+        rows.append({**runs.iloc[0], "task_diversity": None, **found})
+    if not rows or finite["task_diversity"].nunique() < 2:
+        raise InputError(
+            "A threshold needs finished runs with a share, at two or more values of M."
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,64 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_close
+from plain import Plain, weights_of
+
+import tempdiv
+from tempdiv import analysis, processes
+from tempdiv.models import Trace
+
+KEY = jax.random.key(0)
+
+
+def model_and_sequence(preset, **settings):
+    experiment = tempdiv.experiment(preset, K=5, num_blocks=2, embed_size=8, **settings)
+    drawn = experiment.process.sample(KEY, experiment.schedule.prior.sample(KEY))
+    return experiment.make_model(KEY), drawn.xs, drawn.ys
+
+
+@pytest.mark.parametrize(("preset", "positions"), [("small", "learned"), ("small-markov", "rope")])
+def test_the_trace_is_the_plain_models_attention_and_the_models_own_prediction(preset, positions):
+    model, xs, ys = model_and_sequence(preset, positions=positions)
+    trace = jax.tree.map(lambda x: x[0], eqx.filter_jit(jax.vmap(model.trace))(xs[None], ys[None]))
+    stream, attention = jax.jit(Plain(2, model.head, positions == "rope").read)(
+        weights_of(model), xs, ys
+    )
+    assert trace.residual.shape == (3, len(stream), 8)
+    assert_close((trace.attention, trace.residual[-1]), (attention, stream), 1e-5)
+    assert_close(trace.prediction, eqx.filter_jit(model)(xs, ys), 1e-5)
+
+
+def test_an_ablated_head_is_one_with_no_values():
+    model, xs, ys = model_and_sequence("small")
+    weights = weights_of(model)
+    queries, keys, values = weights["blocks"]["qkv"]
+    weights["blocks"]["qkv"] = queries, keys, values.at[0, :, 4:].set(0)
+    expected = jax.jit(Plain(2, model.head).predict)(weights, xs, ys)
+    assert_close(eqx.filter_jit(model.ablate([(0, 1)]))(xs, ys), expected, 1e-5)
+    mask = jnp.array([[False, True], [False, False]])
+    assert_close(jax.jit(lambda x: model.ablate(x)(xs, ys))(mask), expected, 1e-5)
+    for bad in [[(2, 0)], [(0, -1)], (0, 1), mask[0]]:
+        with pytest.raises(tempdiv.InputError, match="give"):
+            model.ablate(bad)
+
+
+def test_a_perfect_induction_head_scores_one_and_an_even_head_nothing():
+    tokens = [0, 1, 2, 0, 1, 0, 2, 2]
+    inputs, even = ["start", *tokens[:-1]], np.tri(8) / np.arange(1, 9)[:, None]
+    perfect = even.copy()
+    for i in range(8):
+        if followers := [j for j in range(1, i + 1) if inputs[j - 1] == inputs[i]]:
+            perfect[i] = np.eye(8)[followers[-1]]
+
+    class Fixed:
+        def trace(self, xs, ys):
+            return Trace(jnp.array([[perfect, even]]), None, None)
+
+    targets = tempdiv.experiment("small-markov").posed.attention_targets
+    found = analysis.head_scores(
+        Fixed(), targets, lambda i: processes.Sequence.of_tokens(tokens), 1
+    )
+    np.testing.assert_allclose(found["induction"], [[1, 0]], atol=1e-6)
