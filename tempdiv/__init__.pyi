@@ -34,6 +34,7 @@ from .runs.signals import Interrupted as Interrupted
 from .sweeps.grid import read_sweep as read_sweep
 from .sweeps.local import run_sweep as run_sweep
 from .tables.experiments import run_experiments as run_experiments
+from .tables.forecasts import forecast as forecast
 from .tables.posteriors import measure_posteriors as measure_posteriors
 from .tables.runs import histories as histories
 from .tables.runs import results as results

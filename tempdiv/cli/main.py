@@ -19,6 +19,7 @@ from tempdiv.runs.signals import Interrupted
 from . import (
     doctor,
     evaluate,
+    forecast,
     llc,
     memory,
     parts,
@@ -42,6 +43,7 @@ _COMMANDS = {
     "trajectory": trajectory.trajectory,
     "llc": llc.llc,
     "plot": plot.plot,
+    "forecast": forecast.forecast,
     "sweep": sweep.sweep,
     "status": status.status,
     "show": show.show,
@@ -141,7 +143,7 @@ def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..
     if command not in _ONLY_READ and "device" not in own:
         own["device"] = inspect.Parameter("device", kind, default="auto", annotation=Device)
     if own.pop("settings", None) and with_settings:
-        more |= settings.train_flags() if command is train.train else settings.flags()
+        more |= settings.train_flags() if command is train.train else settings.flags(hidden=True)
     added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
     stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
     return stoppable

@@ -1,6 +1,7 @@
 from . import style as style
 from .attention import attention_figure as attention_figure
 from .attention import heads_figure as heads_figure
+from .collapse import collapse_figure as collapse_figure
 from .comparison import comparison_figure as comparison_figure
 from .development import coefficient_figure as coefficient_figure
 from .development import traces_figure as traces_figure

@@ -81,6 +81,8 @@ def plot(
         )
         studies.append((sweep.name, found))
 
+    if not is_one_cell and any({"collapse", "threshold"} & {*x.figures} for x in sweeps):
+        wanted += [(name, x) for name, x in products.collapse(root, results) if x is not None]
     for study, found in studies:
         for kind, context, family, made in found:
             prefix = "" if is_one_cell else _prefix(study, kind, context)

@@ -1,6 +1,7 @@
 """Which figures and tables each family of runs has."""
 
 import logging
+import textwrap
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from tempdiv.config import Config
 from tempdiv.errors import InputError
 from tempdiv.plots import style
 from tempdiv.plots.attention import attention_figure, head_columns, heads_figure
+from tempdiv.plots.collapse import collapse_figure
 from tempdiv.plots.explanations import cycle_figure, window_figure
 from tempdiv.plots.instability import instability_figure, unsteady
 from tempdiv.plots.priors import Track, histograms_figure
@@ -26,8 +28,10 @@ from tempdiv.report.writing import Drawing, Product
 from tempdiv.runs import checkpoint, header
 from tempdiv.runs.configuring import configure
 from tempdiv.runs.folder import RunFolder
+from tempdiv.sweeps.folder import find_runs
 from tempdiv.sweeps.grid import Sweep
-from tempdiv.tables import cycles, families, shifts, windows
+from tempdiv.tables import cycles, families, laws, shifts, windows
+from tempdiv.tables.comparison import in_words
 
 Products = Iterator[tuple[str, Product | None]]
 Families = Iterator[tuple[str, dict[str, Any], pd.DataFrame, Products]]
@@ -88,6 +92,25 @@ def by_window(sweep: Sweep, runs: pd.DataFrame) -> Families:
         if kept["memory_fitted"].any() and len(table := windows.predictions(kept, sweep.runs)):
             products = [("thresholds", table), ("thresholds", partial(window_figure, table))]
             yield "window", context, family, iter(products)
+
+
+def collapse(root: Path, runs: pd.DataFrame) -> Products:
+    """For the whole folder: each set of runs to which the law of the window can be fitted."""
+    found = [x for x in laws.series(runs[~runs["excluded"]], find_runs(root)) if not x.lacks()]
+    found.sort(key=lambda x: -len(x.cells))
+    shared = [
+        k
+        for x in found[:1]
+        for k in x.context
+        if all(y.context.get(k) == x.context[k] for y in found)
+    ]
+    tables = {}
+    for x in found:
+        words = (in_words(*item) for item in x.context.items() if item[0] not in shared)
+        tables[textwrap.fill(", ".join(words), 44)] = x.table(x.evidence().fit())
+    if tables:
+        yield "collapse", partial(collapse_figure, tables)
+        yield "collapse", pd.concat(tables.values())
 
 
 def by_experiment(runs: pd.DataFrame, histories: pd.DataFrame) -> Families:

@@ -60,10 +60,13 @@ class AbstractSchedule(eqx.Module, Generic[State]):
     def diversity(self, steps: Span) -> Float[Array, ""]:
         """The mean number of distinct tasks in a stretch of this many updates. NaN if unknown.
 
-        Over a whole run this is §6.2's total task diversity, and over a memory window §6.3's
-        effective one.
+        Over a whole run this is §6.2's total task diversity.
         """
         return jnp.float32(jnp.nan)
+
+    def effective_diversity(self, window: Span) -> Float[Array, ""]:
+        """§6.3's effective task diversity: the tasks that a model tells apart in a window."""
+        return self.diversity(window)
 
     def draw_tasks(self, key: PRNGKeyArray) -> Float[Array, "M dim"]:
         """A whole new set. Starting from `draw_tasks(key)` pairs runs that differ only in drift."""
@@ -152,6 +155,18 @@ def tasks_after(
     start: Start | None = None,
 ) -> Float[Array, "frames M dim"]:
     """The tasks after each of these numbers of updates, which must not decrease."""
+    return follow(schedule, run_key, begin(schedule, run_key, start), 0, steps, start)[1]
+
+
+def follow(
+    schedule: AbstractSchedule[State],
+    run_key: PRNGKeyArray,
+    state: State,
+    done: int,
+    steps: Int[ArrayLike, " frames"],
+    start: Start | None,
+) -> tuple[State, Float[Array, "frames M dim"]]:
+    """`tasks_after` from the state after `done` updates, and the last state too."""
 
     def frame(carry: tuple[Any, Array], stop: Array) -> tuple[tuple[Any, Array], Array]:
         state = jax.lax.fori_loop(
@@ -159,5 +174,5 @@ def tasks_after(
         )
         return (state, stop), state.tasks
 
-    first = begin(schedule, run_key, start), jnp.int32(0)
-    return jax.lax.scan(frame, first, jnp.asarray(steps, jnp.int32))[1]
+    (state, _), tasks = jax.lax.scan(frame, (state, jnp.int32(done)), jnp.asarray(steps, jnp.int32))
+    return state, tasks

@@ -31,12 +31,19 @@ class Mala(AbstractSchedule[TaskState]):
         return TaskState(jax.vmap(self._move)(jax.random.split(key, self.num_tasks), state.tasks))
 
     def diversity(self, steps: Span) -> Float[Array, ""]:
-        """A task counts as new after the walk's integrated autocorrelation time, 4·std²/γ.
+        """Resampling at the rate γ/(2·std²) has the walk's autocorrelation, and this count.
 
         That holds for γ well under std², where few proposals are rejected.
         """
-        rate = jnp.minimum(self.step_size / self.prior.std**2 / 4, 1)
+        rate = jnp.minimum(self.step_size / self.prior.std**2 / 2, 1)
         return self.num_tasks * (1 + rate * steps)
+
+    def effective_diversity(self, window: Span) -> Float[Array, ""]:
+        """A model takes a task for new once its squared correlation with its past is down to 1/e.
+
+        That is twice as soon as `diversity` does. The factor was measured, not derived.
+        """
+        return self.diversity(2 * window)
 
     def _move(self, key: PRNGKeyArray, task: Float[Array, " dim"]) -> Float[Array, " dim"]:
         noise_key, test_key = jax.random.split(key)

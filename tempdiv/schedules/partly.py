@@ -70,6 +70,9 @@ class Partly(AbstractSchedule[PartlyState]):
     def diversity(self, steps: Span) -> Float[Array, ""]:
         return self.moving.diversity(steps) + self.num_tasks - self.moving.num_tasks
 
+    def effective_diversity(self, window: Span) -> Float[Array, ""]:
+        return self.moving.effective_diversity(window) + self.num_tasks - self.moving.num_tasks
+
     def pick(self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]) -> Float[Array, " dim"]:
         index_key, moving_key = jax.random.split(key)
         index, count = jax.random.randint(index_key, (), 0, self.num_tasks), self.moving.num_tasks

@@ -1,5 +1,6 @@
 """Training, as pure functions of an experiment and a key."""
 
+from tempdiv.training.diversity import effective_diversity
 from tempdiv.training.experiment import Experiment, Measuring, Metric, Phase, Scaled, Trained
 from tempdiv.training.loop import History, advance_pack, advance_seeds, train, train_seeds
 from tempdiv.training.measure import (
@@ -29,6 +30,7 @@ __all__ = [
     "advance_pack",
     "advance_seeds",
     "attention",
+    "effective_diversity",
     "enter",
     "evaluate",
     "gradient",

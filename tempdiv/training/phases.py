@@ -1,14 +1,18 @@
 """Passing from one phase of a run to the next."""
 
+import itertools
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempdiv import priors, schedules
 from tempdiv.keys import Stream
 from tempdiv.schedules import Start
-from tempdiv.schedules.base import schedule_step, stream_step
+from tempdiv.schedules.base import follow, schedule_step, stream_step
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.state import TrainState
 
@@ -27,14 +31,23 @@ def enter(experiment: Experiment, key: PRNGKeyArray, state: TrainState, step: in
     """
     if step not in renewals(experiment):
         return state
-    before, after = (experiment.during(t).schedule for t in (step - 1, step))
-    place = after.phase_after(before, schedule_step(step, state.start))
-    held = state.tasks if place is None or state.pool is None else state.pool
-    now, count = stream_step(step, state.start), after.start_shape[0]
-    added = priors.draw(after.prior, Stream.ADDED_TASKS.key(key, now), count)
-    own = Start(jnp.concatenate([held[:count], added[len(held) :]]), now, place)
-    task_state = jax.tree.map(jnp.asarray, schedules.begin(after, key, own))
-    return TrainState(state.model, state.opt_state, task_state, state.loss, moved(own, -step))
+    task_state, start = _renew(experiment, key, state.task_state, state.start, step)
+    return TrainState(state.model, state.opt_state, task_state, state.loss, start)
+
+
+def replay(
+    experiment: Experiment, key: PRNGKeyArray, steps: Int[np.ndarray, " frames"]
+) -> list[Float[Array, "n M dim"]]:
+    """For each schedule in turn, its tasks after those of `steps` that fall to it. They ascend."""
+    state, start = schedules.begin(experiment.schedule, key, experiment.start), experiment.start
+    found = []
+    for first, last in itertools.pairwise([0, *renewals(experiment), experiment.num_steps]):
+        if first:
+            state, start = _renew(experiment, key, state, start, first)
+        own = np.append(steps[(first < steps) & (steps <= last)], last)
+        state, tasks = follow(experiment.during(first).schedule, key, state, first, own, start)
+        found.append(tasks[:-1])
+    return found
 
 
 def moved(start: Start | None, steps: int) -> Start | None:
@@ -42,3 +55,18 @@ def moved(start: Start | None, steps: int) -> Start | None:
     if start is None or steps == 0:
         return start
     return Start(start.tasks, stream_step(steps, start), schedule_step(steps, start))
+
+
+def _renew(
+    experiment: Experiment, key: PRNGKeyArray, state: Any, start: Start | None, step: int
+) -> tuple[Any, Start | None]:
+    before, after = (experiment.during(t).schedule for t in (step - 1, step))
+    place, pool = (
+        after.phase_after(before, schedule_step(step, start)),
+        getattr(state, "pool", None),
+    )
+    held = state.tasks if place is None or pool is None else pool
+    now, count = stream_step(step, start), after.start_shape[0]
+    added = priors.draw(after.prior, Stream.ADDED_TASKS.key(key, now), count)
+    own = Start(jnp.concatenate([held[:count], added[len(held) :]]), now, place)
+    return jax.tree.map(jnp.asarray, schedules.begin(after, key, own)), moved(own, -step)

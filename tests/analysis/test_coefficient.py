@@ -70,5 +70,4 @@ def test_a_reduced_rank_regression_is_near_its_known_coefficient(rank, known):
         "burn_in": 2000,
     }
     found = analysis.learning_coefficient(KEY, loss, (first, first.T), **settings)
-    print(found.mean, found.sem)
     assert found.mean == pytest.approx(known, rel=0.1)

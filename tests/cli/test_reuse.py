@@ -22,7 +22,8 @@ SHRUNK = "--num-blocks 1 --embed-size 4 --mlp-size 4 --batch-size 4 --eval-batch
 COMMANDS = [
     ("authors --task-diversity 32", {"task_diversity": 32, "seed": 42, "nonstat": "none"}),
     (
-        "authors --task-diversity 32 --num-examples 64 --head-type gaussian --compute-energy-distance",
+        "authors --task-diversity 32 --num-examples 64 --head-type gaussian "
+        "--compute-energy-distance",
         {"pmc_period": 800, "pmc_rollouts": 5000, "pmc_length": 64, "delta_prompt_length": 16},
     ),
     ("authors --task-diversity 32 --mala-step-size 1e-3", {"nonstat": "mala"}),
@@ -115,7 +116,7 @@ def test_delta_keeps_to_its_positions_and_the_tail_to_its_own():
         "ood_mse": curves["ood_mse"],
     }
     for name, x in expected.items():
-        assert means[name] == pytest.approx(np.mean(x), rel=1e-5)
+        assert means[name] == pytest.approx(float(np.mean(x)), rel=1e-5)
 
 
 def test_what_show_prints_and_a_config_json_give_the_run_again(command, finished, asked):

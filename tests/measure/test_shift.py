@@ -21,23 +21,28 @@ BRIEF = {"M": 3, "D": 2, "K": 4, "num_blocks": 1, "embed_size": 4, "mlp_size": 4
 BRIEF |= {"num_steps": 3, "eval_batch_size": 16}
 PRIORS, PROCESSES = PARTS["prior"], PARTS["process"]
 DRIFTS = [{"M": "inf"}, *({"nonstat": x} for x in PARTS["nonstat"])]
+COMBINATIONS = [
+    (prior, process, drift)
+    for prior, process, drift in itertools.product(PRIORS, PROCESSES, DRIFTS)
+    if PRIORS[prior].discrete == PROCESSES[process].discrete
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("prior", "process", "drift"), list(itertools.product(PRIORS, PROCESSES, DRIFTS))
-)
+@pytest.mark.parametrize(("prior", "process", "drift"), COMBINATIONS)
 def test_every_prior_process_and_schedule_trains_saves_and_evaluates(
     tmp_path, prior, process, drift
 ):
-    config = tempdiv.configure(**BRIEF | drift, prior=prior, process=process)
+    sizes = BRIEF | ({"D": None, "V": 3} if PRIORS[prior].discrete else {})
+    config = tempdiv.configure(**sizes | drift, prior=prior, process=process)
     (outcome,) = tempdiv.run(config, tmp_path)
     found = tempdiv.evaluate(tempdiv.load(tmp_path))
     assert outcome.status.state == "done"
     assert np.isfinite(found["ood_mse"])
     assert found["ood_mse"] == outcome.metrics["ood_mse"]
     assert ("id_delta_ridge" in found) == (process == "regression")
-    assert ("id_delta_dmmse" in found) == (process != "volterra" and "M" not in drift)
+    memorising = "memorising" if PRIORS[prior].discrete else "dmmse"
+    assert (f"id_delta_{memorising}" in found) == (process != "volterra" and "M" not in drift)
 
 
 @pytest.mark.slow

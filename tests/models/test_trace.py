@@ -22,7 +22,7 @@ def model_and_sequence(preset, **settings):
 @pytest.mark.parametrize(("preset", "positions"), [("small", "learned"), ("small-markov", "rope")])
 def test_the_trace_is_the_plain_models_attention_and_the_models_own_prediction(preset, positions):
     model, xs, ys = model_and_sequence(preset, positions=positions)
-    trace = jax.tree.map(lambda x: x[0], eqx.filter_jit(jax.vmap(model.trace))(xs[None], ys[None]))
+    trace = jax.tree.map(lambda x: x[0], jax.jit(jax.vmap(model.trace))(xs[None], ys[None]))
     stream, attention = jax.jit(Plain(2, model.head, positions == "rope").read)(
         weights_of(model), xs, ys
     )

@@ -148,12 +148,11 @@ def test_diversity_is_the_mean_count_of_distinct_tasks(schedule, steps):
     assert schedule.diversity(steps) == pytest.approx(np.mean(counts), rel=0.08)
 
 
-def test_malas_diversity_counts_integrated_autocorrelation_times():
+def test_malas_diversity_is_that_of_resampling_with_the_same_autocorrelation():
     schedule = schedules.Mala(priors.Gaussian(1, std=2.0), 3000, 0.4)
     tasks = history(schedule, KEY, 400)[:, :, 0]
-    # The variance of a long mean is the variance of one task over the number of new ones.
-    independent = tasks.var() / tasks.mean(axis=0).var()
-    assert schedule.diversity(400) / 3000 == pytest.approx(independent, rel=0.1)
+    rate = -np.log(np.mean(tasks[20:] * tasks[:-20]) / tasks.var()) / 20
+    assert schedule.diversity(400) / 3000 == pytest.approx(1 + 400 * rate, rel=0.1)
 
 
 def test_a_later_start_keeps_its_tasks_and_repeats_no_drift():

@@ -60,7 +60,7 @@ def test_a_cycle_is_compared_with_its_own_seeds_stationary_run_over_whole_cycles
 @pytest.mark.slow
 def test_a_window_from_one_drift_predicts_the_others_thresholds(tmp_path):
     def row(config, t):
-        rate = (config.mala_step_size or 0) / 4 + ((config.num_resamples or 1) - 1) / 12_000
+        rate = (config.mala_step_size or 0) / 2 + ((config.num_resamples or 1) - 1) / 12_000
         seen = config.num_tasks * (1 + 600 * rate)
         return {"ood_ridge_share": 0.5 + np.log(seen / 20) / 10 + (config.seed - 1) / 1000}
 

@@ -1,0 +1,112 @@
+"""The law: under drift, the share is that of the still run of equal effective diversity."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from tempdiv.analysis.thresholds import crossing, margin
+
+WINDOWS = np.geomspace(2.0**-4, 2.0**26, 241)
+"""Those at which a run's effective diversity is given. They run from none to any run's length."""
+
+
+class Law(NamedTuple):
+    """The mean share of still runs at each M, ascending, and the window in steps."""
+
+    diversities: Float[np.ndarray, " n"]
+    shares: Float[np.ndarray, " n"]
+    window: float
+
+    def share(self, diversity: Float[np.ndarray, "*batch"] | float) -> Float[np.ndarray, "*batch"]:
+        """Linear in log M, and level beyond the still runs."""
+        return np.asarray(np.interp(np.log(diversity), np.log(self.diversities), self.shares))
+
+    def diversity(self, curve: Float[np.ndarray, " windows"]) -> float:
+        """The effective diversity of a run that has this one at each of `WINDOWS`."""
+        finite = np.log(np.minimum(curve, 1e30))
+        return math.exp(np.interp(math.log(self.window), np.log(WINDOWS), finite))
+
+    def predict(self, curve: Float[np.ndarray, " windows"]) -> float:
+        return float(self.share(self.diversity(curve)))
+
+    def threshold(self, curves: dict[int, Float[np.ndarray, " windows"]]) -> float:
+        """Of the drift that has these curves at each M. 0 is below the least, and ∞ above all."""
+        still = crossing(self.diversities.tolist(), self.shares)
+        if not 0 < still < math.inf:
+            return still
+        excess = np.log([self.diversity(x) / still for x in curves.values()])
+        return crossing(list(curves), 0.5 + excess)
+
+
+class Evidence(NamedTuple):
+    """The shares of still and of drifting cells: a column for each seed, NaN where absent."""
+
+    diversities: Float[np.ndarray, " n"]
+    still: Float[np.ndarray, "n seeds"]
+    curves: Float[np.ndarray, "cells windows"]
+    drifting: Float[np.ndarray, "cells seeds"]
+
+    def fit(self) -> Law:
+        """The window with the least squared error over the drifting cells' means."""
+        from scipy import optimize  # Importing it would slow the start of every command.
+
+        law = Law(self.diversities, np.nanmean(self.still, axis=1), math.nan)
+        means = np.nanmean(self.drifting, axis=1)
+
+        def error(log_window: float) -> float:
+            own = law._replace(window=math.exp(log_window))
+            return float(np.sum((means - [own.predict(x) for x in self.curves]) ** 2))
+
+        best = int(np.argmin(np.sum((law.share(self.curves) - means[:, None]) ** 2, axis=0)))
+        near = np.log(WINDOWS[[max(best - 1, 0), min(best + 1, len(WINDOWS) - 1)]])
+        found = optimize.minimize_scalar(error, bounds=tuple(near), method="bounded")
+        return law._replace(window=math.exp(found.x))  # pyright: ignore[reportAttributeAccessIssue]
+
+    def refits(self) -> list[Law]:
+        """The fit without each seed in turn. A cell that has only that seed keeps it."""
+
+        def without(shares: np.ndarray, seed: int) -> np.ndarray:
+            others = np.isfinite(np.delete(shares, seed, 1)).any(axis=1)
+            return np.where(others[:, None] & (np.arange(shares.shape[1]) == seed), np.nan, shares)
+
+        return [
+            self._replace(still=without(self.still, i), drifting=without(self.drifting, i)).fit()
+            for i in range(self.still.shape[1])
+        ]
+
+    def held_out(self) -> Float[np.ndarray, " cells"]:
+        """Each drifting cell's share, by the fit to the others. NaN if there are none."""
+        if len(self.curves) < 2:
+            return np.full(len(self.curves), np.nan)
+        rests = (
+            self._replace(
+                curves=np.delete(self.curves, i, 0), drifting=np.delete(self.drifting, i, 0)
+            )
+            for i in range(len(self.curves))
+        )
+        return np.array(
+            [x.fit().predict(curve) for x, curve in zip(rests, self.curves, strict=True)]
+        )
+
+
+def interval(
+    measure: Callable[[Law], float], law: Law, refits: list[Law], log: bool = False
+) -> tuple[float, float]:
+    """The jackknife's 95% interval over seeds, with Student's t. NaN for one seed.
+
+    With `log` it is found on that scale, and is open if some refit gives 0 or ∞.
+    """
+    values = np.array([measure(x) for x in [law, *refits]])
+    if log and not (np.isfinite(values) & (values > 0)).all():
+        return (0.0, math.inf) if np.ptp(np.arctan(values)) else (values[0], values[0])
+    centre, *others = np.log(values) if log else values
+    half = (len(others) - 1) * margin(np.array(others))
+    low, high = (
+        np.exp(np.clip([centre - half, centre + half], -700, 700))
+        if log
+        else (centre - half, centre + half)
+    )
+    return float(low), float(high)

@@ -1,0 +1,39 @@
+"""Every cell's share against its effective diversity, on the curve of the still runs."""
+
+import math
+from collections.abc import Mapping
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tempdiv.plots import style
+
+_COLOURS = [style.RIDGE, style.POOL, style.DMMSE, style.MODEL, style.ALERT, style.GREY]
+
+
+def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    """A panel for each `laws.Series.table`, under its title."""
+    columns = min(len(tables), 3)
+    size = (3.8, 3.1) if columns > 1 else (5.6, 3.6)
+    figure, axes = style.panels(math.ceil(len(tables) / columns), columns, size, sharey=True)
+    kinds = sorted({kind for x in tables.values() for kind in x["kind"]} - {"still"})
+    for ax in axes.flat[len(tables) :]:
+        ax.remove()
+    for ax, (title, table) in zip(axes.flat, tables.items(), strict=False):
+        table = table.sort_values("effective_diversity")
+        x, share, error = table["effective_diversity"], table["share"], table["sem"]
+        own = (table["kind"] == "still") & table["converged"]
+        style.band(ax, x[own], share[own], error[own], "black", label="still", marker=".")
+        for i, kind in enumerate(kinds):
+            if (own := table["kind"] == kind).any():
+                look = {"fmt": "osD^v<>"[i % 7], "color": _COLOURS[i % 6], "markersize": 4}
+                ax.errorbar(x[own], share[own], error[own], elinewidth=0.8, label=kind, **look)
+        if (lost := ~table["converged"]).any():
+            ax.plot(x[lost], share[lost], "kx", markersize=9, zorder=3, label="like neither")
+        ax.set_title(f"{title}\nwindow {table['window'].iloc[0]:,.0f} steps".strip(), size="medium")
+        ax.set(xscale="log", xlabel="effective diversity", ylim=(0, 1))
+        ax.xaxis.set_major_formatter("{x:g}")
+    for ax in axes[:, 0]:
+        ax.set_ylabel("generalising share on new tasks")
+    style.legend(figure, "mean ± standard error over seeds")
+    return figure
