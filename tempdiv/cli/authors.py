@@ -55,12 +55,9 @@ def translate(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         warn("tempdiv keeps the final checkpoint all the same, since it marks the run as done.")
 
     # In the scripts, 0 turns a kind of drift off.
-    if _is_zero(ours.get("num_resamples")):
-        del ours["num_resamples"]
-        if "mala_step_size" not in ours:
-            ours["num_resamples"] = 1
-    elif "num_resamples" in ours and _is_zero(ours.get("mala_step_size")):
-        del ours["mala_step_size"]
+    if ours.keys() >= {"num_resamples", "mala_step_size"}:
+        for name in [x for x in ("num_resamples", "mala_step_size") if _is_zero(ours[x])][:1]:
+            del ours[name]
     return ours, theirs
 
 
@@ -94,8 +91,8 @@ def folder(theirs: dict[str, Any], out: Path | None, name: str) -> Path:
     return out or Path(theirs.get("output_root", "runs"), theirs.get("run_name") or name)
 
 
-def _is_zero(text: str | None) -> bool:
-    return text is not None and "0" in text and not text.strip("0.")
+def _is_zero(text: str) -> bool:
+    return "0" in text and not text.strip("0.")
 
 
 def _flag(name: str) -> str:

@@ -213,7 +213,10 @@ class Stack:
 
     def _needs(self, name: str, chooser: str, works: Callable[[Any], bool]) -> None:
         if not works(self._spec(chooser)):
-            parts = [x.name for x in reversed(PARTS[chooser].values()) if works(x)]
+            parts = [x.name for x in PARTS[chooser].values() if works(x)]
+            if chooser == "head_type":  # Of those for these labels, the most flexible first.
+                discrete = self._spec("process").discrete
+                parts = [x for x in reversed(parts) if PARTS[chooser][x].discrete == discrete]
             self._drop(name, chooser, f"use {flag(chooser)} {' or '.join(parts)}")
 
     def _drop(self, name: str, chooser: str, remedy: str) -> None:

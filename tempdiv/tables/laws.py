@@ -79,7 +79,7 @@ class Series:
             return "a still series: add runs without drift at M = 2, 4, 8, … up to a share above ½"
         if not self.drifting:
             middle = self.still[(len(self.still) - 1) // 2].config.num_tasks
-            return f"runs under drift that are like a reference: add some, such as --M {middle} --R 100"
+            return f"usable runs under drift: add some, such as --M {middle} --R 100"
         return None
 
     def evidence(self) -> Evidence:

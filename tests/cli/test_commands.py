@@ -57,7 +57,7 @@ def test_a_misspelt_flag_gets_one_line(command):
 
 def test_every_flag_has_help():
     commands = typer.main.get_command(make_app()).commands.values()
-    assert not [x.name for command in commands for x in command.params if not x.help]
+    assert not [x.name for command in commands for x in command.params if not (x.help or x.hidden)]
 
 
 def test_eval_repeats_the_runs_last_row_from_the_checkpoint_alone(command, finished, tmp_path):

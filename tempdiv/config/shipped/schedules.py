@@ -4,7 +4,7 @@ import tempdiv
 from tempdiv.config import registry
 from tempdiv.config.fields import Setting, setting
 from tempdiv.config.specs import ScheduleSpec
-from tempdiv.config.values import MOST_STEPS
+from tempdiv.config.values import MOST_STEPS, whole
 from tempdiv.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Resample(ScheduleSpec):
     num_resamples: int = setting(
         "R, the values that each task takes in a run. Implies --nonstat resample.",
         100,
-        between=(1, 2**20),
+        parse=lambda x: max(whole(x, 0, 2**20), 1),  # The first paper's scripts write 0 for still.
         alias="R",
         neutral=1,
         traced=True,
