@@ -81,7 +81,9 @@ def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
     from tempdiv.runs.configuring import revised, stored
 
     ours, theirs = authors.translate(given)
-    for name in (x for x, value in (others | {"preset": ours.get("preset")}).items() if value):
+    for name in (
+        x for x, value in (others | {x: ours.get(x) for x in ("preset", "seed")}).items() if value
+    ):
         raise InputError(
             f"--{name} does not apply with --resume, which has the run's: leave it out."
         )

@@ -33,16 +33,15 @@ def status(
 def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
     """For each run, the `settings` in which the runs differ, and its main `metrics`."""
     import tempdiv
-    from tempdiv.tables.comparison import described, varied
+    from tempdiv.tables import families
+    from tempdiv.tables.comparison import described
 
     table = described(tempdiv.results(folder))
     main = [
         x for x in ("id_loss", "ood_loss", "share", "reading") if x in table and table[x].count()
     ]
-    columns = {
-        "settings": [*varied(table), *["seed"] * (table["seed"].nunique() > 1)],
-        "metrics": main,
-    }
+    differing = [x for x in [*families.training(table), "seed"] if table[x].nunique(False) > 1]
+    columns = {"settings": differing, "metrics": main}
     return {
         row["run"]: {kind: {x: row[x] for x in names} for kind, names in columns.items()}
         for row in table.to_dict("records")
@@ -50,6 +49,7 @@ def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
 
 
 def _print_overview(statuses: Mapping[str, "Status"], overview: Mapping[str, Any]) -> None:
+    from tempdiv.config import registry
     from tempdiv.tables.comparison import as_text
 
     rows = [
@@ -60,8 +60,8 @@ def _print_overview(statuses: Mapping[str, "Status"], overview: Mapping[str, Any
         )
         for name, x in overview.items()
     ]
-    first = next(iter(overview.values()))
-    print_table(["", *first["settings"], *first["metrics"]], rows)
+    first, aliases = next(iter(overview.values())), {x: k for k, x in registry.aliases().items()}
+    print_table(["", *(aliases.get(x, x) for x in first["settings"]), *first["metrics"]], rows)
 
 
 def report(

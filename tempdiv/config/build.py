@@ -39,6 +39,7 @@ def build(config: Config) -> Experiment:
                 x.name.replace("-", "_"): x.build(config, process)
                 for x in config.specs(specs.MetricSpec)
             },
+            pmc_span=config.extended_from[0] if config.extended_from else None,
             delta_prompt_length=config.delta_prompt_length,
             delta_tail_start=config.delta_tail_start,
         ),
@@ -81,7 +82,8 @@ def _phases(config: Config, prior: AbstractPrior) -> tuple[Phase, ...] | None:
         step += before["num_steps"]
         goes_on = {*before, *own} <= {"num_steps", "learning_rate"}
         schedule = None if goes_on else _schedule(stage, prior)
-        found.append(Phase(step, schedule, _optimiser(config, stage, lengths[0])))
+        optimiser = _optimiser(config, stage, lengths[0])
+        found.append(Phase(step, schedule, optimiser, "nonstat" not in {*before, *own}))
     if config.lr_schedule == "cosine":  # It has reached 0, so an extension takes a longer one.
         for step, length in itertools.pairwise(lengths):
             found.append(Phase(step, optimiser=_optimiser(config, stages[-1], length)))

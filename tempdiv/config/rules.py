@@ -109,13 +109,18 @@ class Stack:
         if not self.values.get("phase"):
             return
 
+        drifts: list[bool] = []
+
         def under(own: dict[str, Any]) -> dict[str, Any]:
             stack = copy.deepcopy(self)
             for name in ["phase", "tasks", "extended_from", "pmc_window", "keep_checkpoints"]:
                 stack.values.pop(name, None)
-            stack.layers |= dict.fromkeys(stack.layers.keys() & {"moving_tasks"}, 0)
+            stack.layers |= dict.fromkeys(stack.layers.keys() & {"moving_tasks"}, -1)
             stack.push(own)
-            return stack.settle()
+            # These belong to the whole run, so no phase may drop them.
+            stack.layers |= dict.fromkeys(["sequences_per_task", "memory_size"], stack.depth)
+            drifts.append((settled := stack.settle())["nonstat"] != "none")
+            return settled
 
         found = self.values["phase"] = phases.completed(self.values["phase"], under)
         shared = set.intersection(*map(set, found)) - set(registry.of_parts("nonstat"))
@@ -124,6 +129,11 @@ class Stack:
         }
         if self.values.get("extended_from", [None])[0] == decided["num_steps"]:
             del decided["num_steps"]
+        if decided.get("task_diversity") == "inf":  # The run's drift is for the other phases.
+            sizes = (x["task_diversity"] for x in reversed(found))
+            decided["task_diversity"] = next((x for x in sizes if x != "inf"), "inf")
+        if self.values.get("moving_tasks") is not None and not any(drifts):
+            raise InputError("--moving-tasks does not apply, as no phase drifts: leave it out.")
         if "nonstat" in decided:
             decided["nonstat"] = "none"
         for name, value in decided.items():

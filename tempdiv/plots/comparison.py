@@ -32,7 +32,10 @@ def comparison_figure(found: Comparison, boundaries: list[int] | None = None) ->
         zip(names, style.ordered_colours(len(names)) if is_ordered else colours, strict=True)
     )
 
-    panels = list(rows.groupby(col, dropna=False)) if col else [(None, rows)]
+    panels = [(None, rows)]
+    if col:
+        ordered = rows.sort_values(col, key=in_order, kind="stable")
+        panels = list(ordered.groupby(col, dropna=False, sort=False))
     width = len(panels) if len(panels) <= 4 else math.ceil(math.sqrt(len(panels)))
     size = (3.4, 3.0) if col else (5.6, 3.4)
     figure, axes = style.panels(math.ceil(len(panels) / width), width, size, sharey=True)

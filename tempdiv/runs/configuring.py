@@ -31,9 +31,20 @@ def resolve(
         found, _ = header.read(header.locate(sources[-1], seed))
         if found.config is not None:
             found.config.specs()  # Names every part whose plugin is missing.
-            own = {"init_from", "init_scale", "tasks", "train", "extended_from"}
-            first = parse_layer(found.config.stages()[-1].model_dump(exclude=own))
+            first = parse_layer(_inherited(found.config))
     return Config.of(first, *layers, tasks_shape=tasks_shape)
+
+
+def _inherited(source: Config) -> Layer:
+    """The settings that a run ended under, for as long as its R was spread over."""
+    last = source.stages()[-1]
+    own = {"init_from", "init_scale", "tasks", "train", "extended_from"}
+    if last.nonstat == "none" or (last.moving_tasks or 0) > last.num_tasks:
+        own.add("moving_tasks")
+    if last.num_steps != source.num_steps:  # These name steps of the whole run.
+        own |= {"keep_checkpoints", "pmc_window"}
+        own |= set() if last.pmc_period else {"pmc_rollouts", "pmc_length"}
+    return last.model_dump(exclude=own)
 
 
 def revised(config: Config, changes: Layer) -> Config:

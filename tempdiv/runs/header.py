@@ -92,7 +92,7 @@ def kept(folder: str | os.PathLike) -> list[Path]:
         raise InputError(
             f"{folder} holds a run for each seed: choose one, such as {seeds[min(seeds)]}."
         )
-    if not folder.exists():
+    if not (folder.exists() or (folder.name == "checkpoints" and folder.parent.exists())):
         raise InputError(f"{folder} does not exist: give a run's folder.")
     raise InputError(
         f"{folder} has kept no checkpoints: train it with --keep-checkpoints log:30, say."

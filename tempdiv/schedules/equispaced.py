@@ -25,7 +25,7 @@ class Equispaced(AbstractRedrawing[EquispacedState]):
 
     def step(self, key: PRNGKeyArray, state: EquispacedState, t: Step) -> EquispacedState:
         phase = state.phase + jnp.where(jnp.asarray(t) > 0, self.num_resamples, 0)
-        due = phase >= self.num_steps
+        due = (phase >= self.num_steps) & (self.num_resamples > 1)  # Still, even beyond T.
         if devices.tuning().branches:
             tasks = jax.lax.cond(due, lambda: self.draw_tasks(key), lambda: state.tasks)
         else:

@@ -14,7 +14,17 @@ from tempdiv.errors import InputError, suggest
 from tempdiv.tables import families
 
 _MOST_PANELS = 24
-_NAMES = ("step", "seed", "run", "folder", "drift")
+_NAMES = (
+    "step",
+    "seed",
+    "run",
+    "folder",
+    "drift",
+    "init_from",
+    "pmc_rollouts",
+    "pmc_length",
+    "flag",
+)
 """Beside the settings, the columns whose values name runs and are not measured."""
 
 
@@ -108,12 +118,12 @@ def usual_metric(table: pd.DataFrame) -> str:
     return "share" if table["share"].notna().any() else "ood_loss"
 
 
-def varied(table: pd.DataFrame, given: Iterable[str] = ()) -> list[str]:
-    """Few settings that, with those `given`, tell the configurations apart."""
-    keys, drift, names = list(given), registry.of_drift(), families.training(table)
-    if not set(keys) & set(drift):
-        names = [x for x in names if x not in drift]
-        names.insert(0, "drift")
+def varied(table: pd.DataFrame, given: Iterable[str] = (), along: str | None = None) -> list[str]:
+    """Few settings that, with those `given`, tell apart configurations, or lines `along` one."""
+    keys, drift = list(given), registry.of_drift()
+    names = [x for x in families.training(table) if x != along]
+    if not {*keys, along} & set(drift):
+        names = ["drift", *(x for x in names if x not in drift)]
     names.sort(key=lambda x: x not in ("process", "task_diversity"))
     cells, found = table.drop_duplicates("run"), []
     for name in names:
@@ -128,6 +138,8 @@ def natural_axes(table: pd.DataFrame) -> list[Axes]:
     if not names:
         return [Axes("step", x) for x in dict.fromkeys([y, "ood_loss"])]
     names.sort(key=lambda x: (x != "task_diversity", x == "process", -table[x].nunique()))
+    if table[names[0]].dtype.kind in "fi":
+        names[1:] = varied(table, along=names[0])
     x, hue, col, *_ = *names, None, None
     col = col if col and table[col].nunique() <= _MOST_PANELS else None
     found = [Axes(x, metric, hue, col) for metric in (y, "ood_loss", "id_loss")]
@@ -155,7 +167,10 @@ def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
     is_scatter = not is_number[axes.y] or any(
         x in measured and is_number[x] for x in (axes.x, axes.hue) if x
     )
-    others = [] if is_scatter else varied(table, [x for x in named if x not in (*measured, "step")])
+    # Points are joined along a number, so there they may differ in nothing else.
+    along = axes.x if is_number[axes.x] else None
+    given = [x for x in named if x not in (*measured, "step", along)]
+    others = [] if is_scatter else varied(table, given, along)
     parts = [] if axes.hue is None or (axes.hue in measured and is_number[axes.hue]) else [axes.hue]
     parts = list(dict.fromkeys([*parts, *others]))
     table = table.sort_values([*parts, axes.x], key=in_order)
@@ -218,9 +233,10 @@ def _at_neutral(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     for x in filter(None, map(registry.settings().get, names)):
         if x.chooser and x.traits.neutral is not None:
             is_usual = table[x.chooser] == registry.settings()[x.chooser].default
-            table = table.assign(
-                **{x.name: table[x.name].astype(float).mask(is_usual, x.traits.neutral)}
-            )
+            changes = {x.name: table[x.name].astype(float).mask(is_usual, x.traits.neutral)}
+            for kind in table[x.chooser][table[x.name].notna()].mode()[:1]:
+                changes[x.chooser] = table[x.chooser].mask(is_usual, kind)
+            table = table.assign(**changes)
     return table.infer_objects()
 
 

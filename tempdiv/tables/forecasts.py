@@ -68,7 +68,9 @@ def forecast(folder: str | os.PathLike, **settings: Any) -> Forecast:
     config = Config.of(base := base | {"task_diversity": usual}, layer)
 
     evidence = chosen.evidence()
-    law, refits = evidence.fit(), evidence.refits()
+    seeds = min(np.median([len(x.shares) for x in own]) for own in (chosen.still, chosen.drifting))
+    law, refits = evidence.fit(), evidence.refits() if seeds >= 2 else []
+    warnings += _unlike(config, chosen.still[0].config, layer)
     own, curves = curve(config), _along_diversity(base, layer, law)
     threshold = law.threshold(curves) if curves else math.nan
     cells = chosen.table(law)
@@ -111,12 +113,20 @@ def _choose(found: list[Series], layer: Layer, folder: Any) -> tuple[Series, lis
         raise InputError(f"{folder}{f', with {words},' * bool(words)} lacks {lacking}.")
     if any(len(misses(x)) == len(misses(best)) and not x.lacks() for x in found[1:]):
         warnings.append(f"The folder has several sets of runs. This is of those with {words}.")
-    for name in misses(best):
-        warnings.append(
-            f"Extrapolating: the runs have {flag(name)} {getattr(best.cells[0].config, name)}, and "
-            "both the window and the still runs' shares may change with it."
-        )
     return best, warnings
+
+
+def _unlike(config: Config, fitted: Config, layer: Layer) -> list[str]:
+    """A warning for each setting, beside those of the tasks, that the runs do not share."""
+    names = [x for x in dict.fromkeys([*layer, "num_steps"]) if x not in laws.of_tasks()]
+    names = [x for x in names if getattr(config, x) != getattr(fitted, x)]
+    if any(x.learning_rate != fitted.learning_rate for x in config.stages()):
+        names.append("learning_rate")
+    return [
+        f"Extrapolating: the runs have {flag(name)} {getattr(fitted, name)}, and both the window "
+        "and the still runs' shares may change with it."
+        for name in dict.fromkeys(names)
+    ]
 
 
 def _along_diversity(base: Layer, layer: Layer, law: Law) -> dict[int, np.ndarray]:
@@ -166,6 +176,7 @@ def _doubts(
         "With a pool, a measured share is against the present tasks alone.": any(
             x.pool_size for x in config.stages()
         ),
-        "One seed gives no intervals: add more.": seeds < 2,
+        "Intervals need two seeds of most still runs, and of most drifting ones: add more.": seeds
+        < 2,
     }
     return [text for text, applies in doubts.items() if applies]

@@ -126,6 +126,8 @@ def series(results: pd.DataFrame, configs: Mapping[str, Recipe | None]) -> list[
                     f"{first['run']} is left out of the law. {error}"
                 )
                 continue
+            if any(x.learning_rate != config.learning_rate for x in config.stages()):
+                continue  # Its window is not the others'.
             shares = seeds.groupby("seed")["share"].mean().to_dict()
             name = first["run"].removesuffix(f"/seed-{first['seed']}")
             cells.append(Cell(name, config, shares, bool(first["converged"])))  # pyright: ignore[reportArgumentType]

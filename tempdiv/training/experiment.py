@@ -28,7 +28,8 @@ class Measuring(eqx.Module):
     (start, end, period). Its rollouts have length K unless `pmc_length` is given. Each
     evaluation also measures `metrics`, under their names.
 
-    A fourth number R in `pmc_window` counts it from each of the run's R − 1 equispaced changes.
+    A fourth number R in `pmc_window` counts it from each equispaced change, with R sets in
+    `pmc_span` steps, or else in the run.
     Every Δ is over the first `delta_prompt_length` positions, if that is given. From
     `delta_tail_start` on, the positions have a `delta_tail_<name>` of their own.
     """
@@ -40,6 +41,7 @@ class Measuring(eqx.Module):
     pmc_rollouts: int = eqx.field(static=True, default=5000)
     pmc_length: int | None = eqx.field(static=True, default=None)
     metrics: Mapping[str, Metric] = eqx.field(default_factory=dict)
+    pmc_span: int | None = eqx.field(static=True, default=None)
     delta_prompt_length: int | None = eqx.field(static=True, default=None)
     delta_tail_start: int | None = eqx.field(static=True, default=None)
 
@@ -70,11 +72,13 @@ class Phase(eqx.Module):
     """What takes over after `step` updates. None keeps the one before, just where it is.
 
     The optimiser inherits the state of the one before. The schedule starts from the present tasks.
+    If it is the `same_drift` on another set, it keeps any clock that the one before had.
     """
 
     step: int = eqx.field(static=True)
     schedule: AbstractSchedule | None = None
     optimiser: Adam | optax.GradientTransformation | None = None
+    same_drift: bool = eqx.field(static=True, default=False)
 
 
 class Experiment(eqx.Module):
@@ -139,7 +143,12 @@ class Experiment(eqx.Module):
         steps = self._every(period) if period else np.zeros(0, int)
         if window:
             start, end, period, *sets = window
-            changes = -(-np.arange(1, sets[0]) * self.num_steps // sets[0]) if sets else [0]
+            changes = [0]
+            if sets:
+                length = self.measuring.pmc_span or self.num_steps
+                changes = -(
+                    -np.arange(1, -(-sets[0] * self.num_steps // length)) * length // sets[0]
+                )
             dense = np.add.outer(changes, np.arange(start, min(end, self.num_steps) + 1, period))
             steps = np.union1d(steps, dense[dense <= self.num_steps])
         return steps[steps > 0]

@@ -69,4 +69,10 @@ def _renew(
     now, count = stream_step(step, start), after.start_shape[0]
     added = priors.draw(after.prior, Stream.ADDED_TASKS.key(key, now), count)
     own = Start(jnp.concatenate([held[:count], added[len(held) :]]), now, place)
-    return jax.tree.map(jnp.asarray, schedules.begin(after, key, own)), moved(own, -step)
+    leaves, structure = jax.tree.flatten(schedules.begin(after, key, own))
+    clocks = [x for x in jax.tree.leaves(state) if not np.ndim(x)]
+    is_same = (experiment.phases or ())[experiment.phase_of(step) - 1].same_drift
+    if is_same and clocks and len(clocks) == sum(not np.ndim(x) for x in leaves):
+        leaves = [x if np.ndim(x) else clocks.pop(0) for x in leaves]
+        own = Start(own.tasks, now, schedule_step(step, start))
+    return structure.unflatten(map(jnp.asarray, leaves)), moved(own, -step)

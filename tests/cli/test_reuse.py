@@ -84,6 +84,7 @@ def test_the_authors_flags_mean_what_they_did(line, expected, asked):
         ("--run-name a --out b", "keep one"),
         ("--dense-step-start 5", "need --dense-snapshot-period"),
         ("--resume nowhere", "does not exist"),
+        ("--resume nowhere --seed 5", "does not apply with --resume"),
         ("--resume nowhere --preset paper", "does not apply with --resume"),
     ],
 )
@@ -103,6 +104,8 @@ def test_the_authors_commands_run(line, command):
 def test_dense_snapshots_follow_each_equispaced_change():
     experiment = tempdiv.experiment(num_steps=100, pmc_window="0:4:2:3")
     assert experiment.pmc_steps().tolist() == [34, 36, 38, 67, 69, 71]
+    longer = tempdiv.experiment(num_steps=150, extended_from=100, pmc_window="0:0:1:3")
+    assert longer.pmc_steps().tolist() == [34, 67, 100, 134]
 
 
 def test_delta_keeps_to_its_positions_and_the_tail_to_its_own():
@@ -168,5 +171,6 @@ def test_each_seed_goes_on_from_its_own_and_siblings_are_one_configuration(comma
     assert command("plot", "c", "--x=M", "--y=ood_mse")[0] == 0
     assert Path("c/figures/ood_mse_by_M.csv").read_text().splitlines()[1].endswith(",2")
     runs = json.loads(command("status", ".", "--all", "--json")[1])["runs"]
-    assert runs[2]["settings"] == {"task_diversity": 3, "drift": "still", "seed": 3}
+    expected = {"task_diversity": 3, "nonstat": "none", "num_resamples": None, "seed": 3}
+    assert runs[2]["settings"] == expected | {"continues": "a"}
     assert runs[2]["metrics"]["ood_loss"] == RunFolder("b/seed-3").rows()[-1]["ood_loss"]

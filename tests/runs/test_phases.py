@@ -76,6 +76,8 @@ def test_each_phase_has_its_own_rate_and_drift_within_one_warm_up():
         ({"phase": [{"num_steps": 5, "M": 2}], "M": 9}, "the phases decide it"),
         ({"phase": "5,5"}, r"give \[\[phase\]\] tables"),
         ({"moving_tasks": 2}, "give a drift"),
+        ({"moving_tasks": 2, "phase": [{"num_steps": 5}]}, "no phase drifts"),
+        ({"sequences_per_task": 2, "phase": [{"num_steps": 5, "R": 2}]}, "keep the tasks still"),
         ({"moving_tasks": 9, "R": 5}, "at most"),
         ({"keep_checkpoints": "at:0,20000"}, "within the run"),
         ({"keep_checkpoints": "at:0,x"}, "at:0,100,500"),
@@ -121,6 +123,27 @@ def test_an_extended_run_keeps_its_past_and_its_rate_of_drift(nonstat):
     changes = (tasks[1:] != tasks[:-1]).mean(axis=(1, 2)).reshape(3, 200).sum(axis=1)
     assert changes == pytest.approx([4, 4, 4] if nonstat == "resample" else [4, 5, 5], abs=0.1)
     assert [long.optimiser.rate(t) for t in (10, 30, 201)] == pytest.approx([1.5e-3, 3e-3, 3e-3])
+
+
+def test_one_equispaced_set_stays_still_when_extended():
+    longer = build(tempdiv.configure(nonstat="equispaced", R=1, num_steps=10).extended(30))
+    assert_close(*schedules.tasks_after(longer.schedule, KEY, np.array([0, 30])), 0)
+
+
+def test_the_runs_own_drift_goes_on_through_phases_that_change_the_set():
+    phases = [{"num_steps": 7, "M": m} for m in (2, 3, 4, "inf")]
+    experiment = build(tempdiv.configure(phase=phases, nonstat="equispaced", R=7))
+    stages = jax.jit(lambda: training.phases.replay(experiment, KEY, np.arange(1, 22)))()
+    first = np.concatenate([x[:, 0, 0] for x in stages[:3]])
+    assert (np.flatnonzero(np.diff(first)) + 1).tolist() == [4, 8, 12, 16, 20]
+
+
+def test_moving_tasks_apply_to_the_phases_that_drift():
+    experiment = build(phased(PHASES[:2], moving_tasks=2))
+    assert [type(experiment.during(t).schedule).__name__ for t in (0, 15)] == [
+        "Partly",
+        "Stationary",
+    ]
 
 
 def test_an_extended_cosine_keeps_its_past_and_decays_to_the_new_end():

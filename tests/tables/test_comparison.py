@@ -58,6 +58,13 @@ def test_several_folders_share_a_figure_and_a_still_run_has_its_place(tmp_path):
     np.testing.assert_allclose(line.get_xydata(), [[1, 0.2], [30, 0.4], [100, 0.8]])
 
 
+def test_a_line_never_joins_runs_that_differ_in_more_than_its_axis(tmp_path):
+    for size, sets in [(2, None), (4, 100), (8, None), (16, 100)]:
+        write_run(tmp_path, 0.5, M=size, R=sets)
+    found = lines(tempdiv.figure(tmp_path, x="M").axes[0])
+    assert {k: x[:, 0].tolist() for k, x in found.items()} == {"still": [2, 8], "R = 100": [4, 16]}
+
+
 def test_against_a_metric_each_run_is_a_point(decays):
     (points,) = tempdiv.figure(decays, x="ood_loss", y="share").axes[0].collections
     np.testing.assert_allclose(points.get_offsets().sum(axis=1), [2] * 16)

@@ -69,6 +69,20 @@ def test_intervals_cover_the_truth_as_often_as_they_claim():
     np.testing.assert_allclose(np.mean(hits, axis=0), 0.95, atol=0.035)
 
 
+def test_one_drifting_seed_gives_no_interval_and_another_learning_rate_no_window(lawful, tmp_path):
+    shutil.copytree(lawful, tmp_path / "runs", ignore=shutil.ignore_patterns("*resample*"))
+    write_run(tmp_path / "runs", known_share(4, 0.01), M=4, R=121)
+    write_run(
+        tmp_path / "runs",
+        0.01,
+        R=121,
+        phase=[{"num_steps": 6000, "learning_rate": 1e-6}, {"num_steps": 6000}],
+    )
+    found = tempdiv.forecast(tmp_path / "runs", M=4, R=61)
+    assert found.window == pytest.approx(WINDOW, rel=0.01)
+    assert np.isnan(found.window_interval).all()
+
+
 def test_a_cell_that_is_left_out_does_not_shape_its_own_forecast():
     curves = np.array([4 * (1 + rate * WINDOWS) for rate in (0.002, 0.01)])
     shares = np.array([[known_share(4, 0.002)], [0.9]])

@@ -91,7 +91,7 @@ class Cycle(ScheduleSpec):
         return tempdiv.schedules.Cycle(prior, config.num_tasks, self.pool_size, self.cycle_period)
 
     def check(self, config: "Config") -> None:
-        if self.pool_size < config.num_tasks:
+        if self.pool_size < min(config.num_tasks, config.moving_tasks or config.num_tasks):
             raise InputError(
                 f"--pool-size is {self.pool_size}, which cannot hold a set of --task-diversity "
                 f"(--M) {config.num_tasks}: give a larger pool or a smaller M."
