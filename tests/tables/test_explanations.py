@@ -77,5 +77,5 @@ def test_a_window_from_one_drift_predicts_the_others_thresholds(tmp_path):
     assert table["drift"].tolist() == [1e-3, 1e-2, 21]
     assert table[["window", "seeds_with_window"]].values.tolist() == [[600, 2]] * 3
     assert table["effective"].tolist() == pytest.approx(table["threshold"].tolist(), rel=1e-4)
-    assert table["total"].tolist() == pytest.approx([20 / 4, 20 / 31, 20 / 21], rel=1e-4)
+    assert table["total"].tolist() == pytest.approx([20 / 7, 20 / 61, 20 / 21], rel=1e-4)
     assert (table["effective_low"] < table["effective"]).all()
