@@ -33,6 +33,10 @@ class Config(_Fields):
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
+    if TYPE_CHECKING:  # Pydantic adds it to a frozen model.
+
+        def __hash__(self) -> int: ...
+
     def __init__(self, **settings: Any):
         super().__init__(**Config.of(parse_layer(settings)).model_dump())
 

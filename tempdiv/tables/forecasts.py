@@ -72,7 +72,10 @@ def forecast(folder: str | os.PathLike, **settings: Any) -> Forecast:
     law, refits = evidence.fit(), evidence.refits() if seeds >= 2 else []
     warnings += _unlike(config, chosen.still[0].config, layer)
     own, curves = curve(config), _along_diversity(base, layer, law)
-    threshold = law.threshold(curves) if curves else math.nan
+    threshold, ends = math.nan, (math.nan, math.nan)
+    if curves:
+        threshold = law.threshold(curves)
+        ends = interval(lambda x: x.threshold(curves), law, refits, log=True)
     cells = chosen.table(law)
     is_fitted = cells["converged"] & (cells["kind"] != "still")
     low, high = np.clip(interval(lambda x: x.predict(own), law, refits), 0, 1).tolist()
@@ -81,9 +84,7 @@ def forecast(folder: str | os.PathLike, **settings: Any) -> Forecast:
         law.predict(own),
         (low, high),
         threshold,
-        interval(lambda x: x.threshold(curves), law, refits, log=True)
-        if curves
-        else (threshold,) * 2,
+        ends,
         law.window,
         interval(lambda x: x.window, law, refits, log=True),
         law.diversity(own),
