@@ -2,8 +2,9 @@
 
 python benchmarks/law.py FOLDER [--out docs/tables] [--scale small] [PIECE ...]
 
-The pieces are predictions, which needs only the still and resampled runs, held-out, errors,
-arrivals, scaling and savings.
+The piece `predictions` needs only the still and resampled runs. Make it once, before the others are
+trained: `held-out` and `errors` read it back as `fixed`. The rest are `arrivals`, `scaling` and
+`savings`.
 """
 
 import argparse
@@ -23,7 +24,8 @@ SCALED = ["num_steps", "learning_rate", "batch_size"]
 
 
 class Study:
-    def __init__(self, folder: Path, scale: str):
+    def __init__(self, folder: Path, scale: str, out: Path):
+        self.out = out
         self.configs = tempdiv.read_sweep("forecast", scale).runs
         table = tempdiv.results(folder)
         self.runs = described(table[table["run"].isin(list(self.configs))])
@@ -53,7 +55,8 @@ class Study:
             table = series.table(fitted.evidence().fit()).set_index("cell")
             table.loc[[x.name for x in fitted.drifting], "law"] = fitted.evidence().held_out()
             tables.append(table[table["kind"] != "still"].reset_index().assign(process=process))
-        return pd.concat(tables)
+        fixed = pd.read_csv(self.out / "law_predictions.csv", index_col="cell")["law"]
+        return pd.concat(tables).join(fixed.rename("fixed"), on="cell")
 
     def errors(self) -> pd.DataFrame:
         table, rows = self.held_out(), []
@@ -63,7 +66,9 @@ class Study:
             shared = {"process": process, "window": evidence.fit().window, "low": low, "high": high}
             kinds = {"all but resample": cells[cells["kind"] != "resample"], "all": cells}
             for kind, own in [*cells.groupby("kind"), *kinds.items()]:
-                rows.append(shared | {"kind": kind, "cells": len(own), **laws.errors(own)})
+                fixed = np.sqrt(((own["fixed"] - own["share"]) ** 2).mean(skipna=False))
+                errors = {"fixed": fixed, **laws.errors(own)}
+                rows.append(shared | {"kind": kind, "cells": len(own), **errors})
         return pd.DataFrame(rows)
 
     def arrivals(self) -> pd.DataFrame:
@@ -128,12 +133,12 @@ def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    pieces = ["predictions", "held-out", "errors", "arrivals", "scaling", "savings"]
+    pieces = ["held-out", "errors", "arrivals", "scaling", "savings"]
     parser.add_argument("pieces", nargs="*", default=pieces)
     parser.add_argument("--out", type=Path, default=Path("docs/tables"))
     parser.add_argument("--scale", default="small")
     arguments = parser.parse_args()
-    study = Study(arguments.folder, arguments.scale)
+    study = Study(arguments.folder, arguments.scale, arguments.out)
     for piece in arguments.pieces:
         table = getattr(study, piece.replace("-", "_"))()
         write_csv(table, arguments.out / f"law_{piece}.csv")

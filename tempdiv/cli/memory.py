@@ -17,7 +17,8 @@ def memory(
     threshold: Annotated[
         str | None,
         typer.Option(
-            help="The threshold without drift, to predict the one under this run's.",
+            help="The threshold without drift, to derive the one under this run's from this window."
+            " That comes out far too high: `tempdiv forecast` predicts thresholds.",
             show_default="none",
             metavar="M",
         ),
@@ -32,7 +33,7 @@ def memory(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find which past task sets a model still reflects, and fit its memory window."""
+    """Find which past task sets a model still reflects, and how fast it follows new ones."""
     from tempdiv.config.values import blaming, within
     from tempdiv.runs import files, header
     from tempdiv.runs.reports import memory_report
