@@ -69,8 +69,8 @@ class Evidence(NamedTuple):
         """The fit without each seed in turn. A cell that has only that seed keeps it."""
 
         def without(shares: np.ndarray, seed: int) -> np.ndarray:
-            others = np.isfinite(np.delete(shares, seed, 1)).any(axis=1)
-            return np.where(others[:, None] & (np.arange(shares.shape[1]) == seed), np.nan, shares)
+            others = np.isfinite(np.delete(shares, seed, 1)).any(axis=1, keepdims=True)
+            return np.where(others & (np.arange(shares.shape[1]) == seed), np.nan, shares)
 
         return [
             self._replace(still=without(self.still, i), drifting=without(self.drifting, i)).fit()

@@ -61,7 +61,7 @@ def _print_overview(statuses: Mapping[str, "Status"], overview: Mapping[str, Any
         for name, x in overview.items()
     ]
     first, aliases = next(iter(overview.values())), {x: k for k, x in registry.aliases().items()}
-    print_table(["", *(aliases.get(x, x) for x in first["settings"]), *first["metrics"]], rows)
+    print_table(["", *(aliases.get(x) or x for x in first["settings"]), *first["metrics"]], rows)
 
 
 def report(
