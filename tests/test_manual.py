@@ -80,8 +80,10 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
     """A study has too many runs for that, so the commands on one are only parsed."""
     settle = Stack.settle
 
-    def settle_and_shrink(stack, tasks_shape):
-        values = settle(stack, tasks_shape)
+    def settle_and_shrink(stack, *tasks_shape):
+        values = settle(stack, *tasks_shape)
+        if not tasks_shape:  # One phase, whose run is shrunk after it.
+            return values
         most = MOST | ({"num_steps": math.inf} if values.get("extended_from") else {})
         if phases := values.get("phase"):
             values["phase"] = frozen([{**x, "num_steps": 4} for x in phases])
