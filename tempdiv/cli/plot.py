@@ -31,8 +31,8 @@ def plot(
     exclude: Annotated[
         list[str] | None,
         typer.Option(
-            help="Leave out a run or cell, by its folder within DIR, or give `flagged` for every "
-            "seed that spiked or drifted. May be repeated.",
+            help="Leave out a run or cell, by its path or its folder within DIR, or give `flagged` "
+            "for every seed that spiked or drifted. May be repeated.",
             show_default="none",
             metavar="RUN",
         ),

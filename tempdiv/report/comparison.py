@@ -72,7 +72,8 @@ def _read(folders: Sequence[Folder], exclude: Iterable[str]) -> tuple[pd.DataFra
     results, histories = (gather(read, folders) for read in (tables.results, tables.histories))
     if histories.empty:
         raise InputError("No run has an evaluation to draw: `tempdiv status` says why.")
-    return results.copy().assign(excluded=excluded(results, list(exclude))), histories
+    root = Path(folders[0] if len(folders) == 1 else "")
+    return results.copy().assign(excluded=excluded(results, list(exclude), root)), histories
 
 
 def _axes(results: pd.DataFrame, histories: pd.DataFrame, *names: str | None) -> Axes:

@@ -32,8 +32,8 @@ def plot(
 ) -> list[Path]:
     """Draw a run, its seeds, or the sweeps in a folder, finished or not. Returns the files.
 
-    `exclude` names runs or cells by their folders within `root`; "flagged" stands for every seed
-    that spiked or drifted. Each figure says how many of its runs were left out.
+    `exclude` names runs or cells by their paths, or by their folders within `root`; "flagged"
+    stands for every seed that spiked or drifted. Each figure says how many it left out.
 
     Only what has changed is written again. `on_progress` gets the figures drawn, and those to draw.
     """
@@ -59,7 +59,7 @@ def plot(
     if histories.empty:
         write(out, wanted, on_progress)
         raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(results)}")
-    results["excluded"] = excluded(results, list(exclude))
+    results["excluded"] = excluded(results, list(exclude), root)
     wanted += [("results", results), ("histories", histories)]
     wanted += [] if errors.empty else [("shifts", errors)]
 

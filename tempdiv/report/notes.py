@@ -1,6 +1,6 @@
 """Which runs a figure rests on, and saying so on it."""
 
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,10 +10,13 @@ from tempdiv.errors import InputError, suggest
 from tempdiv.report.writing import Drawing
 
 
-def excluded(results: pd.DataFrame, names: list[str]) -> pd.Series:
-    found = pd.Series(False, results.index)
+def excluded(results: pd.DataFrame, names: list[str], root: Path) -> pd.Series:
+    """A name is a folder within `root` or, failing that, its path as the shell completes it."""
+    found, places = pd.Series(False, results.index), [(root / x).resolve() for x in results["run"]]
     for name in names:
-        matches = pd.Series([PurePath(run).is_relative_to(name) for run in results["run"]])
+        matches = pd.Series([Path(run).is_relative_to(name) for run in results["run"]])
+        if not matches.any():
+            matches = pd.Series([x.is_relative_to(Path(name).resolve()) for x in places])
         if name.lower() != "flagged" and not matches.any():
             hint = suggest(name, [*results["run"], "flagged"], "Give a run's folder, or flagged.")
             raise InputError(f"--exclude is {name}, which is not among the runs. {hint}")

@@ -103,6 +103,13 @@ def test_plot_draws_an_unfinished_sweep_and_says_what_it_left_out(
     np.testing.assert_allclose(stationary.get_ydata(), expected)
 
 
+@pytest.mark.parametrize("is_path", [False, True])
+def test_a_run_is_excluded_by_its_name_or_its_path(root, is_path):
+    name = str(root / SPIKED) if is_path else SPIKED
+    figure = tempdiv.figure(root, x="M", hue="gamma", exclude=[name])
+    assert "36 runs in all, 1 excluded" in figure.get_suptitle()
+
+
 def test_an_unknown_run_cannot_be_excluded(command, root):
     status, _, errors = command("plot", root, "--out=figures", "--exclude=flaged")
     assert status == 2
