@@ -31,7 +31,8 @@ def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
         if (lost := ~table["converged"]).any():
             ax.plot(x[lost], share[lost], "kx", markersize=9, zorder=3, label="like neither")
         ax.set_title(f"{title}\nwindow {table['window'].iloc[0]:,.0f} steps".strip(), size="medium")
-        ax.set(xscale="log", xlabel="effective diversity", ylim=(0, 1))
+        ax.set_xscale("log", base=2)
+        ax.set(xlabel="effective diversity", ylim=(0, 1))
         ax.xaxis.set_major_formatter("{x:g}")
     for ax in axes[:, 0]:
         ax.set_ylabel("generalising share on new tasks")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -20,38 +21,27 @@ def trajectory_figure(found: Trajectory) -> Figure:
     points, (memorising, generalising) = found.points, found.roles
     cells = _cells(points["run"])
     names = list(dict.fromkeys(cells.values()))
+    star: dict[str, Any] = {"marker": "*", "ls": "", "color": "black", "ms": 15, "zorder": 4}
     for _, own in points.groupby(["run", "predictor"], sort=False):
         path, (run, name) = own[["pc1", "pc2"]].to_numpy(), own[["run", "predictor"]].iloc[0]
         colour = f"C{names.index(cells[run])}"
         if name == "model":
-            ax.plot(
-                *path.T,
-                ".-",
-                color=colour,
-                linewidth=1,
-                markersize=3,
-                label=cells[run],
-            )
+            ax.plot(*path.T, ".-", color=colour, linewidth=1, markersize=3, label=cells[run])
             ax.plot(*path[0], "o", color=colour, markerfacecolor="white")
             ax.plot(*path[-1], "o", color=colour)
         elif name == memorising:
             ax.plot(*path.T, ":", color=colour, linewidth=0.7, alpha=0.4, zorder=0)
             ax.plot(*path[-1], "X", color=colour, markersize=9, markeredgecolor="black")
         elif name == generalising:
-            ax.plot(*path[-1], "*", color="black", markersize=15, label=label(name), zorder=4)
+            ax.plot(*path[-1], **star)
         else:
             ax.plot(*path[-1], "s", color=style.GREY)
             if run == points["run"].iloc[0]:
                 ax.annotate(label(name), path[-1], (5, 5), textcoords="offset points", size="small")
+    if generalising in set(points["predictor"]):
+        ax.plot([], [], label=label(generalising), **star)
     if memorising in set(points["predictor"]):
-        ax.plot(
-            [],
-            [],
-            "X:",
-            color=style.GREY,
-            markeredgecolor="black",
-            label=f"its {label(memorising)}",
-        )
+        ax.plot([], [], "X:", color=style.GREY, mec="black", label=f"its {label(memorising)}")
     first, second = (
         f"PC {i} ({x:.0%} of the variance)" for i, x in enumerate(found.explained_variance, 1)
     )
