@@ -66,8 +66,7 @@ class Study:
             shared = {"process": process, "window": evidence.fit().window, "low": low, "high": high}
             kinds = {"all but resample": cells[cells["kind"] != "resample"], "all": cells}
             for kind, own in [*cells.groupby("kind"), *kinds.items()]:
-                fixed = np.sqrt(((own["fixed"] - own["share"]) ** 2).mean(skipna=False))
-                errors = {"fixed": fixed, **laws.errors(own)}
+                errors = _fixed_error(own, self.usual[process]) | laws.errors(own)
                 rows.append(shared | {"kind": kind, "cells": len(own), **errors})
         return pd.DataFrame(rows)
 
@@ -113,6 +112,16 @@ def _resampled(series: laws.Series, seeds: set[int] | None = None) -> laws.Serie
     return laws.Series(series.context, cells)
 
 
+def _fixed_error(cells: pd.DataFrame, series: laws.Series) -> dict[str, float]:
+    """That of the fixed predictions, with half of the jackknife's 95% interval over seeds."""
+    shares = pd.DataFrame({x.name: x.shares for x in series.cells})[cells["cell"]].dropna(how="all")
+    error, *others = (
+        np.sqrt(np.mean((x.mean().to_numpy() - cells["fixed"].to_numpy()) ** 2))
+        for x in [shares, *map(shares.drop, shares.index)]
+    )
+    return {"fixed": error, "margin": (len(others) - 1) * analysis.margin(np.array(others))}
+
+
 def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.DataFrame:
     rows = []
     for process, own in runs.groupby("process"):
@@ -121,10 +130,10 @@ def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.
             changes = table.sub(table[own[axis].agg(base)], axis=0)
             for value in table:
                 mean, half = changes[value].mean(), analysis.margin(changes[value].to_numpy())
-                lost = (own[own[axis] == value]["reading"] == "neither").sum()
+                lost = own[own[axis] == value]["reading"].str.match("neither|unigram").sum()
                 rows.append(
                     {"process": process, "metric": metric, axis: value, "seeds": len(table)}
-                    | {"neither": lost, "mean": table[value].mean(), "change": mean}
+                    | {"unusable": lost, "mean": table[value].mean(), "change": mean}
                     | {"low": mean - half, "high": mean + half}
                 )
     return pd.DataFrame(rows)
