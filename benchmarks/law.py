@@ -15,7 +15,7 @@ import pandas as pd
 
 import tempdiv
 from tempdiv import analysis
-from tempdiv.analysis.law import interval
+from tempdiv.analysis.law import interval, jackknife_margin
 from tempdiv.tables import laws
 from tempdiv.tables.comparison import described
 from tempdiv.tables.export import write_csv
@@ -93,7 +93,7 @@ class Study:
                     fits[getattr(config, name)] = [evidence.fit(), *evidence.refits()]
             logs = np.log([[x.window for x in own] for own in fits.values()])
             slope, *others = np.polyfit(np.log(list(fits)), logs, 1)[0]
-            half = (len(others) - 1) * analysis.margin(np.array(others))
+            half = jackknife_margin(others)
             exponent = {"exponent": slope, "from": slope - half, "to": slope + half}
             for value, (law, *refits) in sorted(fits.items()):
                 low, high = interval(lambda x: x.window, law, refits, log=True)
@@ -119,7 +119,7 @@ def _fixed_error(cells: pd.DataFrame, series: laws.Series) -> dict[str, float]:
         np.sqrt(np.mean((x.mean().to_numpy() - cells["fixed"].to_numpy()) ** 2))
         for x in [shares, *map(shares.drop, shares.index)]
     )
-    return {"fixed": error, "margin": (len(others) - 1) * analysis.margin(np.array(others))}
+    return {"fixed": error, "margin": jackknife_margin(others)}
 
 
 def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.DataFrame:

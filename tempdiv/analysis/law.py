@@ -1,7 +1,7 @@
 """The law: under drift, the share is that of the still run of equal effective diversity."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +92,11 @@ class Evidence(NamedTuple):
         )
 
 
+def jackknife_margin(without_each_seed: Sequence[float]) -> float:
+    """Half of an estimate's 95% interval, from its values without each seed in turn."""
+    return (len(without_each_seed) - 1) * margin(np.array(without_each_seed))
+
+
 def interval(
     measure: Callable[[Law], float], law: Law, refits: list[Law], log: bool = False
 ) -> tuple[float, float]:
@@ -103,7 +108,7 @@ def interval(
     if log and not (np.isfinite(values) & (values > 0)).all():
         return (0.0, math.inf) if np.ptp(np.arctan(values)) else (values[0], values[0])
     centre, *others = np.log(values) if log else values
-    half = (len(others) - 1) * margin(np.array(others))
+    half = jackknife_margin(others)
     low, high = (
         np.exp(np.clip([centre - half, centre + half], -700, 700))
         if log

@@ -12,11 +12,12 @@ from tempdiv.report.writing import Drawing
 
 def excluded(results: pd.DataFrame, names: list[str], root: Path) -> pd.Series:
     """A name is a folder within `root` or, failing that, its path as the shell completes it."""
-    found, places = pd.Series(False, results.index), [(root / x).resolve() for x in results["run"]]
+    found = pd.Series(False, results.index)
     for name in names:
         matches = pd.Series([Path(run).is_relative_to(name) for run in results["run"]])
         if not matches.any():
-            matches = pd.Series([x.is_relative_to(Path(name).resolve()) for x in places])
+            path = Path(name).resolve()
+            matches = pd.Series([(root / x).resolve().is_relative_to(path) for x in results["run"]])
         if name.lower() != "flagged" and not matches.any():
             hint = suggest(name, [*results["run"], "flagged"], "Give a run's folder, or flagged.")
             raise InputError(f"--exclude is {name}, which is not among the runs. {hint}")
