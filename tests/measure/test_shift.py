@@ -21,18 +21,16 @@ BRIEF = {"M": 3, "D": 2, "K": 4, "num_blocks": 1, "embed_size": 4, "mlp_size": 4
 BRIEF |= {"num_steps": 3, "eval_batch_size": 16}
 PRIORS, PROCESSES = PARTS["prior"], PARTS["process"]
 DRIFTS = [{"M": "inf"}, *({"nonstat": x} for x in PARTS["nonstat"])]
-
-
-def combinations():
-    """Each process under each drift, with the priors in turn, so that every pair of parts meets."""
-    for (i, process), (j, drift) in itertools.product(enumerate(PROCESSES), enumerate(DRIFTS)):
-        priors = [x for x in PRIORS if PRIORS[x].discrete == PROCESSES[process].discrete]
-        yield priors[(i + j) % len(priors)], process, drift
+COMBINATIONS = [
+    (prior, process, drift)
+    for prior, process, drift in itertools.product(PRIORS, PROCESSES, DRIFTS)
+    if PRIORS[prior].discrete == PROCESSES[process].discrete
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("prior", "process", "drift"), list(combinations()))
-def test_every_pair_of_prior_process_and_schedule_trains_saves_and_evaluates(
+@pytest.mark.parametrize(("prior", "process", "drift"), COMBINATIONS)
+def test_every_combination_of_prior_process_and_schedule_trains_saves_and_evaluates(
     tmp_path, prior, process, drift
 ):
     sizes = BRIEF | ({"D": None, "V": 3} if PRIORS[prior].discrete else {})
