@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 
 import filelock
 import pytest
@@ -28,6 +29,7 @@ def cluster():
 
 
 def slurm(*words):
+    time.sleep(0.1)  # Asked without a pause, Slurm takes a core from the jobs.
     return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
 
