@@ -38,10 +38,10 @@ def recipe(name):
     return tempdiv.configure(**TINY | RUNS[name])
 
 
-def public_names():
+def public_names(packages=PACKAGES):
     """Each public name, and each public member of a class, with its parameters in order."""
     found = {}
-    for name in ["", *PACKAGES, *MODULES]:
+    for name in ["", *packages, *MODULES]:
         module = importlib.import_module(f"tempdiv.{name}".rstrip("."))
         own = [k for k, x in vars(module).items() if getattr(x, "__module__", 0) == module.__name__]
         for export in getattr(module, "__all__", own):
@@ -70,10 +70,7 @@ def stop_half_way(config, folder):
 
 
 def main():
-    import typer.main
-
     from tempdiv.cli.main import app
-    from tempdiv.sweeps.grid import STUDIES
 
     tempdiv.use_all_cores()
     np.save("tasks.npy", [[1, 2], [3, -1], [0, 0]])
@@ -92,16 +89,30 @@ def main():
     )
     tempdiv.measure_posteriors(tempdiv.read_sweep("exact.toml"), "exact")
 
+    tidy()
+    store_surface(app, public_names())
+
+
+def tidy():
+    """Remove what speaks of the machine that stored the runs."""
     for path in Path().rglob("launches.jsonl"):
-        rows = [json.loads(x) | {"command": ["store.py"]} for x in path.read_text().splitlines()]
+        lines = path.read_text().replace(f"{Path.cwd()}/", "").splitlines()
+        rows = [json.loads(x) | {"command": ["store.py"]} for x in lines]
         path.write_text("".join(json.dumps(x) + "\n" for x in rows))
     for path in Path().rglob(".lock"):
         path.unlink()
 
+
+def store_surface(app, names):
+    """The names, flags, columns and studies' folders, as a JSON file each."""
+    import typer.main
+
+    from tempdiv.sweeps.grid import STUDIES
+
     commands = typer.main.get_command(app).commands.items()
     studies = {(x, y): tempdiv.read_sweep(x, y) for x in STUDIES for y in ["small", "paper"]}
     surface = {
-        "names": public_names(),
+        "names": names,
         "flags": {k: [y for x in c.params for y in x.opts if y[0] == "-"] for k, c in commands},
         "columns": {x: list(getattr(tempdiv, x)("sweep")) for x in ["results", "histories"]},
         "folders": {
