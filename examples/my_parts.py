@@ -90,6 +90,7 @@ class Saturating(processes.AbstractProcess):
 
 class SaturatingProblem(problems.Problem):
     roles = problems.Roles(memorising="lookup", generalising="learner")
+    generalises_exactly = True  # Leave this out if the generalising role is a baseline's.
 
     def references(self, tasks):
         # So many tasks stand in for the prior, while D is small.

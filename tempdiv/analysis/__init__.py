@@ -3,7 +3,7 @@
 from tempdiv.analysis.attention import head_scores, mean_attention
 from tempdiv.analysis.coefficient import Coefficient, learning_coefficient
 from tempdiv.analysis.components import Components, principal_components
-from tempdiv.analysis.distances import compare, has_failed, reading, ridge_share, summarise
+from tempdiv.analysis.distances import compare, ridge_share, summarise
 from tempdiv.analysis.energy import energy_distance, energy_to_set
 from tempdiv.analysis.memory import Memory, fit_memory, spaced_lags
 from tempdiv.analysis.mixtures import Blend, fit_mixture
@@ -12,6 +12,7 @@ from tempdiv.analysis.shift import draw_shifted, shift_errors, target_errors
 from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.analysis.theory import concentration, generalisation_gap
 from tempdiv.analysis.thresholds import Threshold, crossing, margin, predicted_threshold, threshold
+from tempdiv.analysis.verdict import has_failed, reading
 from tempdiv.analysis.wasserstein import sliced_wasserstein
 from tempdiv.bayes.heavy import renyi_divergence
 

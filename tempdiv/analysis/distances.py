@@ -1,9 +1,8 @@
 """A predictor's loss, and its distance to the references (Effiezal Aswadi et al. 2026, eq. 6)."""
 
+import functools
 import itertools
-import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from tempdiv import devices
 from tempdiv.analysis.mixtures import nearest_mixture
+from tempdiv.analysis.skill import blind, skill
 from tempdiv.bayes import Reference
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.problems import Roles
@@ -21,6 +21,7 @@ _LEAST_GAP = 1e-6
 
 _USUAL = Roles()
 _UNREPORTED = "between"
+_ACHIEVED, _POSSIBLE = f"{_UNREPORTED}:achieved", f"{_UNREPORTED}:possible"
 
 
 def _gap_name(one: str, other: str, roles: Roles) -> str:
@@ -52,6 +53,7 @@ def compare(
     count: int,
     roles: Roles = _USUAL,
     blend: Collection[str] = (),
+    is_exact: bool = True,
 ) -> dict[str, Float[Array, " K"]]:
     """Means over the sequences `draw(0)`, …, `draw(count − 1)`, at each position.
 
@@ -59,6 +61,10 @@ def compare(
     `gap`, the Δ between the two that have `roles`, where both are given. With a `pool` there are
     its gaps to those two as well, and with a `blend` what `summarise` needs to fit that mixture.
     On tokens each reference also has `kl_<name>`, KL(reference ‖ model), and its own `loss_<name>`.
+
+    With a generalising reference there are also the gains from which `summarise` finds the skill.
+    They are falls in the distance to that reference if it `is_exact`, which means that it is the
+    posterior mean. A model may beat a mere baseline, so then they are falls in the error.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
@@ -76,6 +82,13 @@ def compare(
         paired = [x for x in others if x in (*roles, "pool", *blend)]
         for one, other in itertools.combinations(paired, 2):
             errors[_gap_name(one, other, roles)] = apart(others[one], others[other]) / dim
+        if roles.generalising in references:
+            general = others[roles.generalising]
+            without_context = functools.partial(blind, references[roles.generalising])
+            target = general if is_exact else right
+            blind_error = apart(jax.vmap(without_context)(batch.xs, batch.ys), target)
+            errors[_ACHIEVED] = blind_error - apart(mean, target)
+            errors[_POSSIBLE] = blind_error - apart(general, target)
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
@@ -97,7 +110,7 @@ def summarise(
     roles: Roles = _USUAL,
     blend: Collection[str] = (),
 ) -> dict[str, Float[Array, "*K"]]:
-    """`compare`'s result, averaged over positions or not, with the share and `off_line`.
+    """`compare`'s result, averaged over positions or not, with the share, `off_line` and `skill`.
 
     With a pool or a `blend`, the means also have the best mixture of those references: each one's
     `weight_<name>`, and the `residual` Δ.
@@ -108,6 +121,8 @@ def summarise(
         metrics[roles.share], metrics["off_line"] = ridge_share(
             to_memory, to_general, metrics["gap"]
         )
+    if _POSSIBLE in curves:
+        metrics["skill"] = skill(curves[_ACHIEVED], curves[_POSSIBLE], by_position)
     names = _blended([x.removeprefix("delta_") for x in metrics], roles, blend)
     if names and not by_position:
         deltas = jnp.stack([metrics[f"delta_{name}"] for name in names])
@@ -129,35 +144,3 @@ def ridge_share(
     along = (delta_dmmse - delta_ridge + gap) / (2 * jnp.where(gap > _LEAST_GAP, gap, jnp.nan))
     share = jnp.clip(along, 0, 1)
     return share, jnp.maximum(delta_dmmse - share * (2 * along - share) * gap, 0)
-
-
-def has_failed(metrics: Mapping[str, Any]) -> bool:
-    """Whether the model's error is 100 times the worst reference's or, with none, over 10⁶."""
-    others = [x for name, x in metrics.items() if name.startswith("id_mse_") and x]
-    error = metrics.get("id_mse", 0)
-    return error is None or not error <= 100 * max(others, default=1e4)
-
-
-def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str | None:
-    """What the model is like: a reference's name, or "neither". None if it has no share.
-
-    The out-of-distribution share decides between the references. A model is like neither if, in
-    distribution as in the paper's Appendix D, it is further off their line than the line is long.
-    At large M the line shrinks to nothing, so it must also be off by a quarter of the generalising
-    reference's own error.
-
-    With a mixture, its residual stands for the distance off the line. Its largest weight decides if
-    there is a pool, or if that is a reference with no role, which needs no share.
-    """
-    prefix = "ood_weight_"
-    weights = {k.removeprefix(prefix): x for k, x in metrics.items() if k.startswith(prefix) and x}
-    largest = max(weights, key=weights.__getitem__, default=None)
-    share = metrics.get(f"ood_{roles.share}")
-    off_line = metrics.get("id_residual", metrics.get("id_off_line"))
-    if share is None or off_line is None or math.isnan(share):
-        return largest if largest and weights[largest] > 0.5 and largest not in roles else None
-    if off_line > max(metrics["id_gap"], metrics[f"id_mse_{roles.generalising}"] / dim / 4):
-        return "neither"
-    if largest and (largest not in roles or "ood_weight_pool" in metrics):
-        return largest
-    return roles.generalising if share > 0.5 else roles.memorising

@@ -9,7 +9,7 @@ import typer
 
 import tempdiv
 
-from .output import AsJson, in_words, print_errors, print_json, print_metrics, print_table
+from .output import AsJson, print_errors, print_json, print_metrics, print_table
 from .progress import show_progress
 
 Checkpoint = Annotated[Path, typer.Argument(help="A .eqx file or a run's folder.", metavar="CKPT")]
@@ -61,6 +61,8 @@ def evaluate(
     """Measure a checkpoint's loss, and its distances to the reference predictors."""
     from tempdiv.runs import header
 
+    from . import verdict
+
     tempdiv.use_all_cores()
     measure = functools.partial(
         tempdiv.evaluate,
@@ -109,7 +111,8 @@ def evaluate(
             "{generalisation_gap_tasks:.4f} from new tasks and "
             "{generalisation_gap_sequences:.4f} from new sequences.".format_map(metrics)
         )
-    print(f"\nAfter {run.step:,} steps. {in_words(reading, metrics, problem)}")
+    print()
+    verdict.say(f"After {run.step:,} steps.", verdict.in_words(reading, metrics, problem))
 
 
 def _each(paths: list[Path], measure: Callable, by_position: bool, as_json: bool) -> None:
@@ -132,6 +135,6 @@ def _each(paths: list[Path], measure: Callable, by_position: bool, as_json: bool
         x |= {f"shift {y['shift']:g}": y["mse_mean"] for y in x.get("shifts", [])}
         x |= {f"{y['kind']} {y['value']:g}": y["mse_mean"] for y in x.get("prompts", [])}
     names = ["step", "id_mse", "ood_mse", *(f"ood_delta_{x}" for x in roles), f"ood_{roles.share}"]
-    names += [*(x for x in reports[0] if " " in x), "reading"]
+    names += ["ood_skill", *(x for x in reports[0] if " " in x), "reading"]
     names = [name for name in names if any(x.get(name) is not None for x in reports)]
     print_table(names, [[x.get(name) for name in names] for x in reports])

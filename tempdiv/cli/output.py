@@ -13,7 +13,7 @@ import tempdiv
 from tempdiv.runs.files import to_json
 
 if TYPE_CHECKING:
-    from tempdiv.problems import Problem, Roles
+    from tempdiv.problems import Roles
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -69,6 +69,7 @@ def print_metrics(metrics: Mapping[str, Any], roles: "Roles", extras: Iterable[s
         "gap": f"Δ from {memory} to {general}",
         "off_line": "Δ off the line between them",
         roles.share: f"{general} share (0 {memory}, 1 {general})",
+        "skill": f"skill (0 ignores the context, 1 {general})",
         **{
             f"weight_{x}": ("  " if i else "best mixture: ") + main[x]
             for i, x in enumerate(x for x in main if f"id_weight_{x}" in metrics)
@@ -104,31 +105,6 @@ def print_errors(reports: Mapping[str, Mapping[str, Any]], by_position: bool = F
         print_table([title, *names], [(who, *map(x.get, names)) for who, x in errors.items()])
 
 
-def in_words(reading: str | None, metrics: Mapping[str, Any], problem: "Problem") -> str:
-    roles, label = problem.roles, tempdiv.problems.label
-    memory, general = map(label, roles)
-    readings = {
-        **{name: f"nearest {label(name)}: {text}" for name, text in problem.blend.items()},
-        roles.memorising: f"nearer {memory}: it has memorised its training tasks",
-        "pool": f"nearest the whole pool's {memory}: it has memorised the pool",
-        roles.generalising: f"nearer {general}: it generalises to new tasks",
-        "neither": f"far from both {memory} and {general}, so its {general} share says little",
-    }
-    if tempdiv.analysis.has_failed(metrics):
-        return "Training has failed: the model's error is far above any reference's."
-    if reading is not None:
-        return f"The model is {readings[reading]}."
-    if "ood_gap" in metrics:
-        cause = f"{memory} and {general} coincide, or its loss is not finite"
-        return f"The model cannot be placed: {cause}."
-    if baseline := metrics.get("ood_mse_last_value"):
-        ratio = (metrics["ood_mse"] or math.nan) / baseline
-        return f"On new tasks the model's error is {ratio:.2f} times that of the last value."
-    if f"ood_mse_{roles.generalising}" in metrics:
-        return f"With M = ∞ there is no {memory}, and so no {general} share."
-    return "This problem has no memorising and generalising references, and so no share."
-
-
 def window_in_words(memory: Mapping[str, Any], roles: "Roles") -> str:
     if memory["window"] is None:
         return f"The memory window is not identifiable: {memory['reason']}."
@@ -138,8 +114,12 @@ def window_in_words(memory: Mapping[str, Any], roles: "Roles") -> str:
     ).format(name=tempdiv.problems.label(roles.generalising), **memory)
 
 
+def as_command(*words: object) -> str:
+    return shlex.join(["tempdiv", *map(str, words)])
+
+
 def suggest(*words: object) -> None:
-    print("Next:", shlex.join(["tempdiv", *map(str, words)]))
+    print("Next:", as_command(*words))
 
 
 def duration(seconds: float) -> str:

@@ -82,4 +82,25 @@ def pmc(
         )
         print()
     print("The floor is what the exact Bayes predictor scores with the same rollouts.")
+    if not prompt and metrics.keys() >= {"energy_to_tasks", "energy_to_prior"}:
+        _explain(metrics)
     print(f"Samples: {samples}\nPicture: {picture}")
+
+
+def _explain(metrics: dict[str, float]) -> None:
+    """Which of the two the implicit prior is nearer, and why that need not match the verdict."""
+    from .verdict import say
+
+    to_tasks, to_prior = (
+        metrics[f"energy_to_{name}"] - metrics[f"energy_to_{name}_floor"]
+        for name in ("tasks", "prior")
+    )
+    nearer = "the training tasks" if to_tasks < to_prior else "the true prior"
+    print()
+    say(
+        f"The implicit prior is nearer {nearer}, by energy distance above the floor. It is what "
+        "the model expects before any evidence, while the verdict of `train` is about how it "
+        "follows the examples of a new task. So a model can lean to its training tasks here, and "
+        "still generalise there."
+    )
+    print()

@@ -10,17 +10,7 @@ import typer
 import tempdiv
 from tempdiv.runs import signals
 
-from .output import (
-    AsJson,
-    duration,
-    in_words,
-    print_json,
-    print_metrics,
-    print_table,
-    suggest,
-    warn,
-    window_in_words,
-)
+from .output import AsJson, duration, print_json, warn
 from .progress import show_progress
 from .settings import new_run, stored_run
 
@@ -105,7 +95,9 @@ def train(
     if as_json:
         print_json(reports[0] if seeds is None else {"folder": str(out), "runs": reports})
     elif ended := [x for x in reports if x["state"] == "done"]:
-        _print(ended, chosen, problem, out, several=seeds is not None)
+        from .summary import print_summary
+
+        print_summary(ended, chosen, problem, out, seeds=None if seeds is None else len(outcomes))
     for x in (x for x in outcomes if x.status.state == "done" and x.status.message):
         warn(f"Seed {x.seed}: {x.status.message}")
     diverged = [x for x in outcomes if x.status.state == "diverged"]
@@ -167,58 +159,3 @@ def _report(outcome: "Outcome", problem: "Problem") -> dict[str, Any]:
         "reading": reading(outcome.metrics, problem.scale, problem.roles),
         "checkpoint": str(outcome.folder / "ckpt.eqx"),
     }
-
-
-def _print(
-    reports: list[dict[str, Any]], config: "Config", problem: "Problem", out: Path, several: bool
-) -> None:
-    first, roles, extras = (
-        reports[0],
-        problem.roles,
-        [x.replace("-", "_") for x in config.metrics or ()],
-    )
-    if not config.train:
-        columns = ["renyi", "leading_term", "risk"]
-        rows = [
-            (x["seed"], f"{y['shift']:g}", *(y[z][-1] for z in columns))
-            for x in reports
-            for y in x["posterior"]
-        ]
-        print(f"The exact posterior after {config.num_examples} examples:")
-        print_table(["seed", "shift", *columns], rows)
-    elif several:
-        names = [
-            "id_mse",
-            "ood_mse",
-            *(f"ood_delta_{x}" for x in roles),
-            f"ood_{roles.share}",
-            *extras,
-        ]
-        names = [name for name in ["seed", *names, "reading"] if name in first]
-        print_table(names, [[x[name] for name in names] for x in reports])
-        print()
-        for words, number in collections.Counter(
-            in_words(x["reading"], x, problem) for x in reports
-        ).items():
-            print(f"{number} of {len(reports)} seeds:", words)
-        print("Checkpoints:", out / "seed-*" / "ckpt.eqx")
-    else:
-        print_metrics(first, roles, extras)
-        if shifts := first.get("shifts"):
-            names = ["mse_best", "mse_mean", "mse_last"]
-            print()
-            print_table(
-                ["shift", *names], [(f"{x['shift']:g}", *map(x.get, names)) for x in shifts]
-            )
-        if memory := first.get("memory"):
-            print("\n" + window_in_words(memory, roles))
-        print(f"\n{in_words(first['reading'], first, problem)}\nCheckpoint: {first['checkpoint']}")
-    has_rollouts = (
-        config.train
-        and problem.has("estimate_task")
-        and config.spec(tempdiv.config.HeadSpec).samples
-    )
-    if not has_rollouts or config.num_examples < problem.process.dim + 2:
-        suggest("plot", out)
-    else:
-        suggest("pmc", first["checkpoint"])

@@ -59,6 +59,14 @@ class Problem(eqx.Module):
         """What divides a squared error, to set it beside a Δ: D."""
         return self.process.dim
 
+    @property
+    def generalises_exactly(self) -> bool:
+        """Whether the generalising reference is the posterior mean, and not a mere baseline.
+
+        By default it is taken to be so only in a problem that has a `generaliser`.
+        """
+        return self.generaliser() is not None
+
     def shown(self, tasks: Float[Array, "*batch dim"]) -> Float[Array, "..."]:
         """Tasks as users give and get them, from the coordinates of the prior and the schedule."""
         return tasks

@@ -59,8 +59,9 @@ def evaluate(
             )
             return process.sample(sequence_key, task)
 
+        count = experiment.measuring.eval_batch_size
         return analysis.compare(
-            model, references, draw, experiment.measuring.eval_batch_size, roles, blend
+            model, references, draw, count, roles, blend, posed.generalises_exactly
         )
 
     keys = jnp.stack([Stream.IN_DISTRIBUTION.key(key, step), Stream.OUT_OF_DISTRIBUTION.key(key)])

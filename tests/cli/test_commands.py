@@ -18,7 +18,7 @@ from tempdiv.runs.folder import RunFolder
 METRICS = {
     f"{side}_{name}"
     for side in ("id", "ood")
-    for name in ("mse", "delta_dmmse", "delta_ridge", "ridge_share")
+    for name in ("mse", "delta_dmmse", "delta_ridge", "ridge_share", "skill")
 }
 
 

@@ -56,7 +56,8 @@ def test_a_run_of_a_plugins_parts_trains_resumes_evaluates_and_is_drawn(
     assert found["weight_norm"] == pytest.approx(
         np.linalg.norm(np.hstack([*map(np.ravel, leaves)]))
     )
-    assert found["reading"] in ("lookup", "learner", "neither")
+    assert found["reading"] in ("lookup", "learner", "between", "neither")
+    assert found["ood_skill"] < 1
     assert found["id_mse_lookup"] < found["id_mse_learner"]
 
     figures = {}

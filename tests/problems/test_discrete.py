@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import tempdiv
 from tempdiv import analysis, processes, training
-from tempdiv.cli.output import in_words
+from tempdiv.cli.verdict import in_words
 from tempdiv.distributions import Categorical
 from tempdiv.predictors import AbstractPredictor
 
@@ -53,7 +53,9 @@ def test_the_metrics_are_those_of_their_definitions():
         "delta_generalising": (own - counted) ** 2,
         "kl_generalising": special.rel_entr(counted, own),
     }
-    assert found.keys() == expected.keys()
+    found = analysis.summarise(found, by_position=True)
+    assert found.keys() == {*expected, "skill"}
+    del found["skill"]
     assert_close(found, {name: x.sum(axis=2).mean(axis=0) for name, x in expected.items()}, 1e-5)
 
 

@@ -1,0 +1,83 @@
+"""What a model is like, read from the metrics of one evaluation."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tempdiv.problems import Roles
+
+_USUAL = Roles()
+
+
+class Measure(NamedTuple):
+    """One of the two numbers behind a reading, and the level at which it speaks of generalising.
+
+    Its threshold's columns in a table start with `prefix`.
+    """
+
+    name: str
+    level: float
+    prefix: str
+
+    def metric(self, roles: Roles) -> str:
+        """Its name in an evaluation of a problem with these roles."""
+        return f"ood_{roles.share}" if self.name == "share" else f"ood_{self.name}"
+
+
+SHARE = Measure("share", 0.5, "")
+SKILL = Measure("skill", 0.75, "skill_")
+MEASURES = (SHARE, SKILL)
+
+
+def has_failed(metrics: Mapping[str, Any]) -> bool:
+    """Whether the model's error is 100 times the worst reference's or, with none, over 10⁶."""
+    others = [x for name, x in metrics.items() if name.startswith("id_mse_") and x]
+    error = metrics.get("id_mse", 0)
+    return error is None or not error <= 100 * max(others, default=1e4)
+
+
+def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str | None:
+    """What a model is like: the name of a reference, "between" or "neither".
+
+    A model is like "neither" if, on its training tasks, it is further from the line between the
+    two references than that line is long (the paper's Appendix D). At large M the line shrinks to
+    nothing, so it must also be off by a quarter of the generalising reference's own error.
+
+    Otherwise it is like the memorising reference if its share on new tasks is at most ½. With a
+    higher share it is like the generalising one if its skill is at least ¾, and "between" if not.
+    Metrics that were stored without `ood_skill` are read by the share alone.
+
+    Where a mixture of references was fitted, its residual stands for the distance from the line.
+    Its largest weight then decides if there is a pool, or if it is on a reference with no role.
+
+    Args:
+        metrics: Those of one evaluation, as `tempdiv.evaluate` gives them.
+        dim: The problem's `scale`, which is D in regression.
+        roles: The names of the problem's memorising and generalising references.
+
+    Returns:
+        The reading, or None if the model has no share, as with M = ∞.
+    """
+    prefix = "ood_weight_"
+    weights = {k.removeprefix(prefix): x for k, x in metrics.items() if k.startswith(prefix) and x}
+    largest = max(weights, key=weights.__getitem__, default=None)
+    share = metrics.get(SHARE.metric(roles))
+    off_line = metrics.get("id_residual", metrics.get("id_off_line"))
+    if share is None or off_line is None or math.isnan(share):
+        return largest if largest and weights[largest] > 0.5 and largest not in roles else None
+    if off_line > max(metrics["id_gap"], metrics[f"id_mse_{roles.generalising}"] / dim / 4):
+        return "neither"
+
+    has_left_memoriser = share > SHARE.level
+    nearest = roles.generalising if has_left_memoriser else roles.memorising
+    if largest and (largest not in roles or "ood_weight_pool" in metrics):
+        nearest = largest
+    if nearest != roles.generalising or "ood_skill" not in metrics:
+        return nearest
+    return nearest if has_left_memoriser and is_skilled(metrics) else "between"
+
+
+def is_skilled(metrics: Mapping[str, Any]) -> bool:
+    """Whether the model's skill on new tasks is known, and high enough for it to generalise."""
+    skill = metrics.get("ood_skill")
+    return skill is not None and skill >= SKILL.level

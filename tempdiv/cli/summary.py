@@ -1,0 +1,97 @@
+"""What `tempdiv train` prints at its end: the metrics, and then what they mean."""
+
+import collections
+from pathlib import Path
+from typing import Any
+
+from tempdiv.config import Config, HeadSpec, command, phases, registry
+from tempdiv.problems import Problem
+
+from . import verdict
+from .output import as_command, print_metrics, print_table, suggest, window_in_words
+
+Report = dict[str, Any]
+
+
+def print_summary(
+    reports: list[Report], config: Config, problem: Problem, out: Path, seeds: int | None
+) -> None:
+    """`reports` are of the seeds that finished. `seeds` is the count asked for, if one was."""
+    if not config.train:
+        _print_posteriors(reports, config)
+    elif seeds is None:
+        _print_one(reports[0], config, problem)
+    else:
+        _print_several(reports, config, problem, out)
+
+    if config.train and command.drifts(config):
+        flags = command.stationary_flags(config) + ([] if seeds is None else ["--seeds", seeds])
+        print("To see what drift changed, train the stationary run:", as_command("train", *flags))
+    has_rollouts = config.train and problem.has("estimate_task") and config.spec(HeadSpec).samples
+    if has_rollouts and config.num_examples >= problem.process.dim + 2:
+        suggest("pmc", reports[0]["checkpoint"])
+    else:
+        suggest("plot", out)
+
+
+def _print_posteriors(reports: list[Report], config: Config) -> None:
+    columns = ["renyi", "leading_term", "risk"]
+    rows = [
+        (report["seed"], f"{shifted['shift']:g}", *(shifted[name][-1] for name in columns))
+        for report in reports
+        for shifted in report["posterior"]
+    ]
+    print(f"The exact posterior after {config.num_examples} examples:")
+    print_table(["seed", "shift", *columns], rows)
+
+
+def _print_one(report: Report, config: Config, problem: Problem) -> None:
+    print_metrics(report, problem.roles, _own_metrics(config))
+    if shifts := report.get("shifts"):
+        names = ["mse_best", "mse_mean", "mse_last"]
+        print()
+        print_table(["shift", *names], [(f"{x['shift']:g}", *map(x.get, names)) for x in shifts])
+    if memory := report.get("memory"):
+        print("\n" + window_in_words(memory, problem.roles))
+    print()
+    verdict.say(_trained(config), verdict.references_in_words(report, problem))
+    verdict.print_evidence(report, problem)
+    verdict.say(verdict.in_words(report["reading"], report, problem))
+    print("\nCheckpoint:", report["checkpoint"])
+
+
+def _print_several(reports: list[Report], config: Config, problem: Problem, out: Path) -> None:
+    roles = problem.roles
+    verdict.say(_trained(config), verdict.references_in_words(reports[0], problem))
+    print()
+    names = ["seed", "id_mse", "ood_mse", *(f"ood_mse_{x}" for x in roles), f"ood_{roles.share}"]
+    names += ["ood_skill", *_own_metrics(config), "reading"]
+    names = [name for name in names if any(name in x for x in reports)]
+    print_table(names, [[x.get(name) for name in names] for x in reports])
+    print()
+    verdicts = collections.Counter(verdict.in_words(x["reading"], x, problem) for x in reports)
+    for words, number in verdicts.items():
+        verdict.say(f"{number} of {len(reports)} seeds:", words)
+    print("\nCheckpoints:", out / "seed-*" / "ckpt.eqx")
+
+
+def _trained(config: Config) -> str:
+    """What was trained, in a sentence."""
+    what = (
+        f"Trained a {config.model} for {config.num_steps:,} steps on the {config.process} problem"
+    )
+    if config.phase:
+        return f"{what}, in phases ({phases.in_words(config.phase)})."
+    if not config.num_tasks:
+        return f"{what}, with a new task for every sequence."
+    if not command.drifts(config):
+        return f"{what}, with a fixed set of tasks (M = {config.num_tasks})."
+    settings = [f"M = {config.num_tasks}", config.nonstat]
+    for name in ["moving_tasks", *registry.of_parts("nonstat")]:
+        if (value := getattr(config, name)) is not None:
+            settings.append(f"{registry.settings()[name].traits.alias or name} = {value}")
+    return f"{what}, with a set of tasks that drifts ({', '.join(settings)})."
+
+
+def _own_metrics(config: Config) -> list[str]:
+    return [name.replace("-", "_") for name in config.metrics or ()]

@@ -1,0 +1,136 @@
+"""A model's verdict in words, for someone who may not have read the papers."""
+
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from tempdiv import analysis
+from tempdiv.analysis.verdict import SHARE, SKILL, is_skilled
+from tempdiv.problems import Problem, label
+
+Metrics = Mapping[str, Any]
+
+_EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
+_SPELLED_OUT = {
+    "dmmse": "dMMSE, the discrete minimum mean squared error predictor,",
+    "ridge": "Ridge regression",
+}
+
+
+def say(*sentences: str) -> None:
+    """Print these as one paragraph, if there are any."""
+    if text := " ".join(filter(None, sentences)):
+        unbroken = text.replace(" = ", _EQUALS)
+        lines = textwrap.fill(unbroken, 100, break_long_words=False, break_on_hyphens=False)
+        print(lines.replace(_EQUALS, " = "))
+
+
+def name_of(reference: str) -> str:
+    """A reference as a noun. One that is named for its role is "the generalising rule", say."""
+    is_role = reference in ("memorising", "generalising")
+    return f"the {reference} rule" if is_role else label(reference)
+
+
+def references_in_words(metrics: Metrics, problem: Problem) -> str:
+    """What each of the two references knows."""
+    memorising, generalising = problem.roles
+    jobs = {memorising: "knows the present training tasks: it memorises"}
+    if problem.generalises_exactly:
+        jobs[generalising] = "knows only the prior that tasks are drawn from: it generalises"
+    else:
+        jobs[generalising] = "is a baseline that does not know the training tasks"
+    return " ".join(
+        f"{_SPELLED_OUT.get(name) or _capitalised(name_of(name))} {job}."
+        for name, job in jobs.items()
+        if f"ood_mse_{name}" in metrics
+    )
+
+
+def print_evidence(metrics: Metrics, problem: Problem) -> None:
+    """The numbers that a verdict rests on, each with its scale."""
+    memory, general = map(name_of, problem.roles)
+    errors = [
+        f"{_number(metrics[f'ood_mse_{x}'], '.3g')} for {name_of(x)}"
+        for x in problem.roles
+        if f"ood_mse_{x}" in metrics
+    ]
+    beside = f"mean squared error, against {' and '.join(errors)}" if errors else "mean squared"
+    lines = [f"error {_number(metrics['ood_mse'], '.3g'):6} {beside}"]
+    if (share := SHARE.metric(problem.roles)) in metrics:
+        lines.append(f"share {_number(metrics[share]):6} where 0 is {memory}, and 1 is {general}")
+    if "ood_skill" in metrics:
+        scale = f"where 0 is ignoring the context, and 1 is {general}"
+        lines.append(f"skill {_number(metrics['ood_skill']):6} {scale}")
+    print("On new tasks:", *lines, sep="\n  ")
+
+
+def in_words(reading: str | None, metrics: Metrics, problem: Problem) -> str:
+    """The verdict on a model with this reading and these metrics."""
+    if analysis.has_failed(metrics):
+        return "Training has failed: the model's error is far above any reference's."
+    if reading is None:
+        return _without_share(metrics, problem)
+
+    roles = problem.roles
+    memory, general = map(name_of, roles)
+    if reading == roles.generalising and "ood_skill" not in metrics:
+        return (
+            f"The model is nearer {general} than {memory}, but it was measured without skill, so "
+            "that may not mean that it generalises: `tempdiv eval` gives the verdict."
+        )
+    if reading in (roles.generalising, "between") and not problem.generalises_exactly:
+        return f"The model has left {memory}. {_by_skill(metrics, problem)}"
+    verdicts = {
+        **{name: f"is nearest {label(name)}: {text}" for name, text in problem.blend.items()},
+        roles.memorising: f"is nearer {memory}: it has memorised its training tasks",
+        "pool": f"is nearest the whole pool's {label(roles.memorising)}: it has memorised the pool",
+        roles.generalising: "generalises to new tasks: its share is above 0.5, and its skill is "
+        "at least 0.75",
+        "between": f"is between the two: it has left {memory}, but generalising takes a share "
+        "above 0.5 and a skill of at least 0.75",
+        "neither": f"is far from both {memory} and {general}, so its share says little",
+    }
+    return f"The model {verdicts[reading]}."
+
+
+def _without_share(metrics: Metrics, problem: Problem) -> str:
+    memory, general = map(name_of, problem.roles)
+    if "ood_gap" in metrics:
+        cause = f"{memory} and {general} coincide, or its loss is not finite"
+        return f"The model cannot be placed: {cause}."
+    if f"ood_mse_{problem.roles.generalising}" in metrics:
+        by_skill = _by_skill(metrics, problem) if "ood_skill" in metrics else ""
+        return f"With no task set to memorise, as with M = ∞, there is no share. {by_skill}".strip()
+    if baseline := metrics.get("ood_mse_last_value"):
+        ratio = (metrics["ood_mse"] or math.nan) / baseline
+        return f"On new tasks the model's error is {ratio:.2f} times that of the last value."
+    return "This problem has no memorising and generalising references, and so no share."
+
+
+def _by_skill(metrics: Metrics, problem: Problem) -> str:
+    general = name_of(problem.roles.generalising)
+    amount = "at least" if is_skilled(metrics) else "less than"
+    gain = f"{amount} {SKILL.level:.0%} of what {general} gains from the context"
+    if _is_undefined(metrics["ood_skill"]):
+        finding = f"Its skill is undefined, since {general} gains too little from the context."
+    else:
+        finding = f"On new tasks it achieves {gain}."
+    if problem.generalises_exactly:
+        return finding
+    return (
+        f"{finding} That is only a comparison with a baseline, {general}, which is not known to "
+        "be the best predictor for this prior."
+    )
+
+
+def _is_undefined(value: float | None) -> bool:
+    return value is None or math.isnan(value)
+
+
+def _number(value: float | None, form: str = ".2f") -> str:
+    return "-" if _is_undefined(value) else format(value, form)
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,56 @@
+"""From a configuration back to the flags that give it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tempdiv.config import plugins, registry
+from tempdiv.config.configuration import Config
+from tempdiv.config.precedence import PRESETS, preset_layer
+from tempdiv.config.rules import simpler
+
+
+def drifts(config: Config) -> bool:
+    """Whether its tasks move, in any phase. They do not at a neutral rate, such as R = 1."""
+    stages = (x.given() | simpler(x.given()) for x in config.stages())
+    return any(x["nonstat"] != "none" and x.get("moving_tasks") != 0 for x in stages)
+
+
+def stationary_flags(config: Config) -> list[str]:
+    """The flags of `train` for a run that differs from this one only in having no drift."""
+    of_drift = {"moving_tasks", *registry.of_drift()}
+    settings = {name: x for name, x in config.given().items() if name not in of_drift}
+    phases = [
+        {name: x for name, x in phase.items() if name not in of_drift}
+        for phase in settings.pop("phase", ())
+    ]
+    if any(phase.keys() != {"num_steps"} for phase in phases):
+        settings["phase"] = phases
+
+    words = min((_over_preset(preset, settings) for preset in ["small", *PRESETS]), key=len)
+    files = dict.fromkeys(x["path"] for x in plugins.fingerprints(config.specs()).values())
+    return [*(word for file in files for word in ("--plugin", file)), *words]
+
+
+def _over_preset(preset: str, settings: Mapping[str, Any]) -> list[str]:
+    usual = Config.of(preset_layer(preset)).given()
+    # Without --preset, a run that goes on from a checkpoint takes that one's settings.
+    words = [] if preset == "small" and "init_from" not in settings else ["--preset", preset]
+    for name in usual.keys() - settings.keys() - {"nonstat"}:
+        if name in ("shift", "pmc_window"):
+            words += [registry.settings()[name].flags[-1], "none"]
+        elif name in registry.of_drift():
+            words += ["--nonstat", "none"]
+    for name, value in settings.items():
+        if usual.get(name) != value:
+            words += [registry.settings()[name].flags[-1], _as_text(name, value)]
+    return words
+
+
+def _as_text(name: str, value: Any) -> str:
+    if name == "phase":
+        tables = (", ".join(f"{k} = {json.dumps(x)}" for k, x in phase.items()) for phase in value)
+        return "[" + ", ".join(f"{{{table}}}" for table in tables) + "]"
+    if isinstance(value, tuple):
+        return (":" if name == "pmc_window" else ",").join(map(str, value))
+    return str(value)

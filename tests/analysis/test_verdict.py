@@ -1,0 +1,231 @@
+"""Skill and the reading, on predictors whose nature is known."""
+
+import dataclasses
+import functools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special
+
+import tempdiv
+from tempdiv import analysis, bayes, priors, problems, processes, training
+from tempdiv.cli.verdict import in_words
+from tempdiv.distributions import Categorical, Point, finite_log
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.training.measure import new_sequence
+
+KEY = jax.random.key(0)
+PRESETS = ["small", "small-urn", "small-markov"]
+M, POOL, COUNT = 4, 31, 512
+
+# Weights on the blind rule, the generalising rule and a memoriser; and which tasks of a pool that
+# one knows. The run's own tasks are the first M.
+KNOWN = {
+    "blind": ((1, 0, 0), range(M)),
+    "generalising": ((0, 1, 0), range(M)),
+    "memorising": ((0, 0, 1), range(M)),
+    "mostly generalising": ((0, 0.8, 0.2), range(M)),
+    "mostly memorising": ((0, 0.2, 0.8), range(M)),
+    "mostly blind": ((0.6, 0.4, 0), range(M)),
+    "unrelated memoriser": ((0, 0, 1), range(M, 2 * M)),
+    "memoriser of 12": ((0, 0, 1), range(12)),
+    "memoriser of 24": ((0, 0, 1), range(24)),
+    "memoriser of 30, with 3 of the run's": ((0, 0, 1), range(1, 31)),
+}
+IMPOSTORS = [name for name in KNOWN if "blind" in name or "memoriser" in name]
+
+
+class Known(AbstractPredictor):
+    problem: problems.Problem
+    weights: jax.Array
+    tasks: jax.Array
+
+    def __call__(self, xs, ys):
+        references = self.problem.references(self.tasks)
+        memorised, general = (references[name](xs, ys) for name in self.problem.roles)
+        is_tokens = general.ndim == 2
+        blind = 1 / general.shape[-1] if is_tokens else 0
+        mean = self.weights[0] * blind + self.weights[1] * general + self.weights[2] * memorised
+        return Categorical(finite_log(mean)) if is_tokens else Point(mean)
+
+
+@functools.cache
+def setting(preset):
+    """The experiment, a pool of tasks, and the sequences of new tasks that it is evaluated on."""
+    experiment = tempdiv.experiment(preset, M=M, eval_batch_size=COUNT)
+    pool = priors.draw(experiment.schedule.prior, jax.random.key(1), POOL)
+    sequences = jax.vmap(functools.partial(new_sequence, experiment, KEY))(jnp.arange(COUNT))
+    return experiment, pool, np.array(sequences.xs, float), np.array(sequences.ys)
+
+
+@functools.cache
+def measured(preset, name):
+    experiment, pool, _, _ = setting(preset)
+    weights, known = KNOWN[name]
+    # Repeating each task equally often leaves its memoriser as it is, and gives all one shape.
+    tasks = pool[np.resize(known, 120)]
+    model = Known(experiment.posed, jnp.array(weights, jnp.float32), tasks)
+    metrics, _ = training.evaluate(experiment, KEY, model, pool[:M], 0)
+    return {name: float(x) for name, x in metrics.items()}
+
+
+def read(preset, name):
+    problem = setting(preset)[0].posed
+    return analysis.reading(measured(preset, name), problem.scale, problem.roles)
+
+
+def regression_rules(xs, ys, tasks):
+    """Blind, ridge and dMMSE in float64, at every position of every sequence."""
+    ridge, dmmse = np.zeros((2, *ys.shape))
+    for k in range(ys.shape[1]):
+        seen, labels = xs[:, :k], ys[:, :k].astype(float)
+        gram = seen.swapaxes(1, 2) @ seen + 0.25 * np.eye(xs.shape[2])
+        fit = np.linalg.solve(gram, seen.swapaxes(1, 2) @ labels[..., None])[..., 0]
+        misfits = ((seen @ tasks.T - labels[..., None]) ** 2).sum(axis=1)
+        mean_task = special.softmax(-misfits / (2 * 0.25), axis=1) @ tasks
+        ridge[:, k], dmmse[:, k] = ((x * xs[:, k]).sum(axis=1) for x in (fit, mean_task))
+    return np.zeros(ys.shape), ridge, dmmse
+
+
+def token_rules(tokens, tables):
+    """The same on tokens. An urn is a chain with one row, and a chain starts uniformly."""
+    (count, length), size = tokens.shape, tables.shape[-1]
+    is_chain, each = tables.ndim == 3, np.arange(count)
+    tables = tables if is_chain else tables[:, None]
+    counting, memorised = np.full((2, count, length, size), 1 / size)
+    counts, likelihoods = np.ones((count, *tables.shape[1:])), np.zeros((count, len(tables)))
+    for k in range(int(is_chain), length):
+        row = tokens[:, k - 1] if is_chain else np.zeros(count, int)
+        counting[:, k] = counts[each, row] / counts[each, row].sum(axis=1, keepdims=True)
+        posterior = special.softmax(likelihoods, axis=1)
+        memorised[:, k] = np.einsum("nm,mnv->nv", posterior, tables[:, row])
+        counts[each, row, tokens[:, k]] += 1
+        likelihoods += np.log(tables[:, row, tokens[:, k]]).T
+    return np.full(counting.shape, 1 / size), counting, memorised
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_skill_is_that_of_a_float64_calculation(preset):
+    experiment, pool, xs, ys = setting(preset)
+    for name, (weights, known) in KNOWN.items():
+        tasks = np.array(experiment.posed.shown(pool), float)[list(known)]
+        rules = regression_rules(xs, ys, tasks) if preset == "small" else token_rules(ys, tasks)
+        blind, general, _ = rules
+        prediction = np.tensordot(weights, rules, 1)
+        expected = 1 - np.mean((prediction - general) ** 2) / np.mean((blind - general) ** 2)
+        assert measured(preset, name)["ood_skill"] == pytest.approx(expected, abs=1e-4), name
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_only_a_predictor_that_has_learned_the_rule_reads_as_generalising(preset):
+    memorising, generalising = setting(preset)[0].posed.roles
+    readings = {name: read(preset, name) for name in KNOWN}
+    assert [name for name in IMPOSTORS if readings[name] == generalising] == []
+    assert readings["generalising"] == readings["mostly generalising"] == generalising
+    assert readings["memorising"] == readings["mostly memorising"] == memorising
+    # The share alone would have passed this one.
+    assert measured(preset, "memoriser of 24")[f"ood_{generalising}_share"] > 0.5
+    assert readings["memoriser of 24"] == "between"
+
+
+def test_skill_is_the_same_with_no_task_set_and_the_verdict_rests_on_it():
+    experiment, pool, _, _ = setting("small")
+    fresh = tempdiv.experiment(M="inf", eval_batch_size=COUNT)
+    model = Known(experiment.posed, jnp.array([0.6, 0.4, 0]), pool)
+    metrics, _ = training.evaluate(fresh, KEY, model, pool[:0], 0)
+    assert metrics["ood_skill"] == pytest.approx(1 - 0.6**2, abs=1e-4)
+    assert "less than 75% of what ridge gains" in in_words(None, metrics, fresh.posed)
+
+
+@pytest.mark.parametrize(
+    ("share", "skill", "expected"),
+    [
+        (0.51, 0.75, "ridge"),
+        (0.9, 0.74, "between"),
+        (0.9, None, "between"),
+        (0.9, float("nan"), "between"),
+        (0.5, 0.9, "dmmse"),
+    ],
+)
+def test_generalising_takes_both_numbers(share, skill, expected):
+    row = {"id_gap": 0.2, "id_mse_ridge": 1.0, "id_off_line": 0.05}
+    assert analysis.reading(row | {"ood_ridge_share": share, "ood_skill": skill}, 4) == expected
+
+
+def test_a_cycle_that_leans_to_ridge_needs_skill_too():
+    row = {"id_gap": 0.2, "id_mse_ridge": 1.0, "id_residual": 0.0, "ood_ridge_share": 0.7}
+    row |= {"ood_weight_dmmse": 0.2, "ood_weight_pool": 0.3, "ood_weight_ridge": 0.5}
+    assert [analysis.reading(row | {"ood_skill": x}, 4) for x in (0.6, 0.8)] == ["between", "ridge"]
+
+
+class Teacher(processes.AbstractProcess):
+    """y = offset + t·x, with no noise."""
+
+    offset: jax.Array
+    dim = 2
+    num_examples = 12
+
+    def sample(self, key, task):
+        xs = jax.random.normal(key, (self.num_examples, self.dim))
+        return processes.Sequence(xs, self.offset + xs @ task)
+
+
+def damped_ridge(xs, ys):
+    """A baseline: it knows no offset, and is written for one length alone."""
+    return 0.5 * bayes.ridge(xs, ys.reshape(12), 0.01)
+
+
+class WithBaseline(problems.Problem):
+    roles = problems.Roles("lookup", "damped")
+
+    def references(self, tasks):
+        def lookup(xs, ys):
+            return self.process.offset + bayes.dmmse(xs, ys - self.process.offset, tasks, 0.25)
+
+        return {"damped": damped_ridge, "lookup": lookup}
+
+
+class Offset(AbstractPredictor):
+    """It knows the offset, and uses the context as much as `weight` says."""
+
+    offset: jax.Array
+    weight: jax.Array
+
+    def __call__(self, xs, ys):
+        return Point(self.offset + self.weight * bayes.ridge(xs, ys - self.offset, 0.01))
+
+
+def against_baseline(offset, weight):
+    offset, weight = jnp.float32(offset), jnp.float32(weight)
+    usual = tempdiv.experiment(M=2, D=2, K=12)
+    experiment = dataclasses.replace(usual, process=Teacher(offset), problem=WithBaseline)
+    tasks = jnp.array([[1.0, 1.0], [-1.0, 0.5]])
+    metrics, _ = training.evaluate(experiment, KEY, Offset(offset, weight), tasks, 0)
+    return experiment, {name: float(x) for name, x in metrics.items()}
+
+
+def test_a_model_that_beats_a_baseline_has_more_than_its_skill_and_is_told_it_is_a_baseline():
+    experiment, metrics = against_baseline(offset=0, weight=1)
+    drawn = eqx.filter_vmap(functools.partial(new_sequence, experiment, KEY))(jnp.arange(COUNT))
+    blind_error = np.mean(np.array(drawn.ys, float) ** 2)
+    expected = (blind_error - metrics["ood_mse"]) / (blind_error - metrics["ood_mse_damped"])
+    assert 1.2 < metrics["ood_skill"] == pytest.approx(expected, abs=1e-4)
+
+    words = in_words(analysis.reading(metrics, 2, WithBaseline.roles), metrics, experiment.posed)
+    assert "only a comparison with a baseline, damped" in words
+    assert "generalises" not in words
+
+
+@pytest.mark.parametrize("offset", [0, 0.5, 2])
+def test_a_model_that_ignores_its_context_has_no_skill_even_if_it_beats_the_baseline(offset):
+    _, metrics = against_baseline(offset, weight=0)
+    assert not metrics["ood_skill"] > 0.15
+    assert analysis.reading(metrics, 2, WithBaseline.roles) != "damped"
+
+
+@pytest.mark.parametrize(("prior", "is_exact"), [("gaussian", True), ("student-t", False)])
+def test_ridge_is_a_mere_baseline_under_heavy_tails(prior, is_exact):
+    assert tempdiv.experiment(prior=prior).posed.generalises_exactly == is_exact

@@ -1,0 +1,81 @@
+"""What `train` and `pmc` tell a newcomer."""
+
+import json
+import re
+import shlex
+
+import pytest
+from helpers import MINE, flags
+from typer.main import get_command
+
+import tempdiv
+from tempdiv.cli.main import make_app
+from tempdiv.cli.settings import new_run
+from tempdiv.config import command as commands
+from tempdiv.config.precedence import PRESETS
+from tempdiv.runs.folder import RunFolder
+
+
+def settings_of(*words):
+    """Those that `train` makes of these flags, without training."""
+    given = get_command(make_app()).commands["train"].make_context("train", list(words)).params
+    own = ["config", "seeds", "out", "force_restart", "resume", "dry_run", "as_json", "plugin"]
+    given = {k: x for k, x in given.items() if x is not None and k not in [*own, "device"]}
+    return new_run(given, None, None, None).config
+
+
+def test_train_ends_with_its_numbers_the_verdict_and_the_stationary_run(command, finished):
+    status, output, _ = command("train", *flags(), "--out", finished)
+    row, summary = RunFolder(finished).rows()[-1], " ".join(output.split("\n\n", 1)[1].split())
+    assert status == 0
+    assert "1,200 steps" in summary and "(M = 3, resample, R = 20)" in summary
+    assert summary.count("discrete minimum mean squared error") == 1
+    assert f"error {row['ood_mse']:.3g} " in summary
+    assert (
+        f"{row['ood_mse_dmmse']:.3g} for dMMSE and {row['ood_mse_ridge']:.3g} for ridge" in summary
+    )
+    assert f"share {row['ood_ridge_share']:.2f} " in summary
+    assert f"skill {row['ood_skill']:.2f} " in summary
+
+    (line,) = re.findall(r"stationary run: tempdiv train(.*)", output)
+    twin = settings_of(*shlex.split(line))
+    assert RunFolder(finished).config().differences(twin) == {
+        "nonstat": ("resample", "none"),
+        "num_resamples": (20, None),
+    }
+
+
+@pytest.mark.parametrize(
+    ("preset", "drift", "kept"),
+    [
+        *((name, {"gamma": 0.01}, {}) for name in PRESETS if "volterra" not in name),
+        ("small-tails", {"R": 10, "moving_tasks": 2}, {"M": 8, "shift": "none", "seed": 3}),
+        ("small", {"cycle_period": 5}, {"pmc_window": "10:20:5", "keep_checkpoints": "at:0,5"}),
+        ("small", {"phase": [{"num_steps": 5, "R": 3}, {"num_steps": 7}]}, {"num_steps": 12}),
+        ("small", {"R": 3}, {"phase": [{"num_steps": 5, "M": "inf"}, {"num_steps": 7, "M": 2}]}),
+    ],
+    ids=str,
+)
+def test_the_stationary_command_gives_the_same_run_without_drift(preset, drift, kept):
+    kept = {"M": 16} | kept if "phase" not in kept else kept
+    drifting = tempdiv.configure(preset, **kept, **drift)
+    twin = settings_of(*commands.stationary_flags(drifting))
+    assert twin == tempdiv.configure(preset, **kept, nonstat="none")
+    assert commands.drifts(drifting) and not commands.drifts(twin)
+
+
+def test_the_stationary_command_is_short_and_loads_the_runs_plugins(my_parts):
+    assert commands.stationary_flags(tempdiv.configure(R=100)) == []
+    urn = tempdiv.configure("small-urn", R=100, M=4)
+    assert commands.stationary_flags(urn) == ["--preset", "small-urn", "--M", "4"]
+    assert not commands.drifts(tempdiv.configure(R=1))
+    tempdiv.load_plugins(my_parts)
+    assert commands.stationary_flags(tempdiv.configure(**MINE))[:2] == ["--plugin", str(my_parts)]
+
+
+def test_pmc_says_which_prior_is_nearer_and_how_that_sits_with_the_verdict(command, finished):
+    words = "pmc", finished, "--rollouts=15", "--out=."
+    found, output = json.loads(command(*words, "--json")[1]), " ".join(command(*words)[1].split())
+    above = [found[f"energy_to_{x}"] - found[f"energy_to_{x}_floor"] for x in ("tasks", "prior")]
+    assert ("is nearer the training tasks" in output) == (above[0] < above[1])
+    assert "can lean to its training tasks here, and still generalise there" in output
