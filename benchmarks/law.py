@@ -3,11 +3,14 @@
 python benchmarks/law.py FOLDER [--out docs/tables] [--scale small] [PIECE ...]
 
 The piece `predictions` needs only the still and resampled runs. Make it once, before the others are
-trained: `held-out` and `errors` read it back as `fixed`. The rest are `arrivals`, `scaling` and
-`savings`.
+trained: `registered` scores it. `held-out` and `errors` compare the two shapes of window and their
+rivals, by share and by skill. The rest are `arrivals`, `scaling` and `savings`. The registered
+tests are all of the sharp window, by share.
 """
 
 import argparse
+import dataclasses
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +19,13 @@ import pandas as pd
 import tempdiv
 from tempdiv import analysis
 from tempdiv.analysis.law import interval, jackknife_margin
+from tempdiv.analysis.verdict import MEASURES
 from tempdiv.tables import laws
 from tempdiv.tables.comparison import described
 from tempdiv.tables.export import write_csv
 
 SCALED = ["num_steps", "learning_rate", "batch_size"]
+FITTED_RESAMPLES = (None, 10, 30, 100)
 
 
 class Study:
@@ -30,6 +35,7 @@ class Study:
         table = tempdiv.results(folder)
         self.runs = described(table[table["run"].isin(list(self.configs))])
         found = laws.series(table[table["run"].isin(list(self.configs))], self.configs)
+        found = [dataclasses.replace(x, shape="sharp") for x in found]
         self.all = sorted(found, key=lambda x: len(x.cells))
         # Each problem's largest series is the one at its preset's settings.
         self.usual = {x.cells[0].config.process: x for x in self.all}
@@ -42,33 +48,57 @@ class Study:
                 cell, kind = name.partition("/")[0], laws.kind_of(config)
                 if config.process == process and kind not in ("still", "resample", "cycle"):
                     if cell not in seen:
-                        own = {"window": law.window, "law": law.predict(laws.curve(config))}
+                        share = law.predict(laws.curve(config, "sharp"))
+                        own = {"window": law.window, "law": share}
                         rows.append({"process": process, "cell": cell, "kind": kind, **own})
                     seen.add(cell)
         return pd.DataFrame(rows)
 
-    def held_out(self) -> pd.DataFrame:
-        """Resampled cells are each left out of the fit; the other kinds never entered it."""
-        tables = []
-        for process, series in self.usual.items():
-            fitted = _resampled(series)
-            table = series.table(fitted.evidence().fit()).set_index("cell")
-            table.loc[[x.name for x in fitted.drifting], "law"] = fitted.evidence().held_out()
-            tables.append(table[table["kind"] != "still"].reset_index().assign(process=process))
+    def registered(self) -> pd.DataFrame:
+        """The error of the predictions that were fixed beforehand, beside its rivals'."""
         fixed = pd.read_csv(self.out / "law_predictions.csv", index_col="cell")["law"]
-        return pd.concat(tables).join(fixed.rename("fixed"), on="cell")
+        rows = []
+        for process, series in self.usual.items():
+            cells = _held_out(series)
+            cells = cells[cells["converged"] & cells["cell"].isin(fixed.index)]
+            cells = cells.assign(law=cells["cell"].map(fixed))
+            own = {"process": process, "cells": len(cells), "margin": _margin(cells, series)}
+            rows.append(own | series.errors(cells))
+        return pd.DataFrame(rows)
+
+    def held_out(self) -> pd.DataFrame:
+        """Each drifting cell's measure, and what the law and its rivals make of it."""
+        tables = [
+            _held_out(series).rename(columns={series.measure.name: "measured"}).assign(**which)
+            for which, series in self._laws()
+        ]
+        first = ["process", "measure", "shape"]
+        return pd.concat(tables).set_index(first).reset_index()
 
     def errors(self) -> pd.DataFrame:
-        table, rows = self.held_out(), []
-        for process, cells in table[table["converged"]].groupby("process"):
-            evidence = _resampled(self.usual[process]).evidence()
-            low, high = interval(lambda x: x.window, evidence.fit(), evidence.refits(), log=True)
-            shared = {"process": process, "window": evidence.fit().window, "low": low, "high": high}
+        rows = []
+        for which, series in self._laws():
+            evidence = _resampled(series).evidence()
+            law = evidence.fit()
+            low, high = interval(lambda x: x.window, law, evidence.refits(), log=True)
+            shared = which | {"window": law.window, "low": low, "high": high}
+            cells = _held_out(series).query("converged")
             kinds = {"all but resample": cells[cells["kind"] != "resample"], "all": cells}
             for kind, own in [*cells.groupby("kind"), *kinds.items()]:
-                errors = _fixed_error(own, self.usual[process]) | laws.errors(own)
-                rows.append(shared | {"kind": kind, "cells": len(own), **errors})
+                rows.append(shared | {"kind": kind, "cells": len(own), **series.errors(own)})
         return pd.DataFrame(rows)
+
+    def _laws(self) -> list[tuple[dict[str, str], laws.Series]]:
+        """Each problem's series, for each measure and each shape of window."""
+        return [
+            (
+                {"process": process, "measure": measure.name, "shape": shape},
+                dataclasses.replace(self.usual[process].by(measure), shape=shape),
+            )
+            for process, measure, shape in itertools.product(
+                sorted(self.usual), MEASURES, ["sharp", "fading"]
+            )
+        ]
 
     def arrivals(self) -> pd.DataFrame:
         """At each M, paired by seed with the least."""
@@ -106,20 +136,31 @@ class Study:
 def _resampled(series: laws.Series, seeds: set[int] | None = None) -> laws.Series:
     """The cells that a window is fitted to."""
     cells = [x for x in series.cells if laws.kind_of(x.config) in ("still", "resample")]
-    cells = [x for x in cells if x.config.num_resamples in (None, 10, 30, 100)]
-    for i, x in enumerate(cells if seeds else []):
-        cells[i] = laws.Cell(x.name, x.config, {k: x.shares[k] for k in seeds or ()}, x.converged)
-    return laws.Series(series.context, cells)
+    cells = [x for x in cells if x.config.num_resamples in FITTED_RESAMPLES]
+    if seeds:
+        cells = [dataclasses.replace(x, seeds=x.seeds.loc[sorted(seeds)]) for x in cells]
+    return dataclasses.replace(series, cells=cells)
 
 
-def _fixed_error(cells: pd.DataFrame, series: laws.Series) -> dict[str, float]:
-    """That of the fixed predictions, with half of the jackknife's 95% interval over seeds."""
-    shares = pd.DataFrame({x.name: x.shares for x in series.cells})[cells["cell"]].dropna(how="all")
-    error, *others = (
-        np.sqrt(np.mean((x.mean().to_numpy() - cells["fixed"].to_numpy()) ** 2))
-        for x in [shares, *map(shares.drop, shares.index)]
+def _held_out(series: laws.Series) -> pd.DataFrame:
+    """The resampled cells, each left out of the fit in turn, and the kinds that never enter it."""
+    fitted = _resampled(series)
+    table = series.table(fitted.evidence().fit())
+    others = table[~table["kind"].isin(["still", "resample"])]
+    left_out = fitted.held_out()
+    return pd.concat([left_out, others.assign(constant=left_out[series.measure.name].mean())])
+
+
+def _margin(cells: pd.DataFrame, series: laws.Series) -> float:
+    """Half of the jackknife's 95% interval over seeds, for the error of these cells' `law`."""
+    shares = pd.DataFrame({x.name: series.values(x) for x in series.cells})
+    shares = shares[cells["cell"]].dropna(how="all")
+    return jackknife_margin(
+        [
+            np.sqrt(np.mean((shares.drop(seed).mean().to_numpy() - cells["law"].to_numpy()) ** 2))
+            for seed in shares.index
+        ]
     )
-    return {"fixed": error, "margin": jackknife_margin(others)}
 
 
 def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.DataFrame:
@@ -142,7 +183,7 @@ def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    pieces = ["held-out", "errors", "arrivals", "scaling", "savings"]
+    pieces = ["registered", "held-out", "errors", "arrivals", "scaling", "savings"]
     parser.add_argument("pieces", nargs="*", default=pieces)
     parser.add_argument("--out", type=Path, default=Path("docs/tables"))
     parser.add_argument("--scale", default="small")

@@ -12,13 +12,30 @@ from tempdiv.analysis.thresholds import crossing, margin
 WINDOWS = np.geomspace(2.0**-4, 2.0**26, 241)
 """Those at which a run's effective diversity is given. They run from none to any run's length."""
 
+_ENDLESS = 1e30  # Stands for the count of a phase with M = ∞.
+
+
+def faded(curve: Float[np.ndarray, " windows"]) -> Float[np.ndarray, " windows"]:
+    """From the distinct tasks seen within each of `WINDOWS`, the count that fades (§6.3).
+
+    With a window W, a task that was last seen ℓ steps ago counts as exp(−ℓ/W). Under a steady
+    drift the two counts agree while W is well within the run.
+    """
+    counts = np.minimum(curve, _ENDLESS)
+    lags = (WINDOWS[1:] + WINDOWS[:-1]) / 2
+    return counts[0] + np.exp(-lags / WINDOWS[:, None]) @ np.diff(counts)
+
 
 class Law(NamedTuple):
-    """The mean share of still runs at each M, ascending, and the window in steps."""
+    """The mean share of stationary runs at each M, ascending, and the window in steps.
+
+    The `shares` may be skills instead. `level` is the value that they cross at a threshold.
+    """
 
     diversities: Float[np.ndarray, " n"]
     shares: Float[np.ndarray, " n"]
     window: float
+    level: float = 0.5
 
     def share(self, diversity: Float[np.ndarray, "*batch"] | float) -> Float[np.ndarray, "*batch"]:
         """Linear in log M, and level beyond the still runs."""
@@ -26,7 +43,7 @@ class Law(NamedTuple):
 
     def diversity(self, curve: Float[np.ndarray, " windows"]) -> float:
         """The effective diversity of a run that has this one at each of `WINDOWS`."""
-        finite = np.log(np.minimum(curve, 1e30))
+        finite = np.log(np.minimum(curve, _ENDLESS))
         return math.exp(np.interp(math.log(self.window), np.log(WINDOWS), finite))
 
     def predict(self, curve: Float[np.ndarray, " windows"]) -> float:
@@ -34,11 +51,11 @@ class Law(NamedTuple):
 
     def threshold(self, curves: dict[int, Float[np.ndarray, " windows"]]) -> float:
         """Of the drift that has these curves at each M. 0 is below the least, and ∞ above all."""
-        still = crossing(self.diversities.tolist(), self.shares)
+        still = crossing(self.diversities.tolist(), self.shares, self.level)
         if not 0 < still < math.inf:
             return still
         excess = np.log([self.diversity(x) / still for x in curves.values()])
-        return crossing(list(curves), 0.5 + excess)
+        return crossing(list(curves), excess, level=0)
 
 
 class Evidence(NamedTuple):
@@ -48,12 +65,13 @@ class Evidence(NamedTuple):
     still: Float[np.ndarray, "n seeds"]
     curves: Float[np.ndarray, "cells windows"]
     drifting: Float[np.ndarray, "cells seeds"]
+    level: float = 0.5
 
     def fit(self) -> Law:
         """The window with the least squared error over the drifting cells' means."""
         from scipy import optimize  # Importing it would slow the start of every command.
 
-        law = Law(self.diversities, np.nanmean(self.still, axis=1), math.nan)
+        law = Law(self.diversities, np.nanmean(self.still, axis=1), math.nan, self.level)
         means = np.nanmean(self.drifting, axis=1)
 
         def error(log_window: float) -> float:
@@ -90,6 +108,13 @@ class Evidence(NamedTuple):
         return np.array(
             [x.fit().predict(curve) for x, curve in zip(rests, self.curves, strict=True)]
         )
+
+    def held_out_constant(self) -> Float[np.ndarray, " cells"]:
+        """The simplest rival to `held_out`: the mean of the other drifting cells."""
+        means = np.nanmean(self.drifting, axis=1)
+        if len(means) < 2:
+            return np.full(len(means), np.nan)
+        return (means.sum() - means) / (len(means) - 1)
 
 
 def jackknife_margin(without_each_seed: Sequence[float]) -> float:

@@ -1,4 +1,4 @@
-"""The task-diversity threshold: the M at which the ridge share crosses ½."""
+"""The task-diversity threshold: the M at which the share, or the skill, crosses its level."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,38 +23,43 @@ class Threshold(NamedTuple):
     high: float
 
 
-def crossing(diversities: Sequence[float], shares: Float[np.ndarray, " n"]) -> float:
-    """The M, ascending in `diversities`, from which `shares` stay above ½; linear in log M."""
-    below = np.flatnonzero(shares <= 0.5)
+def crossing(
+    diversities: Sequence[float], shares: Float[np.ndarray, " n"], level: float = 0.5
+) -> float:
+    """The M, ascending in `diversities`, from which `shares` stay above `level`.
+
+    Between two values of M they are taken to be linear in log M.
+    """
+    below = np.flatnonzero(shares <= level)
     if len(below) == 0:
         return 0.0
     if (i := below[-1]) == len(shares) - 1:
         return math.inf
-    fraction = (0.5 - shares[i]) / (shares[i + 1] - shares[i])
+    fraction = (level - shares[i]) / (shares[i + 1] - shares[i])
     return float(diversities[i] * (diversities[i + 1] / diversities[i]) ** fraction)
 
 
-def threshold(shares: Mapping[float, Sequence[float]]) -> Threshold:
-    """The crossing of the mean over seeds, given each seed's ridge share at each M.
+def threshold(shares: Mapping[float, Sequence[float]], level: float = 0.5) -> Threshold:
+    """The crossing of the mean over seeds, given each seed's share or skill at each M.
 
-    The interval holds the M at which Student's 95% interval for the mean includes ½: it runs
-    between the crossings of that band's two edges. With a handful of seeds a bootstrap would be
-    too narrow.
+    The interval holds the M at which Student's 95% interval for the mean includes `level`: it
+    runs between the crossings of that band's two edges. With a handful of seeds a bootstrap would
+    be too narrow.
     """
     diversities = sorted(shares)
     seeds = [np.asarray(shares[m], float) for m in diversities]
     if not seeds:
         return Threshold(math.nan, math.nan, math.nan)
     means = np.array([x.mean() for x in seeds])
-    estimate = crossing(diversities, means)
+    estimate = crossing(diversities, means, level)
 
     above = int(np.searchsorted(diversities, estimate, side="right"))
     if any(len(x) < 2 for x in seeds[max(above - 1, 0) : above + 1]):
         return Threshold(estimate, math.nan, math.nan)
     margins = np.array([margin(x) if len(x) > 1 else 0 for x in seeds])
-    return Threshold(
-        estimate, crossing(diversities, means + margins), crossing(diversities, means - margins)
-    )
+    low = crossing(diversities, means + margins, level)
+    high = crossing(diversities, means - margins, level)
+    return Threshold(estimate, low, high)
 
 
 def predicted_threshold(stationary: float, schedule: AbstractSchedule, steps: float) -> float:

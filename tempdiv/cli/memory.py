@@ -10,6 +10,11 @@ import tempdiv
 from .evaluate import Checkpoint, Seed
 from .output import AsJson, print_json, print_table, window_in_words
 
+_TOO_HIGH = (
+    "The threshold from this window is far too high: it counts the few steps in which predictions "
+    "follow new tasks, and the threshold depends on hundreds. `tempdiv forecast` predicts it."
+)
+
 
 def memory(
     checkpoint: Checkpoint,
@@ -51,6 +56,8 @@ def memory(
 
     files.make_folder(picture.parent)
     tempdiv.plots.memory_figure(found, f"Memory after {run.step:,} steps").savefig(picture)
+    if stationary is not None:
+        report["warnings"] = [_TOO_HIGH]
     if as_json:
         print_json({"step": run.step, **report, "picture": str(picture)})
     else:
@@ -59,6 +66,8 @@ def memory(
 
 
 def _print(report: dict[str, Any], roles: "tempdiv.problems.Roles") -> None:
+    from .verdict import say
+
     profile = list(zip(report["lags"], report["delta"], report["delta_mirror"], strict=True))
     marks = [0, *(m * 10**n for n in range(8) for m in (1, 3))]
     shown = {min(profile, key=lambda row: abs(row[0] - mark)) for mark in marks}
@@ -72,3 +81,6 @@ def _print(report: dict[str, Any], roles: "tempdiv.problems.Roles") -> None:
         [(label, *(report[f"{kind}_{x}"] for x in columns)) for kind, label in kinds.items()],
     )
     print()
+    for text in report.get("warnings", []):
+        say(text)
+        print()

@@ -19,7 +19,11 @@ def plot(
     ],
     x: Annotated[
         str | None,
-        _axis("A setting or metric, or step, threshold, share, drift, run or folder.", "step"),
+        _axis(
+            "A setting or metric, or step, share, skill, threshold, skill_threshold, drift, run "
+            "or folder.",
+            "step",
+        ),
     ] = None,
     y: Annotated[str | None, _axis("Likewise.", "share")] = None,
     hue: Annotated[str | None, _axis("A line for each value of this.")] = None,

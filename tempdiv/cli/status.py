@@ -38,7 +38,9 @@ def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
 
     table = described(tempdiv.results(folder))
     main = [
-        x for x in ("id_loss", "ood_loss", "share", "reading") if x in table and table[x].count()
+        x
+        for x in ("id_loss", "ood_loss", "share", "skill", "reading")
+        if x in table and table[x].count()
     ]
     differing = [x for x in [*families.training(table), "seed"] if table[x].nunique(False) > 1]
     columns = {"settings": differing, "metrics": main}

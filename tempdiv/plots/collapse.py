@@ -28,8 +28,9 @@ def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
             if (own := table["kind"] == kind).any():
                 look = {"fmt": "osD^v<>"[i % 7], "color": _COLOURS[i % 6], "markersize": 4}
                 ax.errorbar(x[own], share[own], error[own], elinewidth=0.8, label=kind, **look)
-        if (lost := ~table["converged"]).any():
-            ax.plot(x[lost], share[lost], "kx", markersize=9, zorder=3, label="like neither")
+        for doubt in ("between", "neither"):
+            own = table[doubt] > 0
+            style.mark_doubts(ax, x[own], share[own], [doubt] * own.sum(), "a cell with a run")
         ax.set_title(f"{title}\nwindow {table['window'].iloc[0]:,.0f} steps".strip(), size="medium")
         ax.set_xscale("log", base=2)
         ax.set(xlabel="effective diversity", ylim=(0, 1))

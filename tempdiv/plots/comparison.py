@@ -9,11 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tempdiv.plots import style
-from tempdiv.tables.comparison import Comparison, as_text, in_order, in_words, symbol
+from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text, in_order, in_words, symbol
+from tempdiv.tables.families import THRESHOLD_PARTS
 
 _LABELS = {
     "share": "generalising share on new tasks",
+    "skill": "skill on new tasks",
     "threshold": "threshold M",
+    "skill_threshold": "threshold M, by skill",
     "task_diversity": "task diversity M",
 }
 
@@ -30,6 +33,10 @@ def comparison_figure(found: Comparison, boundaries: list[int] | None = None) ->
     colours = seaborn.color_palette("colorblind" if len(names) <= 10 else "husl", len(names))
     palette = dict(
         zip(names, style.ordered_colours(len(names)) if is_ordered else colours, strict=True)
+    )
+
+    shows_verdict = "doubt" in rows and any(
+        name.endswith(("share", "skill")) for name in (x, y, hue) if name
     )
 
     panels = [(None, rows)]
@@ -63,10 +70,12 @@ def comparison_figure(found: Comparison, boundaries: list[int] | None = None) ->
                     look |= {"err_style": "bars", "linestyle": ""}
                     aside = 0.4 * ((names.index(name) + 0.5) / len(names) - 0.5)
                     line = line.assign(_x=line["_x"] + aside)
-                if y == "threshold":
-                    line = _as_range(ax, line, look["color"])
+                if y in THRESHOLDS:
+                    line = _as_range(ax, line, THRESHOLDS[y].prefix, look["color"])
                     look |= {"estimator": "median", "errorbar": ("pi", 100)}
                 seaborn.lineplot(line, **look)
+            if shows_verdict:
+                style.mark_doubts(ax, line["_x"], line["_y"], line["doubt"])
         for step in boundaries or ():
             style.mark_phase(ax, step)
         ax.set(title=in_words(col, value) if col else "", ylabel=_LABELS.get(y, symbol(y)))
@@ -75,7 +84,7 @@ def comparison_figure(found: Comparison, boundaries: list[int] | None = None) ->
     _scale_y(axes.flat[0], y, rows["_y"])
     if found.is_scatter and hue and names == [""]:
         figure.colorbar(figure.axes[0].collections[0], ax=figure.axes, label=symbol(hue))
-    band = "95% interval   (▼ ▲: past the last usable M)" if y == "threshold" else None
+    band = "95% interval   (▼ ▲: past the last usable M)" if y in THRESHOLDS else None
     style.legend(figure, band or (None if found.is_scatter else "mean ± standard error over seeds"))
     return figure
 
@@ -93,14 +102,14 @@ def _places(values: pd.Series) -> tuple[pd.Series, list[str]]:
     return values.map(lambda x: labels.index(as_text(x))).astype(int), labels
 
 
-def _as_range(ax: Axes, line: pd.DataFrame, colour: Any) -> pd.DataFrame:
+def _as_range(ax: Axes, line: pd.DataFrame, prefix: str, colour: Any) -> pd.DataFrame:
     """Three rows for each threshold, within the usable M: it, and the ends of its interval."""
-    ends = [line[x].fillna(line["threshold"]) for x in ("low", "threshold", "high")]
-    for beyond, edge, arrow in [(ends[0] == 0, "least", "v"), (np.isinf(ends[2]), "most", "^")]:
-        ax.plot(line["_x"][beyond], line[edge][beyond], arrow, color=colour, markersize=9)
-    return pd.concat(
-        [line.assign(_y=x.clip(line["least"], line["most"])) for x in ends], ignore_index=True
-    )
+    at, low, high, least, most = (line[prefix + name] for name in THRESHOLD_PARTS)
+    low, high = low.fillna(at), high.fillna(at)
+    for beyond, edge, arrow in [(low == 0, least, "v"), (np.isinf(high), most, "^")]:
+        ax.plot(line["_x"][beyond], edge[beyond], arrow, color=colour, markersize=9)
+    ends = [line.assign(_y=x.clip(least, most)) for x in (low, at, high)]
+    return pd.concat(ends, ignore_index=True)
 
 
 def _scale(ax: Axes, name: str, values: pd.Series, ticks: list[str], is_setting: bool) -> None:
@@ -121,5 +130,7 @@ def _scale(ax: Axes, name: str, values: pd.Series, ticks: list[str], is_setting:
 def _scale_y(ax: Axes, name: str, values: pd.Series) -> None:
     if name.endswith("share"):
         ax.set_ylim(0, 1)
-    elif name == "threshold" or (values.dtype.kind == "f" and 0 < 30 * values.min() < values.max()):
+    elif name.endswith("skill") and values.dtype.kind == "f":
+        ax.set_ylim(top=max(1, values.max()))
+    elif name in THRESHOLDS or (values.dtype.kind == "f" and 0 < 30 * values.min() < values.max()):
         style.log_axis(ax)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
+from tempdiv.analysis.verdict import Measure
 from tempdiv.plots.ticks import Decades
 from tempdiv.problems import Roles, label
 from tempdiv.tables.comparison import symbol
@@ -62,6 +63,25 @@ def band(ax: Axes, x: Any, mean: Any, error: Any, colour: Any, **line: Any) -> N
     line.setdefault("marker", "o" if len(x) == 1 else "")
     ax.plot(x, mean, color=colour, **line)
     ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
+
+
+def mark_doubts(ax: Axes, x: Any, y: Any, doubts: Any, what: str = "a run") -> None:
+    """Mark each point whose run reads "between" or "neither", as `families.doubts` says."""
+    x, y, doubts = np.asarray(x), np.asarray(y), np.asarray(doubts)
+    looks: dict[str, dict[str, Any]] = {
+        "between": {"marker": "o", "facecolors": "none", "edgecolors": "black"},
+        "neither": {"marker": "x", "color": "black"},
+    }
+    labels = {"between": f"{what} between the references", "neither": f"{what} like neither"}
+    for doubt, look in looks.items():
+        if (own := doubts == doubt).any():
+            shared = {"s": 26, "linewidths": 0.8, "zorder": 3, "clip_on": False}
+            ax.scatter(x[own], y[own], label=labels[doubt], **shared, **look)
+
+
+def mark_level(ax: Axes, measure: Measure) -> None:
+    """The line that the share or the skill must pass."""
+    ax.axhline(measure.level, color=GREY, linewidth=1, zorder=0)
 
 
 def mark_phase(ax: Axes, step: int) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tempdiv.analysis.verdict import MEASURES, SHARE, Measure
 from tempdiv.plots import style
 from tempdiv.problems import label
 from tempdiv.tables import families
@@ -41,44 +42,62 @@ def transition_figure(family: pd.DataFrame, kind: str) -> Figure:
 
 
 def threshold_figure(family: pd.DataFrame, kind: str) -> Figure:
-    """The share against M, and the M at which it crosses ½ against the rate of drift."""
+    """The share against M, and the M at which it crosses ½ against the rate of drift.
+
+    If the runs have a skill, a second row shows the same for that, which must cross ¾.
+    """
     family = family[np.isfinite(family["task_diversity"]) & (family["state"] == "done")]
     diversities, roles = sorted(set(family["task_diversity"])), families.roles_of(family)
-    figure, ((shares, crossings),) = style.panels(1, 2, (4.2, 3.4))
-    _against_diversity(shares, family, kind, f"ood_{roles.share}")
-    shares.axhline(0.5, color=style.GREY, linewidth=1, zorder=0)
-    shares.set(ylim=(0, 1), ylabel=f"{label(roles.generalising)} share on new tasks")
-    style.diversity_axis(shares, diversities)
+    measures = [x for x in MEASURES if family.get(x.metric(roles), pd.Series()).notna().any()]
+    measures = measures or [SHARE]
+    figure, axes = style.panels(len(measures), 2, (4.2, 3.2))
+    table = families.thresholds(family)
+    for (curves, crossings), measure in zip(axes, measures, strict=True):
+        metric = measure.metric(roles)
+        _against_diversity(curves, family, kind, metric, marks_cells=False)
+        style.mark_doubts(curves, family["task_diversity"], family[metric], families.doubts(family))
+        style.mark_level(curves, measure)
+        style.diversity_axis(curves, diversities)
+        curves.set_ylabel(f"{measure.name} on new tasks")
 
-    table = families.thresholds(family).to_dict("records")
-    for place, (row, colour) in enumerate(
-        zip(table, style.ordered_colours(len(table)), strict=True)
-    ):
-        if math.isnan(row["threshold"]):
-            continue
-        low, at, high = np.clip(
-            [row["low"], row["threshold"], row["high"]], row["least"], row["most"]
-        )
-        crossings.plot([place, place], [low, high], color=colour, linewidth=2)
-        marker = {0: "v", math.inf: "^"}.get(row["threshold"], "o")
-        crossings.plot(place, at, marker, color=colour, markersize=8)
-        for end, value, arrow in [(low, row["low"], "v"), (high, row["high"], "^")]:
-            if value in (0, math.inf):
-                crossings.plot(place, end, arrow, color=colour, markersize=5)
-    crossings.set_yscale("log", base=2)
-    crossings.set_yticks(diversities, [style.diversity_label(x) for x in diversities])
-    crossings.set_xticks(
-        range(len(table)), [f"{row['drift']:g}".replace("inf", "∞") for row in table]
-    )
-    crossings.set(xlim=(-0.5, len(table) - 0.5), ylabel="threshold M, with 95% interval")
-    crossings.set_xlabel(f"{style.drift_symbol(kind)}   (▼ ▲: past the last usable M)")
+        _draw_thresholds(crossings, table, measure)
+        crossings.set_yticks(diversities, [style.diversity_label(x) for x in diversities])
+        crossings.set_xlabel(f"{style.drift_symbol(kind)}   (▼ ▲: past the last usable M)")
+    axes[0, 0].set(ylim=(0, 1), ylabel=f"{label(roles.generalising)} share on new tasks")
     style.legend(figure, "mean ± standard error over seeds")
     return figure
 
 
+def _draw_thresholds(ax: Axes, table: pd.DataFrame, measure: Measure) -> None:
+    """Each rate of drift has a place, with its threshold and interval within the usable M."""
+    columns = [measure.prefix + name for name in families.THRESHOLD_PARTS]
+    colours = style.ordered_colours(len(table))
+    for place, (at, low, high, least, most) in enumerate(table[columns].to_numpy(float)):
+        if math.isnan(at):
+            continue
+        colour = colours[place]
+        bottom, middle, top = np.clip([low, at, high], least, most)
+        ax.plot([place, place], [bottom, top], color=colour, linewidth=2)
+        marker = {0: "v", math.inf: "^"}.get(at, "o")
+        ax.plot(place, middle, marker, color=colour, markersize=8)
+        for end, value, arrow in [(bottom, low, "v"), (top, high, "^")]:
+            if value in (0, math.inf):
+                ax.plot(place, end, arrow, color=colour, markersize=5)
+    ax.set_yscale("log", base=2)
+    ax.set_xticks(range(len(table)), [f"{x:g}".replace("inf", "∞") for x in table["drift"]])
+    ax.set_xlim(-0.5, len(table) - 0.5)
+    ax.set_ylabel(f"threshold M by {measure.name}, 95% interval")
+
+
 def _against_diversity(
-    ax: Axes, family: pd.DataFrame, kind: str, metric: str, scale: float = 1.0
+    ax: Axes,
+    family: pd.DataFrame,
+    kind: str,
+    metric: str,
+    scale: float = 1.0,
+    marks_cells: bool = True,
 ) -> None:
+    """A line for each rate of drift. `marks_cells` crosses out those that did not converge."""
     curves = families.summary(family, [metric]).groupby("drift")
     for (_, curve), colour in zip(curves, style.ordered_colours(len(curves)), strict=True):
         x, mean, error = (
@@ -88,5 +107,5 @@ def _against_diversity(
         )
         text = style.drift_label(kind, curve["drift"].iloc[0])
         style.band(ax, x, mean, error, colour, label=text, marker="o", markersize=3)
-        if (lost := ~curve["converged"]).any():
+        if marks_cells and (lost := ~curve["converged"]).any():
             ax.plot(x[lost], mean[lost], "kx", zorder=3, label="like neither")

@@ -16,7 +16,15 @@ from tempdiv.report.writing import Drawing, Product, write
 from tempdiv.sweeps.grid import FIGURES, Sweep
 from tempdiv.tables import families
 from tempdiv.tables import runs as tables
-from tempdiv.tables.comparison import Axes, compare, described, gather, natural_axes, varied
+from tempdiv.tables.comparison import (
+    THRESHOLDS,
+    Axes,
+    compare,
+    described,
+    gather,
+    natural_axes,
+    varied,
+)
 
 Folder = str | os.PathLike
 
@@ -31,7 +39,8 @@ def figure(
 ) -> Figure:
     """The figure of `tempdiv plot FOLDERS --x … --y … --hue … --col …`.
 
-    Each is a setting or a metric, or `step`, `threshold`, `share`, `drift`, `run` or `folder`.
+    Each is a setting or a metric, or `step`, `share`, `skill`, `threshold`, `skill_threshold`,
+    `drift`, `run` or `folder`.
     """
     results, histories = _read(folders, exclude)
     return _one(results, histories, _axes(results, histories, x, y, hue, col))[0]()
@@ -84,13 +93,18 @@ def _one(
     results: pd.DataFrame, histories: pd.DataFrame, axes: Axes
 ) -> tuple[Drawing, pd.DataFrame]:
     kept, boundaries = results[~results["excluded"]], []
-    if "step" in axes and "threshold" not in axes:
-        final = [x for x in dict.fromkeys(axes) if x in kept and x not in histories]
+    if "step" in axes and not axes.has_threshold:
+        final = [x for x in dict.fromkeys([*axes, "reading"]) if x in kept and x not in histories]
         kept = histories.merge(kept[["run", *final]], on="run")
+        if "reading" not in axes:  # It is of a run's end, and is marked there alone.
+            is_last = kept["step"] == kept.groupby("run")["step"].transform("max")
+            kept["reading"] = kept["reading"].where(is_last)
         boundaries = families.boundaries(kept) if axes.x == "step" else []
     table = described(kept)
-    found = compare(table.reindex(columns=[*table, *{*axes} - {*table, None, "threshold"}]), axes)
+    absent = {*axes} - {*table, None, *THRESHOLDS}
+    found = compare(table.reindex(columns=[*table, *absent]), axes)
     drawing = partial(comparison_figure, found, boundaries)
     words = notes(results, {})
     is_whole = (results["state"] == "done").all() and not results["excluded"].any()
+    is_whole = is_whole and not families.lacks_skill(results).any()
     return drawing if is_whole else partial(annotated, drawing, words), found.summary()

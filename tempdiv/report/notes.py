@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from tempdiv.errors import InputError, suggest
 from tempdiv.report.writing import Drawing
+from tempdiv.tables.families import lacks_skill
 
 
 def excluded(results: pd.DataFrame, names: list[str], root: Path) -> pd.Series:
@@ -40,6 +41,7 @@ def notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
         "diverged": (kept["state"] == "diverged").sum(),
         "damaged": (kept["state"] == "damaged").sum(),
         "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
+        "without skill": lacks_skill(kept).sum(),
     }
     words = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
     return [*with_values(context, " = "), ", ".join(words) if len(family) > 1 else ""]

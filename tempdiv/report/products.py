@@ -158,7 +158,7 @@ def _of_family(
 ) -> Products:
     done, roles = family[family["state"] == "done"], families.roles_of(family)
     if len(done):
-        names = ["mse", *(f"delta_{x}" for x in roles), roles.share]
+        names = ["mse", *(f"delta_{x}" for x in roles), roles.share, "skill"]
         names = [f"{side}_{name}" for side in ("id", "ood") for name in names]
         yield "summary", families.summary(family, [*names, "energy_to_tasks", "energy_to_prior"])
     finite = done.reindex(columns=["task_diversity", "ood_gap"]).dropna()

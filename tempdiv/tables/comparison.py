@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tempdiv.analysis.verdict import MEASURES
 from tempdiv.config import registry
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables import families
@@ -27,6 +28,9 @@ _NAMES = (
 )
 """Beside the settings, the columns whose values name runs and are not measured."""
 
+THRESHOLDS = {f"{x.prefix}threshold": x for x in MEASURES}
+"""The names of the axes that are found over M and the seeds, each with what it is measured by."""
+
 
 class Axes(NamedTuple):
     """The columns that a figure sets against each other."""
@@ -39,7 +43,8 @@ class Axes(NamedTuple):
     @classmethod
     def named(cls, table: pd.DataFrame, *names: str | None) -> "Axes":
         """From what a user typed. By default, the share or else the loss, over the steps."""
-        known = [*table.columns[table.notna().any()], *families.training(table), "threshold"]
+        known = [*table.columns[table.notna().any()], *families.training(table), "skill"]
+        known += THRESHOLDS
         found = []
         for flag, name in zip(cls._fields, names, strict=True):
             if name is not None:
@@ -54,8 +59,12 @@ class Axes(NamedTuple):
             found.append(name)
         x, y, hue, col = found
         return cls(
-            x or ("drift" if y == "threshold" else "step"), y or usual_metric(table), hue, col
+            x or ("drift" if y in THRESHOLDS else "step"), y or usual_metric(table), hue, col
         )
+
+    @property
+    def has_threshold(self) -> bool:
+        return any(name in THRESHOLDS for name in self)
 
     def __str__(self) -> str:
         aliases = {name: alias for alias, name in registry.aliases().items()}
@@ -64,21 +73,31 @@ class Axes(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """`rows` have the axes' columns and a `series`, which is empty or names a line."""
+    """`rows` have the axes' columns and a `series`, which is empty or names a line.
+
+    Rows that are runs also have their `doubt`, as `families.doubts` gives it.
+    """
 
     axes: Axes
     rows: pd.DataFrame
     is_scatter: bool
 
     def summary(self) -> pd.DataFrame:
-        """The figure's numbers: each point's mean, `sem` and `seeds`, or else the rows."""
+        """The figure's numbers: each point's mean, `sem` and `seeds`, or else the rows.
+
+        `between` and `neither` count a point's seeds with those doubts.
+        """
         x, y, hue, col = self.axes
-        if self.is_scatter or y == "threshold":
+        if self.is_scatter or self.axes.has_threshold:
             return self.rows
         keys = [name for name in dict.fromkeys([col, hue, "series", x]) if name]
         groups = self.rows.groupby(keys, dropna=False)[y]
         found = {"mean" if y in keys else y: groups.mean(), "sem": groups.sem()}
-        return pd.DataFrame(found | {"seeds": groups.size()}).reset_index()
+        found["seeds"] = groups.size()
+        for doubt in ("between", "neither"):
+            counted = self.rows.assign(doubt=self.rows["doubt"] == doubt)
+            found[doubt] = counted.groupby(keys, dropna=False)["doubt"].sum()
+        return pd.DataFrame(found).reset_index()
 
 
 def gather(
@@ -104,14 +123,18 @@ def gather(
 
 
 def described(table: pd.DataFrame) -> pd.DataFrame:
-    """With `drift` in words, and `share`, which is each problem's own on new tasks."""
+    """With `drift` in words, and each problem's own `share` and `skill` on new tasks.
+
+    A plugin's own setting or metric named `skill` keeps that column.
+    """
     share = pd.Series(np.nan, table.index)
     for name in table.get("generalising", pd.Series()).dropna().unique():
         share = share.mask(table["generalising"] == name, table.get(f"ood_{name}_share"))
     drift = [
         _drift(x) for x in table.reindex(columns=["phase", *registry.of_drift()]).to_dict("records")
     ]
-    return table.copy().assign(share=share.astype(float), drift=drift)
+    skill = table.get("skill", table.get("ood_skill", np.nan))
+    return table.copy().assign(share=share.astype(float), skill=skill, drift=drift)
 
 
 def usual_metric(table: pd.DataFrame) -> str:
@@ -154,7 +177,12 @@ def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
     """From a `described` table. Settings that no axis shows go into `series`: none is averaged."""
     settings, named = families.training(table), [x for x in dict.fromkeys(axes) if x]
     table = _at_neutral(table, named)
-    if "threshold" in named:
+    if {"skill", "skill_threshold"} & {*named} and table["skill"].isna().all():
+        raise InputError(
+            "No finished run here has a skill. It needs a problem with a generalising reference, "
+            "and runs from earlier releases lack it: `tempdiv eval RUN` measures one of those."
+        )
+    if axes.has_threshold:
         table = _thresholds(table, named)
     measured = [x for x in named if x not in (*settings, *_NAMES)]
     table = table.dropna(subset=measured)
@@ -177,8 +205,11 @@ def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
     series = [
         ", ".join(in_words(*x) for x in row.items()) for row in table[parts].to_dict("records")
     ]
-    extra = ["low", "high", "least", "most"] if "threshold" in named else ["run"]
-    rows = table[list(dict.fromkeys([*named, *extra]))].assign(series=series if parts else "")
+    if axes.has_threshold:
+        rows = table[list(dict.fromkeys([*named, *families.THRESHOLD_COLUMNS]))]
+    else:
+        rows = table[list(dict.fromkeys([*named, "run"]))].assign(doubt=families.doubts(table))
+    rows = rows.assign(series=series if parts else "")
     return Comparison(axes, rows, is_scatter)
 
 
@@ -243,7 +274,7 @@ def _at_neutral(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 def _thresholds(table: pd.DataFrame, named: list[str]) -> pd.DataFrame:
     """A row for each set of runs that differ only in M and the seed."""
     keys = families.training(table, but=["task_diversity"])
-    for name in set(named) - {*keys, "threshold", "drift", "folder"}:
+    for name in set(named) - {*keys, *THRESHOLDS, "drift", "folder"}:
         raise InputError(
             f"A threshold is found over M and the seeds, so it has no {name}: give a setting."
         )

@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 
 from tempdiv import analysis
+from tempdiv.analysis.verdict import MEASURES, Measure
 from tempdiv.config.fields import Setting
 from tempdiv.config.registry import PARTS
 from tempdiv.problems import Roles
 
 _INCIDENTAL = ("run", "folder", "seed", "init_from", "pmc_rollouts", "pmc_length")
+
+THRESHOLD_PARTS = ("threshold", "low", "high", "least", "most")
+THRESHOLD_COLUMNS = [measure.prefix + name for measure in MEASURES for name in THRESHOLD_PARTS]
 
 
 def training(table: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
@@ -26,6 +30,22 @@ def roles_of(table: pd.DataFrame) -> Roles:
     """Those of the one problem that these runs share."""
     known = table[list(Roles._fields)].dropna() if "memorising" in table else table[:0]
     return Roles(*known.iloc[0]) if len(known) else Roles()
+
+
+def doubts(table: pd.DataFrame) -> pd.Series:
+    """For each run: "between", "neither" if it is like no reference with a role, or else ""."""
+    columns = table.reindex(columns=["reading", *Roles._fields])
+    reading = columns["reading"]
+    has_role = (reading == columns["memorising"]) | (reading == columns["generalising"])
+    is_lost = reading.notna() & ~has_role & ~reading.isin(["pool", "between"])
+    found = np.select([is_lost, reading == "between"], ["neither", "between"], "")
+    return pd.Series(found, table.index)
+
+
+def lacks_skill(table: pd.DataFrame) -> pd.Series:
+    """Whether each run has a reading that does not rest on a skill."""
+    columns = table.reindex(columns=["reading", "ood_skill"])
+    return columns["reading"].notna() & columns["ood_skill"].isna()
 
 
 def rate_of(kind: str) -> Setting | None:
@@ -90,9 +110,15 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
 
 
 def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
-    """For each `drift` and M of a family: `seeds`, and each metric's mean and standard error."""
-    groups = family[family["state"] == "done"].groupby(["drift", "task_diversity"])
+    """For each `drift` and M of a family: `seeds`, and each metric's mean and standard error.
+
+    `between` and `neither` count the seeds with those `doubts`.
+    """
+    done = family[family["state"] == "done"]
+    groups = done.assign(_doubt=doubts(done)).groupby(["drift", "task_diversity"])
     table = pd.DataFrame({"seeds": groups.size(), "converged": groups["converged"].all()})
+    for doubt in ("between", "neither"):
+        table[doubt] = groups["_doubt"].agg(lambda x, doubt=doubt: (x == doubt).sum())
     for name in (name for name in metrics if name in family):
         table[name], table[f"{name}_sem"] = groups[name].mean(), groups[name].sem()
     return table.reset_index()
@@ -103,16 +129,26 @@ def thresholds(family: pd.DataFrame) -> pd.DataFrame:
 
     A run like neither reference decides nothing, and nor do the seeds of a configuration in which
     most are. `least` and `most` are the range of M that is left: a threshold of 0 is below it, and
-    one of ∞ above.
+    one of ∞ above. Those five are by the share. The same five by skill start with `skill_`.
     """
     roles = roles_of(family)
-    usable = family[family["reading"].isin(roles) & family["converged"]]
+    usable = family[family["reading"].isin([*roles, "between"]) & family["converged"]]
     rows = []
     for drift in np.unique(family["drift"]):
-        groups = usable[usable["drift"] == drift].groupby("task_diversity")
-        shares = {
-            cell["task_diversity"].iloc[0]: list(cell[f"ood_{roles.share}"]) for _, cell in groups
-        }
-        ends = min(shares, default=math.nan), max(shares, default=math.nan)
-        rows.append((drift, *analysis.threshold(shares), *ends))
-    return pd.DataFrame(rows, columns=["drift", "threshold", "low", "high", "least", "most"])
+        row = {"drift": drift}
+        for measure in MEASURES:
+            row |= _threshold(usable[usable["drift"] == drift], measure, roles)
+        rows.append(row)
+    return pd.DataFrame(rows, columns=["drift", *THRESHOLD_COLUMNS])
+
+
+def _threshold(runs: pd.DataFrame, measure: Measure, roles: Roles) -> dict[str, float]:
+    metric = measure.metric(roles)
+    known = runs.reindex(columns=["task_diversity", metric]).dropna()
+    values = {
+        cell["task_diversity"].iloc[0]: list(cell[metric])
+        for _, cell in known.groupby("task_diversity")
+    }
+    least, most = min(values, default=math.nan), max(values, default=math.nan)
+    numbers = [*analysis.threshold(values, measure.level), least, most]
+    return {measure.prefix + name: x for name, x in zip(THRESHOLD_PARTS, numbers, strict=True)}

@@ -4,33 +4,62 @@ import contextlib
 import dataclasses
 import math
 import os
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from tempdiv.analysis.law import WINDOWS, Law, interval
+from tempdiv.analysis.verdict import SHARE, SKILL
 from tempdiv.config import Config
+from tempdiv.config.fields import choose
 from tempdiv.config.general import CHANGEABLE
 from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.registry import flag
+from tempdiv.config.values import blaming
 from tempdiv.errors import InputError
 from tempdiv.sweeps.folder import find_runs
 from tempdiv.tables import laws
 from tempdiv.tables.comparison import as_text
-from tempdiv.tables.laws import Series, curve
+from tempdiv.tables.laws import Series, WindowShape, curve
 from tempdiv.tables.runs import results
 
 Interval = tuple[float, float]
 
+RIVALS_IN_WORDS = {
+    "constant": "one constant",
+    "midpoint": "the midpoint of no window and total diversity",
+    "no_window": "no window",
+    "total": "total diversity",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """What the law of one measure predicts, with 95% intervals over seeds.
+
+    The intervals take the law for granted. A `threshold` of 0 or ∞ is below or above every M.
+
+    `errors` are root mean squares over the drifting cells, each left out of the fit in turn: of the
+    `law`; of a `constant`, the mean of the others; of `no_window`, of `total` diversity and of the
+    `midpoint` of those two; and the `noise` of a cell's mean.
+    """
+
+    value: float
+    interval: Interval
+    threshold: float
+    threshold_interval: Interval
+    window: float
+    window_interval: Interval
+    errors: dict[str, float]
+
 
 @dataclasses.dataclass(frozen=True)
 class Forecast:
-    """For `config`, with 95% intervals over seeds, which take the law for granted.
+    """For `config`, the fields of a `Prediction` of the share, and `skill`, which is another.
 
-    A `threshold` of 0 or ∞ is below or above every M. `errors` are root mean squares over drifting
-    `cells`, each left out of the fit in turn: of the `law`, of `no_window`, of `total` diversity,
-    and the `noise` of a cell's mean.
+    Skill has a window of its own, and is None if the runs lack it. `cells` has a row for each
+    configuration in the fit of the share.
     """
 
     config: Config
@@ -44,54 +73,112 @@ class Forecast:
     errors: dict[str, float]
     warnings: list[str]
     cells: pd.DataFrame = dataclasses.field(repr=False)
+    skill: Prediction | None = None
+    window_shape: WindowShape = laws.USUAL_SHAPE
 
 
-def forecast(folder: str | os.PathLike, **settings: Any) -> Forecast:
-    """Fit one window to a folder's runs, and predict those with these settings: `M=8, R=50`.
+def forecast(
+    folder: str | os.PathLike, *, window_shape: str = laws.USUAL_SHAPE, **settings: Any
+) -> Forecast:
+    """Fit one window to a folder's runs, and predict a run that was never trained.
 
-    Settings beside M and the drift choose among the folder's runs.
+    Args:
+        folder: Has stationary runs over M, and some runs under drift.
+        window_shape: With "fading", a task that has gone counts exponentially less with time. With
+            "sharp", it counts in full within the window, and then not at all.
+        **settings: Those of the run to predict, such as `M=8, R=50`. Any beside M and the drift
+            choose among the folder's runs.
+
+    Returns:
+        The predicted share, skill and thresholds, the errors of the law and of its rivals on this
+        folder, and any reasons for doubt.
     """
+    with blaming("--window-shape", window_shape):
+        shape = choose(window_shape, get_args(WindowShape))
     layer = parse_layer(settings)
     for name in layer.keys() & {*CHANGEABLE, "seed"}:
         raise InputError(f"{flag(name)} changes no forecast: leave it out.")
     chosen, warnings = _choose(laws.series(results(folder), find_runs(folder)), layer, folder)
-    usual = sorted(x.config.num_tasks for x in chosen.drifting)[len(chosen.drifting) // 2]
-    unused = {
-        "tasks",
-        "init_from",
-        "pmc_window",
-        "keep_checkpoints",
-        "memory_size",
-        *laws.of_tasks(),
-    }
-    base = {k: x for k, x in chosen.still[0].config.given().items() if k not in unused}
-    config = Config.of(base := base | {"task_diversity": usual}, layer)
+    chosen = dataclasses.replace(chosen, shape=shape)
+    base = _shared_settings(chosen)
+    config = Config.of(base, layer)
 
-    evidence = chosen.evidence()
-    seeds = min(np.median([len(x.shares) for x in own]) for own in (chosen.still, chosen.drifting))
-    law, refits = evidence.fit(), evidence.refits() if seeds >= 2 else []
+    share, with_skill = _predict(chosen, base, layer), chosen.by(SKILL)
+    skill = None if with_skill.lacks() else _predict(with_skill, base, layer)
+    law = chosen.evidence().fit()
+    cells, effective = chosen.table(law), law.diversity(curve(config, shape))
     warnings += _unlike(config, chosen.still[0].config, layer)
-    own, curves = curve(config), _along_diversity(base, layer, law)
-    threshold, ends = math.nan, (math.nan, math.nan)
-    if curves:
-        threshold = law.threshold(curves)
-        ends = interval(lambda x: x.threshold(curves), law, refits, log=True)
-    cells = chosen.table(law)
-    is_fitted = cells["converged"] & (cells["kind"] != "still")
-    low, high = np.clip(interval(lambda x: x.predict(own), law, refits), 0, 1).tolist()
+    warnings += _doubts(config, law, cells, effective, share.threshold, _has_seeds(chosen))
+    warnings += _beaten(share, "share")
+    warnings += _beaten(skill, "skill") if skill else []
     return Forecast(
-        config,
-        law.predict(own),
-        (low, high),
-        threshold,
-        ends,
-        law.window,
-        interval(lambda x: x.window, law, refits, log=True),
-        law.diversity(own),
-        laws.errors(cells[is_fitted].assign(law=evidence.held_out())),
-        [*warnings, *_doubts(config, law, cells, threshold, len(refits))],
-        cells,
+        config=config,
+        share=share.value,
+        share_interval=share.interval,
+        threshold=share.threshold,
+        threshold_interval=share.threshold_interval,
+        window=share.window,
+        window_interval=share.window_interval,
+        effective_diversity=effective,
+        errors=share.errors,
+        warnings=warnings,
+        cells=cells,
+        skill=skill,
+        window_shape=shape,
     )
+
+
+def _shared_settings(series: Series) -> Layer:
+    """Those of its runs, with no drift and the M of the middle one that drifts."""
+    sizes = sorted(x.config.num_tasks for x in series.drifting)
+    unused = {"tasks", "init_from", "pmc_window", "keep_checkpoints", "memory_size"}
+    unused |= set(laws.of_tasks())
+    shared = {k: x for k, x in series.still[0].config.given().items() if k not in unused}
+    return shared | {"task_diversity": sizes[len(sizes) // 2]}
+
+
+def _has_seeds(series: Series) -> bool:
+    """Whether there are enough for an interval."""
+    return all(
+        np.median([len(series.values(x)) for x in cells]) >= 2
+        for cells in (series.still, series.drifting)
+    )
+
+
+def _predict(series: Series, base: Layer, layer: Layer) -> Prediction:
+    evidence = series.evidence()
+    law, refits = evidence.fit(), evidence.refits() if _has_seeds(series) else []
+    own = curve(Config.of(base, layer), series.shape)
+    least = 0 if series.measure == SHARE else -math.inf
+    low, high = np.clip(interval(lambda x: x.predict(own), law, refits), least, 1).tolist()
+
+    threshold, threshold_interval = math.nan, (math.nan, math.nan)
+    if curves := _along_diversity(base, layer, law, series.shape):
+        threshold = law.threshold(curves)
+        threshold_interval = interval(lambda x: x.threshold(curves), law, refits, log=True)
+    return Prediction(
+        value=law.predict(own),
+        interval=(low, high),
+        threshold=threshold,
+        threshold_interval=threshold_interval,
+        window=law.window,
+        window_interval=interval(lambda x: x.window, law, refits, log=True),
+        errors=series.errors(series.held_out()),
+    )
+
+
+def _beaten(prediction: Prediction, measure: str) -> list[str]:
+    """A warning unless the law has been seen to do better than every rival on these runs."""
+    errors = prediction.errors
+    if math.isnan(errors["law"]):
+        return [f"With one drifting cell, the law of the {measure} cannot be tested: add another."]
+    best = min(laws.RIVALS, key=errors.__getitem__)
+    if errors["law"] < errors[best]:
+        return []
+    return [
+        f"On this folder the law predicts the {measure} no better than {RIVALS_IN_WORDS[best]}: "
+        f"its error is {errors['law']:.3f}, against {errors[best]:.3f}. Do not rely on it."
+    ]
 
 
 def _choose(found: list[Series], layer: Layer, folder: Any) -> tuple[Series, list[str]]:
@@ -130,22 +217,30 @@ def _unlike(config: Config, fitted: Config, layer: Layer) -> list[str]:
     ]
 
 
-def _along_diversity(base: Layer, layer: Layer, law: Law) -> dict[int, np.ndarray]:
+def _along_diversity(
+    base: Layer, layer: Layer, law: Law, shape: WindowShape
+) -> dict[int, np.ndarray]:
     """The same drift at each M that it allows, up to the still threshold. Phases may fix M."""
     curves = {}
     if not any("task_diversity" in x for x in Config.of(base, layer).phase or ()):
         for size in 2 ** np.arange(int(np.log2(law.diversities[-1])) + 2):
             with contextlib.suppress(InputError):
-                curves[int(size)] = curve(Config.of(base, layer | {"task_diversity": int(size)}))
-            if (law.shares[law.diversities >= size / 2] > 0.5).all():
+                config = Config.of(base, layer | {"task_diversity": int(size)})
+                curves[int(size)] = curve(config, shape)
+            if (law.shares[law.diversities >= size / 2] > law.level).all():
                 break
     return curves
 
 
 def _doubts(
-    config: Config, law: Law, cells: pd.DataFrame, threshold: float, seeds: int
+    config: Config,
+    law: Law,
+    cells: pd.DataFrame,
+    effective: float,
+    threshold: float,
+    has_seeds: bool,
 ) -> list[str]:
-    size, effective = config.stages()[-1].num_tasks or math.inf, law.diversity(curve(config))
+    size = config.stages()[-1].num_tasks or math.inf
     gain, gains = effective / size, cells["effective_diversity"] / cells["task_diversity"]
     fitted = cells["converged"] & (cells["kind"] != "still")
     least, most = law.diversities[[0, -1]]
@@ -177,7 +272,8 @@ def _doubts(
         "With a pool, a measured share is against the present tasks alone.": any(
             x.pool_size for x in config.stages()
         ),
-        "Intervals need two seeds of most still runs, and of most drifting ones: add more.": seeds
-        < 2,
+        "Intervals need two seeds of most still runs, and of most drifting ones: add more.": (
+            not has_seeds
+        ),
     }
     return [text for text, applies in doubts.items() if applies]

@@ -5,12 +5,13 @@ import functools
 import logging
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from tempdiv.analysis.law import WINDOWS, Evidence, Law
+from tempdiv.analysis.law import WINDOWS, Evidence, Law, faded
+from tempdiv.analysis.verdict import SHARE, Measure
 from tempdiv.config import Config, registry
 from tempdiv.config.build import build
 from tempdiv.errors import InputError
@@ -19,6 +20,14 @@ from tempdiv.tables import families
 from tempdiv.tables.comparison import described, varied
 from tempdiv.training import diversity
 
+WindowShape = Literal["sharp", "fading"]
+"""A task counts in full within the window and not at all beyond it, or it fades exponentially."""
+
+USUAL_SHAPE: WindowShape = "fading"
+
+RIVALS = ("constant", "midpoint", "no_window", "total")
+"""The accounts of a drifting cell that need no window."""
+
 
 def of_tasks() -> list[str]:
     """The settings that the law ranges over."""
@@ -26,8 +35,10 @@ def of_tasks() -> list[str]:
 
 
 @functools.lru_cache(1024)
-def curve(config: Config) -> np.ndarray:
+def curve(config: Config, shape: WindowShape) -> np.ndarray:
     """A run's effective diversity at each of `WINDOWS`."""
+    if shape == "fading":
+        return faded(curve(config, "sharp"))
     return diversity.effective_diversity(build(config), WINDOWS)
 
 
@@ -41,31 +52,48 @@ def kind_of(config: Config) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cell:
-    """One configuration: each seed's share, and whether its models were like the references."""
+    """One configuration: a row for each seed, with its `share`, `skill` and `doubt`.
+
+    It is `converged` if most of its models were like the references.
+    """
 
     name: str
     config: Config
-    shares: dict[int, float]
+    seeds: pd.DataFrame
     converged: bool
 
     @property
     def is_still(self) -> bool:
-        flat = curve(self.config)
+        flat = curve(self.config, "sharp")
         return not self.config.phase and flat[0] == flat[-1]
 
 
 @dataclasses.dataclass(frozen=True)
 class Series:
-    """Cells that differ only in their tasks. `context` tells it from the folder's other series."""
+    """Cells that differ only in their tasks. `context` tells it from the folder's other series.
+
+    Its law is of one `measure`, with a window of one `shape`.
+    """
 
     context: dict[str, Any]
     cells: list[Cell]
+    measure: Measure = SHARE
+    shape: WindowShape = USUAL_SHAPE
+
+    def by(self, measure: Measure) -> "Series":
+        """The series of those cells that have this measure."""
+        cells = [x for x in self.cells if x.seeds[measure.name].notna().any()]
+        return dataclasses.replace(self, cells=cells, measure=measure)
+
+    def values(self, cell: Cell) -> pd.Series:
+        """The measure of each of the cell's seeds."""
+        return cell.seeds[self.measure.name].dropna()
 
     @property
     def still(self) -> list[Cell]:
         """By M. The same run written in two ways, as with γ = 0, counts once."""
         usable = sorted(
-            (x for x in self.cells if x.converged and x.is_still), key=lambda x: len(x.shares)
+            (x for x in self.cells if x.converged and x.is_still), key=lambda x: len(x.seeds)
         )
         return [x for _, x in sorted({x.config.num_tasks: x for x in usable}.items())]
 
@@ -83,33 +111,66 @@ class Series:
         return None
 
     def evidence(self) -> Evidence:
-        seeds = sorted({seed for x in [*self.still, *self.drifting] for seed in x.shares})
+        seeds = sorted(
+            {seed for x in [*self.still, *self.drifting] for seed in self.values(x).index}
+        )
         still, drifting = (
-            np.array([[x.shares.get(seed, np.nan) for seed in seeds] for x in cells])
+            np.array([self.values(x).reindex(seeds) for x in cells], float)
             for cells in (self.still, self.drifting)
         )
         sizes = np.array([x.config.num_tasks for x in self.still], float)
-        return Evidence(sizes, still, np.array([curve(x.config) for x in self.drifting]), drifting)
+        curves = np.array([curve(x.config, self.shape) for x in self.drifting])
+        return Evidence(sizes, still, curves, drifting, self.measure.level)
 
     def table(self, law: Law) -> pd.DataFrame:
-        """A row per cell: its `share`, and those of the `law`, `no_window` and `total`."""
-        rows = []
-        for x in self.cells:
-            shares, own = pd.Series(x.shares), curve(x.config)
-            rows.append(
-                {"cell": x.name, "kind": "still" if x.is_still else kind_of(x.config)}
-                | {"task_diversity": x.config.stages()[-1].num_tasks, "converged": x.converged}
-                | {"seeds": len(shares), "share": shares.mean(), "sem": shares.sem()}
-                | {"window": law.window, "effective_diversity": law.diversity(own)}
-                | {"law": law.predict(own), "no_window": float(law.share(own[0]))}
-                | {"total": float(law.share(own[-1]))}
-            )
-        return pd.DataFrame(rows)
+        """A row per cell: its mean share or skill, and that of the `law` and of each of `RIVALS`.
+
+        `constant` is the mean of the drifting cells. `no_window` ignores the drift, `total` counts
+        every task ever seen, and `midpoint` is half way between those two.
+        """
+        constant = np.mean([self.values(x).mean() for x in self.drifting])
+        return pd.DataFrame([self._row(cell, law, float(constant)) for cell in self.cells])
+
+    def held_out(self) -> pd.DataFrame:
+        """The drifting cells' `table`, with each left out of its own `law` and `constant`."""
+        evidence = self.evidence()
+        table = self.table(evidence.fit())
+        drifting = table[table["converged"] & (table["kind"] != "still")]
+        return drifting.assign(law=evidence.held_out(), constant=evidence.held_out_constant())
+
+    def errors(self, table: pd.DataFrame) -> dict[str, float]:
+        """Over these rows of `table`: each account's root mean square error, and the seeds'."""
+        misses = {name: table[name] - table[self.measure.name] for name in ("law", *RIVALS)}
+        misses["noise"] = table["sem"]
+        return {name: math.sqrt((x**2).mean()) for name, x in misses.items()}
+
+    def _row(self, cell: Cell, law: Law, constant: float) -> dict[str, Any]:
+        values, own = self.values(cell), curve(cell.config, self.shape)
+        no_window, total = law.share(curve(cell.config, "sharp")[[0, -1]]).tolist()
+        return {
+            "cell": cell.name,
+            "kind": "still" if cell.is_still else kind_of(cell.config),
+            "task_diversity": cell.config.stages()[-1].num_tasks,
+            "converged": cell.converged,
+            "seeds": len(values),
+            "between": (cell.seeds["doubt"] == "between").sum(),
+            "neither": (cell.seeds["doubt"] == "neither").sum(),
+            self.measure.name: values.mean(),
+            "sem": values.sem(),
+            "window": law.window,
+            "effective_diversity": law.diversity(own),
+            "law": law.predict(own),
+            "constant": constant,
+            "midpoint": (no_window + total) / 2,
+            "no_window": no_window,
+            "total": total,
+        }
 
 
 def series(results: pd.DataFrame, configs: Mapping[str, Recipe | None]) -> list[Series]:
     """Of the finished runs with a share. Those with a pool measure it against too few tasks."""
     table = described(results)
+    table = table.assign(doubt=families.doubts(table), _skill=table.get("ood_skill", np.nan))
     table = table[table["share"].notna() & table["experiment"].isna()]
     table = table[table.reindex(columns=["ood_weight_pool"])["ood_weight_pool"].isna()]
     keys = families.training(table, but=of_tasks())
@@ -128,14 +189,9 @@ def series(results: pd.DataFrame, configs: Mapping[str, Recipe | None]) -> list[
                 continue
             if any(x.learning_rate != config.learning_rate for x in config.stages()):
                 continue  # Its window is not the others'.
-            shares = seeds.groupby("seed")["share"].mean().to_dict()
+            measured = seeds.set_index("seed")[["share", "_skill", "doubt"]]
+            measured = measured[~measured.index.duplicated()].rename(columns={"_skill": "skill"})
             name = first["run"].removesuffix(f"/seed-{first['seed']}")
-            cells.append(Cell(name, config, shares, bool(first["converged"])))  # pyright: ignore[reportArgumentType]
+            cells.append(Cell(name, config, measured, bool(first["converged"])))
         found.append(Series(dict(rows[telling].iloc[0].dropna()), cells))
     return [x for x in found if x.cells]
-
-
-def errors(table: pd.DataFrame) -> dict[str, float]:
-    """Over these rows of `Series.table`: each account's root mean square error, and the seeds'."""
-    misses = {x: table[x] - table["share"] for x in ("law", "no_window", "total")}
-    return {k: math.sqrt((x**2).mean()) for k, x in (misses | {"noise": table["sem"]}).items()}

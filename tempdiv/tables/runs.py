@@ -19,7 +19,7 @@ from tempdiv.problems import Roles
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.parts import Parts, Recipe, is_closure
 from tempdiv.sweeps.folder import find_runs, registered
-from tempdiv.tables.families import best_rates, cells, roles_of, training
+from tempdiv.tables.families import best_rates, cells, doubts, training
 
 _SHIPPED = ["experiment", *(name for name in Config.model_fields if name not in CHANGEABLE)]
 _SHIPPED.append("continues")
@@ -30,12 +30,14 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
 
     An unfinished or damaged run has no metrics. `memorising` and `generalising` name the
-    problem's two references, and `reading` is a reference's name or "neither". `flag` marks a seed
-    that left its siblings' path, with "spike" or "drift", and `converged` is False for every seed
-    of a configuration in which most read as neither of those. `chosen` is False where a sweep
-    with `best_of` found a better learning rate. `window` is the memory's, where `memory_fitted`.
+    problem's two references, and `reading` is a reference's name, "between" or "neither". `flag`
+    marks a seed that left its siblings' path, with "spike" or "drift", and `converged` is False for
+    every seed of a configuration in which most are like neither reference. `chosen` is False where
+    a sweep with `best_of` found a better learning rate. `window` is the memory's, where
+    `memory_fitted`.
     """
     rows, curves, runs = [], {}, find_runs(root)
+    without_skill = []
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
         status = folder.status()
@@ -48,6 +50,8 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
             dim = folder.references().get("dim", row["task_dim"])
             roles = Roles(row["memorising"], row["generalising"])
             row |= measured[-1] | {"reading": analysis.reading(measured[-1], dim, roles)}
+            if f"ood_delta_{roles.generalising}" in row and "ood_skill" not in row:
+                without_skill.append(folder.path)
             once = folder.final()
             row["validation_loss"] = once.get("validation_loss")
             if "memory" in once:
@@ -57,6 +61,12 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
                 row |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
             curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
         rows.append(row)
+    if without_skill:
+        logging.getLogger("tempdiv").warning(
+            f"{len(without_skill)} of the {len(rows)} runs in {root} were measured by a release "
+            "that had no skill. They count towards no skill_threshold, and their readings rest on "
+            f"the share alone. `tempdiv eval {without_skill[0]}` gives that run's skill."
+        )
     kinds = {"flag": object, "validation_loss": float}
     # A copy joins the columns' blocks, of which pandas warns when there are a hundred.
     table = settings_first(rows, runs.values(), "state").astype(kinds).copy()
@@ -66,7 +76,7 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
         own = table[table["run"].isin(list(sweep.runs))]
         table.loc[own.index.difference(best_rates(own).index), "chosen"] = False
     for seeds in cells(table[table["run"].isin(list(curves))]):
-        is_lost = seeds["reading"].notna() & ~seeds["reading"].isin([*roles_of(seeds), "pool"])
+        is_lost = doubts(seeds) == "neither"
         table.loc[seeds.index, "converged"] = bool(is_lost.mean() <= 0.5)
         losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
         if len(seeds) >= 3 and len(losses):

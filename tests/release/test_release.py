@@ -1,4 +1,4 @@
-"""What the release 4071c0a stored and exported, which every later one must honour."""
+"""What each release stored and exported, which every later one must honour."""
 
 import functools
 import json
@@ -6,27 +6,44 @@ import shutil
 from pathlib import Path
 
 import jax
+import numpy as np
 import pandas as pd
 import pytest
 import typer.main
 from helpers import assert_close
-from release.store import RUNS, parameters, recipe
+from release import store, store_d7132bd
+from release.store import parameters
 
 import tempdiv
 from tempdiv.cli.main import make_app
 from tempdiv.runs.folder import RunFolder
 
-RELEASE = Path(__file__).parent.parent / "fixtures" / "release"
-EVERY_RUN = pytest.mark.parametrize("name", [*RUNS, "parts"])
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+FOLDERS = {"4071c0a": FIXTURES / "release", "d7132bd": FIXTURES / "release-d7132bd"}
+RUNS = {"4071c0a": [*store.RUNS, "parts"], "d7132bd": list(store_d7132bd.RUNS)}
+EVERY_RELEASE = pytest.mark.parametrize("release", FOLDERS)
+EVERY_RUN = pytest.mark.parametrize(
+    ("release", "name"), [(release, name) for release, names in RUNS.items() for name in names]
+)
+
+
+@pytest.fixture
+def release():
+    """The first, for the tests that name no other."""
+    return "4071c0a"
 
 
 @pytest.fixture(autouse=True)
-def in_a_copy(monkeypatch, tmp_path):
-    monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True))
+def in_a_copy(release, monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(FOLDERS[release], tmp_path, dirs_exist_ok=True))
 
 
 def pinned(name):
-    return json.loads((RELEASE / f"{name}.json").read_text())
+    return json.loads(Path(f"{name}.json").read_text())
+
+
+def recipe(name):
+    return (store_d7132bd if name in store_d7132bd.RUNS else store).recipe(name)
 
 
 def last_row(folder):
@@ -34,30 +51,35 @@ def last_row(folder):
 
 
 def load(name, stage):
-    return tempdiv.load(f"{name}/{stage}", like=recipe(name) if name == "parts" else None)
+    like = recipe(name)  # This loads the run's plugin, too.
+    return tempdiv.load(f"{name}/{stage}", like=like if name == "parts" else None)
 
 
+@EVERY_RELEASE
 def test_every_name_remains_with_its_arguments_in_their_order():
     for path, before in pinned("names").items():
         now = parameters(functools.reduce(getattr, path.split("."), tempdiv))
-        if path == "Config":  # All are keywords.
-            now = [x for x in before if x in tempdiv.Config.model_fields]
+        if path in ("Config", "config.Config"):  # All are keywords.
+            now = [x for x in before if x in (*tempdiv.Config.model_fields, "settings")]
         if before[-1:] == now[-1:] == ["settings"]:  # New keywords come before `**settings`.
             before = before[:-1]
         assert now[: len(before)] == before, path
 
 
+@EVERY_RELEASE
 def test_every_flag_remains():
     commands = typer.main.get_command(make_app()).commands
     for name, flags in pinned("flags").items():
         assert set(flags) <= {flag for x in commands[name].params for flag in x.opts}
 
 
+@EVERY_RELEASE
 def test_every_column_remains():
     for table, columns in pinned("columns").items():
         assert set(columns) <= set(getattr(tempdiv, table)("sweep"))
 
 
+@EVERY_RELEASE
 def test_the_studies_find_their_folders():
     for study, folders in pinned("folders").items():
         assert set(folders) <= {
@@ -66,10 +88,10 @@ def test_the_studies_find_their_folders():
 
 
 @EVERY_RUN
-def test_a_finished_run_opens_and_is_recognised(name):
+def test_a_finished_run_opens_and_is_recognised(release, name):
     (outcome,) = tempdiv.run(recipe(name), f"{name}/finished")
     assert (outcome.trained, outcome.status.state) == (False, "done")
-    assert outcome.metrics.items() >= last_row(RELEASE / name / "finished").items()
+    assert outcome.metrics.items() >= last_row(FOLDERS[release] / name / "finished").items()
 
 
 @pytest.mark.slow
@@ -80,9 +102,13 @@ def test_a_run_measures_the_same_and_resumes_to_the_same_end(name):
     for metric in (x for x in expected if x.startswith(("id_", "ood_"))):
         assert found[metric] == pytest.approx(expected[metric], rel=1e-3, abs=1e-4), metric
 
+    has_generaliser = f"ood_delta_{finished.experiment.posed.roles.generalising}" in expected
+    assert ("ood_skill" in found) == has_generaliser
+
     assert load(name, "half").step == 10
     (outcome,) = tempdiv.run(recipe(name), f"{name}/half")
-    assert last_row(outcome.folder) == pytest.approx(expected, rel=1e-2, abs=1e-3)
+    row = last_row(outcome.folder)
+    assert {x: row[x] for x in expected} == pytest.approx(expected, rel=1e-2, abs=1e-3)
     resumed = load(name, "half")
     assert_close(resumed.tasks, finished.tasks, 1e-5)
     assert_close(resumed.state.loss, finished.state.loss, 1e-4)
@@ -112,3 +138,38 @@ def test_pure_training_gives_the_stored_rows_and_rollouts_under_either_tuning(ei
     for name in ["step", "train_loss", "id_mse", "ood_delta_ridge", "energy_to_tasks"]:
         assert history[name].tolist() == pytest.approx([x[name] for x in folder.rows()], rel=1e-2)
     assert_close(history["pmc_samples"][-1], list(folder.snapshots())[-1]["samples"], 1e-2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["d7132bd"])
+def test_kept_checkpoints_open_in_order():
+    runs = list(tempdiv.checkpoints("kept/finished"))
+    assert [x.step for x in runs] == [0, 5, 20]
+    assert_close(runs[-1].model, load("kept", "finished").model, 0)
+    assert not np.allclose(runs[0].tasks[:2], runs[-1].tasks[:2])
+    np.testing.assert_array_equal(runs[0].tasks[2], runs[-1].tasks[2])
+
+
+@pytest.mark.parametrize("release", ["d7132bd"])
+def test_a_folder_without_skill_is_tabulated_and_says_what_it_lacks(command, caplog):
+    assert command("plot", "sweep", "--x=R", "--y=threshold", "--out=.")[0] == 0
+    assert "8 of the 8 runs in sweep were measured by a release that had no skill" in caplog.text
+    table = pd.read_csv("threshold_by_R.csv")
+    assert table["skill_threshold"].isna().all() and table["threshold"].count()
+    assert "8 without skill" in tempdiv.figure("sweep", x="M").get_suptitle()
+    status, _, errors = command("plot", "sweep", "--y=skill")
+    assert (status, "`tempdiv eval RUN` measures one" in errors) == (2, True)
+
+
+@pytest.mark.slow
+@EVERY_RELEASE
+def test_a_stored_sweep_gets_its_own_figures(command):
+    status, output, _ = command("plot", "sweep")
+    assert (status, "grid_resample_summary.csv" in output) == (0, True)
+
+
+@pytest.mark.parametrize("release", ["d7132bd"])
+def test_a_plugins_own_metric_named_skill_is_the_one_that_is_drawn():
+    recipe("taken-names")
+    (line,) = tempdiv.figure("taken-names/finished", y="skill").axes[0].lines
+    assert line.get_ydata().tolist() == [3, 3]

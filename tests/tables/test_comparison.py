@@ -7,6 +7,7 @@ import pytest
 from synthetic import write_run
 
 import tempdiv
+from tempdiv.tables import families
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +92,54 @@ def test_a_sweep_gets_a_few_figures_named_after_what_it_varies(decays, tmp_path)
         "runs_share_by_step_weight_decay_M",
         "runs_threshold_by_weight_decay",
     }
+
+
+@pytest.fixture(scope="module")
+def doubtful(tmp_path_factory):
+    """One run at M = 2 is like neither reference, and all at M = 4 and 8 are between the two."""
+    root = tmp_path_factory.mktemp("doubtful")
+    cells = {2: (0.4, 0.1), 4: (0.6, 0.3), 8: (0.7, 0.65), 16: (0.8, 0.85)}
+    for (size, (share, skill)), seed in itertools.product(cells.items(), range(3)):
+        off_line = 9 if (size, seed) == (2, 0) else 0
+        write_run(root, share + (seed - 1) / 100, off_line, skill, M=size, seed=seed)
+    return root
+
+
+def marks(figure):
+    found = {x.get_label(): x.get_offsets().tolist() for x in figure.axes[0].collections}
+    return [found.get(f"a run {x}", []) for x in ("between the references", "like neither")]
+
+
+def test_runs_between_the_references_count_towards_both_thresholds(doubtful, command):
+    table = tempdiv.results(doubtful)
+    assert table["reading"].value_counts().to_dict() == {
+        "between": 6,
+        "ridge": 3,
+        "dmmse": 2,
+        "neither": 1,
+    }
+    assert table["converged"].all()
+    assert command("plot", doubtful, "--y=skill_threshold", "--out=.")[0] == 0
+    (row,) = pd.read_csv("skill_threshold_by_drift.csv").to_dict("records")
+    assert row["threshold"] == pytest.approx(2 * 2 ** (0.095 / 0.195), 1e-5)
+    assert row["skill_threshold"] == pytest.approx(8 * 2**0.5, 1e-5)
+    (line,) = tempdiv.figure(doubtful, x="M", y="skill").axes[0].lines
+    np.testing.assert_allclose(line.get_ydata(), [0.1, 0.3, 0.65, 0.85])
+
+
+@pytest.mark.parametrize(
+    "axes", [{"x": "M"}, {"x": "M", "y": "skill"}, {"hue": "M"}, {"x": "share", "y": "ood_loss"}]
+)
+def test_every_figure_of_the_share_marks_the_doubtful_runs(doubtful, axes):
+    figure = tempdiv.figure(doubtful, **axes)
+    labels = [x.get_label() for x in figure.axes[0].collections for _ in x.get_offsets()]
+    assert labels.count("a run between the references") == 6
+    assert labels.count("a run like neither") == 1
+
+
+def test_a_mark_stands_at_its_own_run(doubtful):
+    ((kind, _, family),) = families.families(tempdiv.results(doubtful))
+    for figure in tempdiv.figure(doubtful, x="M"), tempdiv.plots.threshold_figure(family, kind):
+        between, neither = marks(figure)
+        np.testing.assert_allclose(neither, [[2, 0.39]])
+        np.testing.assert_allclose(np.mean(between, axis=0), [6, 0.65])

@@ -9,7 +9,7 @@ import pytest
 from synthetic import still_share, write_run
 
 import tempdiv
-from tempdiv.analysis.law import WINDOWS, Evidence, interval
+from tempdiv.analysis.law import WINDOWS, Evidence, faded, interval
 from tempdiv.training.diversity import effective_diversity, replayed_diversity
 
 SIZES, WINDOW = 2 ** np.arange(1, 10), 400
@@ -39,11 +39,46 @@ def test_a_known_window_gives_its_shares_and_thresholds(lawful, command):
         assert found[f"{name}_interval"][0] < x < found[f"{name}_interval"][1]
     errors = found["errors"]
     assert errors["law"] < 0.001 < 0.1 < min(errors["no_window"], errors["total"])
+    sizes, rates = np.array([*itertools.product([4, 8], [0.0025, 0.01])]).T
+    shares = known_share(sizes, rates)
+    others = [np.delete(shares, i).mean() for i in range(4)]
+    midpoints = (known_share(sizes, 0) + known_share(sizes, rates * 12_000 / WINDOW)) / 2
+    for name, guesses in {"constant": others, "midpoint": midpoints}.items():
+        assert errors[name] == pytest.approx(np.sqrt(np.mean((shares - guesses) ** 2)), abs=1e-4)
+    assert found["skill"]["value"] == pytest.approx(expected["share"] + 0.25, rel=0.005)
+    assert found["skill"]["threshold"] == pytest.approx(expected["threshold"], rel=0.005)
     assert errors["noise"] == pytest.approx(0.01 / 3**0.5)
     assert found["warnings"] == []
     assert tempdiv.forecast(lawful, M=4, gamma=0.005).share == pytest.approx(
         known_share(4, 0.005), abs=0.002
     )
+
+
+def test_a_law_that_does_no_better_than_a_constant_is_said_to(tmp_path):
+    for size, sets in [*itertools.product(SIZES, [None]), *itertools.product([4, 8], [31, 121])]:
+        write_run(tmp_path, 0.6 if sets else still_share(size), M=int(size), R=sets)
+    warnings = tempdiv.forecast(tmp_path, M=8, R=61).warnings
+    assert [x for x in warnings if "the share no better than one constant" in x]
+
+
+def test_a_task_that_has_gone_fades_exponentially():
+    lags = np.arange(500, 1500, 10)  # One task went at each of these, and four are still there.
+    sharp = 4 + np.clip((WINDOWS - 495) / 10, 0, len(lags))
+    windows = (WINDOWS > 200) & (WINDOWS < 10_000)
+    expected = 4 + np.exp(-lags / WINDOWS[windows, None]).sum(axis=1)
+    np.testing.assert_allclose(faded(sharp)[windows], expected, rtol=0.01)
+
+
+def test_the_window_may_be_sharp_or_fading(lawful, command):
+    phases = "--phase=[{num_steps = 600, R = 61}, {num_steps = 600}]"
+    sharp, fading = (
+        json.loads(command("forecast", lawful, phases, f"--window-shape={x}", "--json")[1])
+        for x in ("sharp", "fading")
+    )
+    assert sharp["effective_diversity"] == pytest.approx(8)
+    gone = 8 * 0.1 * WINDOW * (np.exp(-600 / WINDOW) - np.exp(-1200 / WINDOW))
+    assert fading["effective_diversity"] == pytest.approx(8 + gone, rel=0.1)
+    assert "give sharp or fading" in command("forecast", lawful, "--window-shape=soft")[2]
 
 
 def test_intervals_cover_the_truth_as_often_as_they_claim():

@@ -14,6 +14,7 @@ from tempdiv.sweeps.folder import register
 from tempdiv.tables import families
 
 THRESHOLDS = {0.0: 12, 0.01: 3}
+SKILL_TAKES = 1.1  # Times as many tasks as the share does.
 SPIKED, LOST = "small_M16_stationary_D1/seed-1", "small_M2_mala_gamma1.0_D1"
 GRID = """
 D = 1
@@ -30,6 +31,7 @@ def made_up_row(config, step, rng):
     share = 0.5 + 0.1 * np.log2(config.num_tasks / threshold) + 0.01 * (config.seed - 1)
     side = {"mse": np.exp(0.01 * rng.normal()), "mse_dmmse": 0.4, "mse_ridge": 0.8, "gap": 0.2}
     side |= {"ridge_share": share, "delta_dmmse": 0.1, "delta_ridge": 0.1, "off_line": 0.01}
+    side["skill"] = share + 0.25 - 0.1 * np.log2(SKILL_TAKES)
     row = {f"{prefix}_{name}": x for prefix in ("id", "ood") for name, x in side.items()}
     return row | {"step": step, "train_loss": 1, "energy_to_prior": 0.1, "energy_to_tasks": 0.2}
 
@@ -74,7 +76,9 @@ def test_means_errors_and_thresholds_are_those_built_in(root):
     for drift, at in THRESHOLDS.items():
         expected = [at, at / factor, at * factor]
         assert list(found.loc[drift, ["threshold", "low", "high"]]) == pytest.approx(expected, 1e-4)
-    assert np.isnan(found.loc[1, "threshold"])
+        by_skill = found.loc[drift, ["skill_threshold", "skill_low", "skill_high"]]
+        assert list(by_skill / SKILL_TAKES) == pytest.approx(expected, 1e-4)
+    assert np.isnan(found.loc[1, ["threshold", "skill_threshold"]]).all()
 
 
 @pytest.mark.parametrize(
