@@ -4,9 +4,18 @@ import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
 
+NO_WINDOWS = (
+    "tempdiv does not run on Windows itself: use it in WSL, the Windows Subsystem for Linux."
+)
+
 
 class InputError(ValueError):
     """A bad setting, file or argument. The message names it, its value and the remedy."""
+
+
+def explain(error: BaseException) -> str:
+    """An error in one line. Only an `InputError` says enough without the name of its kind."""
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:

@@ -14,7 +14,10 @@ from tempdiv.machine import start_python, to_parent, usable_memory
 
 DEVICES = ("auto", "cpu", "gpu", "tpu")
 
-_CUDA = "pip install 'jax[cuda13]', or pip install 'jax[cuda12]' for a driver older than 580"
+_CUDA = (
+    "pip install 'jax[cuda13]', or pip install 'jax[cuda12]' for a driver older than 580 or a GPU "
+    "of compute capability under 7.5, such as a V100"
+)
 _INSTALL = {"gpu": _CUDA, "tpu": "pip install 'jax[tpu]'"}
 
 
@@ -60,6 +63,13 @@ def choose(device: str) -> str:
     return name
 
 
+def keep_to_cpu() -> None:
+    """Keep this process's JAX on the CPU. The processes that it starts still get any device."""
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+
+
 def require(device: str, platform: str) -> None:
     """Refuse to go on if JAX has found another kind of device than the one asked for."""
     if device in _INSTALL and device != platform:
@@ -100,7 +110,8 @@ def refuse_if_held() -> None:
     if platform != "cpu" and not (platform == "gpu" and is_shared):
         raise InputError(
             f"This process has computed on the {platform.upper()} and holds its memory, which a "
-            "sweep's workers need. Restart the kernel and sweep first or, on a GPU, set "
+            "sweep's workers need. A plugin that makes an array as it is imported does that too. "
+            "Sweep before either, use `tempdiv sweep` or, on a GPU, set "
             "XLA_PYTHON_CLIENT_PREALLOCATE=false before importing JAX."
         )
 

@@ -45,6 +45,7 @@ class Stream(enum.IntEnum):
     MEMORY = 10
     ADDED_TASKS = 11
     LEARNING_COEFFICIENT = 12
+    DRIFT_METRICS = 13
 
     def key(self, run_key: PRNGKeyArray, step: Int[ArrayLike, ""] = 0) -> PRNGKeyArray:
         """This stream's key at `step` of the run."""

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import psutil
 
+from tempdiv.errors import InputError
+
+_SPARE_FILES = 32  # For libraries, the compilation cache and the files that a run writes.
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -36,6 +39,21 @@ def usable_memory() -> int:
 
     mebibytes = slurm("MEM_PER_NODE") or slurm("MEM_PER_CPU") * slurm("CPUS_ON_NODE")
     return min(filter(None, [psutil.virtual_memory().total, mebibytes * 2**20, *_group_limits()]))
+
+
+def allow_open_files(count: int, flag: str) -> None:
+    """Raise this process's limit so that it can hold `count` more, or refuse, blaming `flag`."""
+    import resource
+
+    needed = psutil.Process().num_fds() + count + _SPARE_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY and needed > hard:
+        raise InputError(
+            f"Training {count} runs in one process holds a file open for each, and `ulimit -n` "
+            f"allows only {hard} in all: raise that to {needed}, or lower {flag}."
+        )
+    if soft != resource.RLIM_INFINITY and needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
 def start_python(

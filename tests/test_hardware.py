@@ -1,10 +1,12 @@
 """On a machine with no accelerator."""
 
 import os
+import subprocess
+import sys
 
 import jax
 import pytest
-from helpers import flags, tiny
+from helpers import TEMPDIV, TINY, flags, tiny, toml
 
 import tempdiv
 from tempdiv.runs.folder import RunFolder
@@ -64,3 +66,51 @@ def test_the_loss_is_reported_as_training_goes(tmp_path):
     losses = []
     tempdiv.run(tiny(), tmp_path, on_loss=losses.append)
     assert {x["train_loss"] for x in RunFolder(tmp_path).rows()[:-1]} < set(losses)
+
+
+def test_the_advice_on_cuda_allows_for_an_older_gpu(command):
+    assert "compute capability under 7.5, such as a V100" in command("doctor", "--device=gpu")[2]
+
+
+def test_windows_is_refused_in_a_sentence_that_points_to_wsl():
+    script = (
+        "import signal, sys, tempdiv; sys.platform = 'win32'; del signal.SIGUSR2; "
+        "from tempdiv.cli.main import main; main()"
+    )
+    done = subprocess.run([sys.executable, "-Pc", script, "--help"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "WSL" in done.stderr) == (1, 1, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hard", [40, 1024])
+def test_many_seeds_raise_the_limit_on_open_files_or_name_it(tmp_path, hard):
+    limited = ["sh", "-c", f'ulimit -Sn 40; ulimit -Hn {hard}; exec "$@"', "sh", *TEMPDIV]
+    words = "train", *flags(num_steps=1, pmc_period=0, pmc_rollouts=None), "--seeds=40"
+    done = subprocess.run([*limited, *words], cwd=tmp_path, capture_output=True, text=True)
+    if hard == 40:
+        assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+        assert "`ulimit -n` allows only 40" in done.stderr and "--seeds" in done.stderr
+    else:
+        assert (done.returncode, len(list(tmp_path.rglob("ckpt.eqx")))) == (0, 40), done.stderr
+
+
+EAGER = """
+import jax, optax
+from tempdiv.config import OptimiserSpec
+
+RATE = jax.numpy.ones(())
+print(jax.config.values["jax_platforms"] or "any", file=open("platforms", "a"), flush=True)
+
+class Mine(OptimiserSpec):
+    name = "mine"
+    def build(self, config, rate):
+        return optax.sgd(rate)
+"""
+
+
+@pytest.mark.slow
+def test_a_plugin_that_makes_an_array_leaves_the_accelerator_to_a_sweeps_workers(launch, tmp_path):
+    (tmp_path / "eager.py").write_text(EAGER)
+    (tmp_path / "grid.toml").write_text(toml(**TINY | {"num_steps": 1, "optimiser": "mine"}))
+    assert launch("sweep", "grid.toml", "--plugin=eager.py", cwd=tmp_path).wait() == 0
+    assert (tmp_path / "platforms").read_text().split() == ["cpu", "any"]

@@ -143,3 +143,10 @@ def test_an_architecture_refuses_a_precision_that_it_cannot_keep(changes):
         tempdiv.models.Architecture(
             tokeniser, head, 4, 1, 1, 4, 4, **{"precision": "highest"} | changes
         )
+
+
+def test_no_product_in_the_mean_attention_is_coarser_than_the_models():
+    experiment, state = start(precision="highest")
+    lowered = lower("cuda", lambda x: training.attention(experiment, KEY, x, 8), state.model)
+    products = [str(x) for x in operations(lowered, "dot_general")]
+    assert products and all("HIGHEST" in x for x in products)

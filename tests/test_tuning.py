@@ -30,7 +30,9 @@ def under_each(monkeypatch, function):
 def test_the_variable_chooses_the_tuning_and_not_the_platform(monkeypatch, name, size):
     monkeypatch.setenv("TEMPDIV_TUNING", name)
     assert devices.chunk_size(cpu=3, accelerator=50) == size
-    assert devices.on_cpu() == (jax.default_backend() == "cpu")
+    for platform, is_cpu in {"cpu": True, "gpu": False, "tpu": False}.items():
+        monkeypatch.setattr(jax, "default_backend", lambda platform=platform: platform)
+        assert (devices.chunk_size(cpu=3, accelerator=50), devices.on_cpu()) == (size, is_cpu)
 
 
 @pytest.mark.parametrize(

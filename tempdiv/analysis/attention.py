@@ -43,7 +43,9 @@ def head_scores(
 def _mean(measure: Callable[[Sequence], PyTree], draw: Draw, count: int) -> PyTree:
     def chunk(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> PyTree:
         values = jax.vmap(lambda i: measure(draw(i)))(indices)
-        return jax.tree.map(lambda x: jnp.tensordot(weights, x, 1) / count, values)
+        return jax.tree.map(
+            lambda x: jnp.tensordot(weights, x, 1, precision="highest") / count, values
+        )
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
     return devices.total(chunk, count, devices.tuning().evaluation_examples // length)

@@ -71,7 +71,8 @@ def compare(
         batch = jax.vmap(draw)(indices)
         prediction = predictor.predict(batch.xs, batch.ys)
         mean, right, apart = prediction.mean(), prediction.as_mean(batch.ys), prediction.distance
-        dim = batch.xs.shape[-1] if mean.ndim == 2 else 1  # Vector labels are averaged below.
+        # Vector labels are averaged below. Scalar ones may have inputs of no columns.
+        dim = max(batch.xs.shape[-1], 1) if mean.ndim == 2 else 1
         others = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
 
         errors = {"loss": prediction.loss(batch.ys), "mse": apart(mean, right)}

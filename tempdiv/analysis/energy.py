@@ -27,6 +27,8 @@ def energy_to_set(
     sample: Float[Array, "N D"], points: Float[Array, "M D"], weights: Float[Array, " M"]
 ) -> Float[Array, ""]:
     """The unbiased estimate from a sample to a finite distribution, whose part is exact."""
+    if len(sample) < 2:
+        raise InputError("One sample has no energy distance: give two or more rows.")
     between = _mean_distance(sample, _uniform(sample), points, weights)
     return 2 * between - _spread(sample) - _mean_distance(points, weights, points, weights)
 

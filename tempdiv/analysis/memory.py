@@ -90,7 +90,7 @@ def fit_memory(
 
     weights = np.exp(log_weights[best])
     if np.all(np.asarray(history) == np.asarray(history)[:1]):
-        reason = "the tasks have never changed, so every window gives the same predictions"
+        reason = "the tasks have not changed, so every window gives the same predictions"
     elif not weights @ delta < (1 - _LEAST_CONTRAST) * (weights @ delta_mirror):
         reason = "the lag profile is flat: the model is no nearer its past tasks than others"
     elif residuals[best] > gaps[best]:
@@ -98,7 +98,7 @@ def fit_memory(
     elif low <= windows[0]:
         reason = "the present tasks alone explain the model as well as any window does"
     elif high >= windows[-1]:
-        reason = "a window as long as the run explains the model as well as any shorter one"
+        reason = "a window as long as the history explains the model as well as any shorter one"
     else:
         reason = None
     fit = (None, None, None) if reason else (_least(windows, residuals), low, high)

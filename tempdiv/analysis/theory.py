@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv import devices, problems
 from tempdiv.analysis.distances import part_of_mean
 from tempdiv.analysis.shift import draw_shifted
+from tempdiv.errors import InputError
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import AbstractProcess
 
@@ -30,6 +31,8 @@ def concentration(
     term of its right side, −(1+ρ)·log π(θ*) / (1−ρ)T, which alone is not a bound. `risk` is the
     squared distance from the posterior mean to θ*: the Bayes predictor's error on a new input.
     """
+    if not 0 < order < 1:
+        raise InputError(f"order is {order}: Theorem 1's divergences need one between 0 and 1.")
     sampler_key, data_key = jax.random.split(key)
     length, posed = process.num_examples, problems.pose(prior, process, problem)
     seen = jnp.tri(length, dtype=jnp.float32).T

@@ -1,5 +1,6 @@
 """The task-diversity threshold: the M at which the share, or the skill, crosses its level."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from tempdiv.schedules import AbstractSchedule, Cycle
+from tempdiv.schedules import AbstractSchedule
 
 _CONFIDENCE = 0.95
 
@@ -66,13 +67,37 @@ def predicted_threshold(stationary: float, schedule: AbstractSchedule, steps: fl
     """The M at which this drift shows as many tasks in `steps` updates as the threshold without it.
 
     With the run's length that is what total task diversity predicts (§6.2), and with a memory
-    window what effective diversity does (§6.3). A cycle through too small a pool never gets there.
+    window what effective diversity does (§6.3). It is 0 if the drift alone shows that many, ∞ if no
+    M would, as in a cycle through too small a pool, and NaN if the schedule has no `diversity`.
     """
-    if isinstance(schedule, Cycle):
-        if schedule.pool_size < stationary:
-            return math.inf
-        return max(stationary - steps / float(schedule.period), 0)
-    return stationary * schedule.num_tasks / float(schedule.diversity(steps))
+    from scipy import optimize  # Importing it would slow the start of every command.
+
+    def surplus(size: float) -> float:
+        return float(_resized(schedule, size).diversity(steps)) - stationary
+
+    if not 0 < stationary < math.inf:
+        return stationary
+    least, most = 1e-6 * stationary, (1 + 1e-6) * stationary
+    if math.isnan(surplus(most)):
+        return math.nan
+    if surplus(most) < -1e-5 * stationary:
+        return math.inf
+    if surplus(most) <= 0:
+        return stationary
+    if surplus(least) >= 0:
+        return 0.0
+    return float(optimize.brentq(surplus, least, most, rtol=1e-7))  # pyright: ignore[reportArgumentType]
+
+
+def _resized(schedule: AbstractSchedule, size: float) -> AbstractSchedule:
+    """The same drift on `size` tasks, which need not be whole: fit only for its `diversity`."""
+    resized = copy.copy(schedule)
+    for name, value in vars(schedule).items():
+        if name == "num_tasks":
+            object.__setattr__(resized, name, size)
+        elif isinstance(value, AbstractSchedule) and value.num_tasks == schedule.num_tasks:
+            object.__setattr__(resized, name, _resized(value, size))
+    return resized
 
 
 def margin(x: Float[np.ndarray, " seeds"]) -> float:

@@ -65,7 +65,8 @@ def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str 
     off_line = metrics.get("id_residual", metrics.get("id_off_line"))
     if share is None or off_line is None or math.isnan(share):
         return largest if largest and weights[largest] > 0.5 and largest not in roles else None
-    if off_line > max(metrics["id_gap"], metrics[f"id_mse_{roles.generalising}"] / dim / 4):
+    own_error = metrics[f"id_mse_{roles.generalising}"] / max(dim, 1)
+    if off_line > max(metrics["id_gap"], own_error / 4):
         return "neither"
 
     has_left_memoriser = share > SHARE.level

@@ -25,6 +25,10 @@ def sliced_wasserstein(
         )
     points = np.concatenate([a, b]).reshape(len(a) + len(b), -1)
     theirs = np.ones(len(b)) if weights is None else np.asarray(weights, float)
+    if not np.isfinite(points).all():
+        raise InputError("Samples with NaN or ∞ have no sliced Wasserstein distance.")
+    if theirs.shape != (len(b),) or not (theirs.min() >= 0 and 0 < theirs.sum() < np.inf):
+        raise InputError(f"`weights` are no probabilities: give {len(b)} from 0 up, not all 0.")
     masses = np.concatenate([np.full(len(a), 1 / len(a)), -theirs / theirs.sum()])
 
     def along(direction: Float[np.ndarray, " dim"]) -> float:

@@ -25,10 +25,12 @@ _SWITCHES = ["lr_warmup", "compute_energy_distance", "final_checkpoint"]
 
 
 def flags() -> dict[str, Any]:
-    found: dict[str, Any] = {x: Annotated[str | None, typer.Option(hidden=True)] for x in _VALUES}
-    found |= {x: Annotated[bool | None, typer.Option(hidden=True)] for x in _SWITCHES}
-    option = typer.Option("--no-force-restart", hidden=True)
-    return found | {"no_force_restart": Annotated[bool | None, option]}
+    def hidden(kind: Any, declaration: str) -> Any:
+        return Annotated[kind, typer.Option(declaration, hidden=True)]
+
+    found = {x: hidden(str | None, _flag(x)) for x in _VALUES}
+    found |= {x: hidden(bool | None, f"{_flag(x)}/{_flag('no_' + x)}") for x in _SWITCHES}
+    return found | {"no_force_restart": hidden(bool | None, "--no-force-restart")}
 
 
 def translate(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -26,7 +26,8 @@ def forecast(
         ),
     ] = "fading",
     as_json: AsJson = False,
-    **settings: Any,
+    *,
+    settings: dict[str, Any],
 ) -> None:
     """Predict the share, skill and thresholds under a drift that was never trained.
 
@@ -37,7 +38,8 @@ def forecast(
     from tempdiv.tables.comparison import in_words
     from tempdiv.tables.laws import of_tasks
 
-    found = tempdiv.forecast(folder, window_shape=window_shape, **settings)
+    given = {name: x for name, x in settings.items() if x is not None}
+    found = tempdiv.forecast(folder, **given | {"window_shape": window_shape})
     asked = {k: x for k, x in found.config.given().items() if k in ["process", *of_tasks()]}
     for text in found.warnings:
         warn(text)

@@ -52,14 +52,20 @@ _COMMANDS = {
 }
 
 _SIZES = {
+    train.train: "--batch-size, --task-diversity or the model's size",
     evaluate.evaluate: "--eval-batch-size",
-    pmc.pmc: "--rollouts",
-    llc.llc: "--chains",
+    pmc.pmc: "--rollouts or --length",
+    llc.llc: "--chains, --draws or --burn-in",
     trajectory.trajectory: "--sequences",
     memory.memory: "--sequences",
 }
 
 _ONLY_READ = [plot.plot, status.status, show.show, parts.parts]
+# These leave the accelerator to others, even if a plugin makes an array as it is imported.
+_NEVER_COMPUTE = ["sweep", "status", "show", "parts"]
+
+# A setting's parameter starts with this, so that a plugin's can have the name of a command's own.
+_SETTING = "setting_"
 
 Plugin = Annotated[
     list[str] | None,
@@ -123,12 +129,15 @@ def _root(
 
 
 def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..., None]:
-    """`command` with --plugin, --device, a clean stop and, for `**settings`, a flag for each."""
+    """`command` with --plugin, --device, a clean stop and, for `settings`, a flag for each."""
 
     @functools.wraps(command)
     def stoppable(plugin: object, **flags: Any) -> None:
+        given = {name: flags.pop(_SETTING + name) for name in setting_flags}
         if command not in _ONLY_READ:
             _prepare(command, flags)
+        if takes_settings:
+            flags["settings"] = given
         try:
             with within_memory(_SIZES.get(command, "the number of runs")):
                 command(**flags)
@@ -139,11 +148,13 @@ def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..
             os._exit(128 + stop.signal)
 
     own, kind = dict(inspect.signature(command).parameters), inspect.Parameter.KEYWORD_ONLY
-    more: dict[str, Any] = {"plugin": Plugin}
     if command not in _ONLY_READ and "device" not in own:
         own["device"] = inspect.Parameter("device", kind, default="auto", annotation=Device)
-    if own.pop("settings", None) and with_settings:
-        more |= settings.train_flags() if command is train.train else settings.flags(hidden=True)
+    takes_settings, setting_flags = own.pop("settings", None) is not None, {}
+    if takes_settings and with_settings:
+        is_train = command is train.train
+        setting_flags = settings.train_flags() if is_train else settings.flags(hidden=True)
+    more = {"plugin": Plugin} | {_SETTING + name: x for name, x in setting_flags.items()}
     added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
     stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
     return stoppable
@@ -172,6 +183,8 @@ def _load_plugins() -> None:
     named = usage.scan("plugin").get("plugin", [])
     if named or plugins.installed():
         hardware.choose(usage.scan("device").get("device", ["auto"])[-1])
+        if next((x for x in sys.argv[1:] if x in _COMMANDS), None) in _NEVER_COMPUTE:
+            hardware.keep_to_cpu()
         tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
     with contextlib.redirect_stdout(sys.stderr):  # What they print is no result.
         plugins.load_plugins(*named)

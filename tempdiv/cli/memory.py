@@ -74,7 +74,8 @@ def _print(report: dict[str, Any], roles: "tempdiv.problems.Roles") -> None:
     name = tempdiv.problems.label(roles.memorising)
     print_table(["lag", f"Δ to that set's {name}", "with the set mirrored"], sorted(shown))
     print(f"\n{window_in_words(report, roles)}\n")
-    kinds = {"total": "in the whole run (total)", "effective": "in the window (effective)"}
+    span = f"the last phase, from step {report['since']:,}" if report["since"] else "the whole run"
+    kinds = {"total": f"in {span} (total)", "effective": "in the window (effective)"}
     columns = ["diversity", *(["threshold"] if "total_threshold" in report else [])]
     print_table(
         ["tasks seen", *columns],

@@ -67,7 +67,8 @@ def pmc(
         print_json({"step": run.step, **metrics, "samples": str(samples), "picture": str(picture)})
         return
     targets = {"tasks": "the training tasks", "prior": "the true prior"}
-    for measure, title in {"energy": "energy", "wasserstein": "sliced Wasserstein"}.items():
+    titles = {"energy": "energy", "wasserstein": "sliced Wasserstein"} if metrics else {}
+    for measure, title in titles.items():
         print_table(
             [f"{title} distance from the implicit {kind}", "model", "floor"],
             [
@@ -81,7 +82,10 @@ def pmc(
             ],
         )
         print()
-    print("The floor is what the exact Bayes predictor scores with the same rollouts.")
+    if metrics:
+        print("The floor is what the exact Bayes predictor scores with the same rollouts.")
+    else:
+        print("There is no distance: this run has no task set, and its prior no exact posterior.")
     if not prompt and metrics.keys() >= {"energy_to_tasks", "energy_to_prior"}:
         _explain(metrics)
     print(f"Samples: {samples}\nPicture: {picture}")

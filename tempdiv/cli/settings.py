@@ -45,6 +45,7 @@ def train_flags() -> dict[str, Any]:
     from tempdiv.config.precedence import PRESETS
 
     option = typer.Option(
+        "--preset",
         help=f"One of {', '.join(PRESETS)}.",
         show_default="small",
         metavar="NAME",

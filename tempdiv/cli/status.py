@@ -24,17 +24,20 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show which runs are done, running, stopped, pending, failed, diverged and damaged."""
+    from tempdiv.runs import versions
     from tempdiv.sweeps.folder import statuses
 
     found = statuses(folder)
+    if not show_all:  # The overview's table gives the same warnings.
+        versions.mixed(folder / name for name in found)
     report(found, as_json, _overview(folder) if show_all else {})
 
 
 def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
     """For each run, the `settings` in which the runs differ, and its main `metrics`."""
     import tempdiv
-    from tempdiv.tables import families
     from tempdiv.tables.comparison import described
+    from tempdiv.tables.groups import training
 
     table = described(tempdiv.results(folder))
     main = [
@@ -42,7 +45,7 @@ def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
         for x in ("id_loss", "ood_loss", "share", "skill", "reading")
         if x in table and table[x].count()
     ]
-    differing = [x for x in [*families.training(table), "seed"] if table[x].nunique(False) > 1]
+    differing = [x for x in [*training(table), "seed"] if table[x].nunique(False) > 1]
     columns = {"settings": differing, "metrics": main}
     return {
         row["run"]: {kind: {x: row[x] for x in names} for kind, names in columns.items()}

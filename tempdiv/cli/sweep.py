@@ -15,7 +15,6 @@ from .status import describe, report
 
 if TYPE_CHECKING:
     from tempdiv.sweeps.grid import Sweep
-    from tempdiv.sweeps.local import Division
     from tempdiv.sweeps.slurm import Submission
 
 
@@ -93,7 +92,7 @@ def sweep(
     from tempdiv.config.values import count
     from tempdiv.sweeps import grid, local
     from tempdiv.sweeps.resources import Resources
-    from tempdiv.sweeps.slurm import submit
+    from tempdiv.sweeps.slurm import check_cluster, submit
 
     asked = {"partition": partition, "account": account, "time": time, "gpus": gpus}
     asked |= {"cpus": cpus, "mem": mem, "concurrency": concurrency}
@@ -110,14 +109,15 @@ def sweep(
     runs, out = grid.read_sweep(source, scale), out or grid.default_folder(source, scale)
 
     if dry_run and slurm:  # The estimate is for this machine, whatever the jobs will have.
-        _rehearse(
-            runs, out, local.Division.of(runs, None, 1, "auto"), resources.packs(runs), as_json
-        )
+        check_cluster(resources)
+        division = local.Division.of(runs, None, 1, "auto")
+        seconds = local.rehearse(runs, out, division, for_cluster=True)
+        _list(runs, out, resources.packs(runs), seconds, as_json)
     elif slurm:
         _announce(submit(runs, out, resources), len(runs.runs), out, as_json)
     elif dry_run:
         division = local.Division.of(runs, number, size, device)
-        _rehearse(runs, out, division, division.packs, as_json)
+        _list(runs, out, division.packs, local.rehearse(runs, out, division), as_json)
     else:
         division = local.Division.of(runs, number, size, device)
         warn(f"Training on {division.hardware}.")
@@ -163,11 +163,9 @@ def _posteriors(sweep: "Sweep", out: Path) -> dict[str, Any]:
     return {"priors": names, "table": str(write_posteriors(sweep, out))}
 
 
-def _rehearse(
-    sweep: "Sweep", out: Path, division: "Division", packs: list[list[str]], as_json: bool
-) -> None:
+def _list(sweep: "Sweep", out: Path, packs: list[list[str]], seconds: float, as_json: bool) -> None:
+    """What a dry run prints."""
     from tempdiv.sweeps.folder import unfinished
-    from tempdiv.sweeps.local import estimate_seconds
 
     left = unfinished(sweep, out)
     is_packed = len(packs) < len(sweep.runs)
@@ -176,7 +174,6 @@ def _rehearse(
             print(f"Pack {number}:")
         for name in pack:
             print("to do   " if name in left else "finished", out / name, flush=True)
-    seconds = estimate_seconds(sweep, out, division)
     if as_json:
         runs = [
             {"run": name, "finished": name not in left, "config": config.model_dump()}

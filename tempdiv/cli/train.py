@@ -53,7 +53,8 @@ def train(
         bool, typer.Option("--dry-run", help="Print the settings, folder, size and time, and stop.")
     ] = False,
     as_json: AsJson = False,
-    **settings: Any,
+    *,
+    settings: dict[str, Any],
 ) -> None:
     """Train a transformer, or resume its training.
 
@@ -66,8 +67,12 @@ def train(
     else:
         chosen, out, seeds = new_run(settings, config, out, seeds)
     places = place_seeds(chosen, out, seeds, force_restart)
-    done = [0 if force_restart else x.recorded_status().step for x, _ in places]
     if dry_run:
+        tempdiv.use_all_cores()
+        from tempdiv.runs.driver import check
+
+        check(places, force_restart)
+        done = [0 if force_restart else x.recorded_status().step for x, _ in places]
         _rehearse(chosen, out, done, as_json)
         return
 
@@ -110,7 +115,6 @@ def train(
 
 
 def _rehearse(config: "Config", out: Path, done: list[int], as_json: bool) -> None:
-    tempdiv.use_all_cores()
     from tempdiv.config.build import build
     from tempdiv.runs import driver
     from tempdiv.runs.configuring import as_file, as_toml

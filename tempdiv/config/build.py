@@ -82,7 +82,9 @@ def _phases(config: Config, prior: AbstractPrior) -> tuple[Phase, ...] | None:
         step += before["num_steps"]
         goes_on = {*before, *own} <= {"num_steps", "learning_rate"}
         schedule = None if goes_on else _schedule(stage, prior)
-        optimiser = _optimiser(config, stage, lengths[0])
+        # Two of Optax's optimisers never share a program, so one is kept while its rate holds.
+        keeps_rate = stage.learning_rate == before.get("learning_rate", config.learning_rate)
+        optimiser = None if keeps_rate else _optimiser(config, stage, lengths[0])
         found.append(Phase(step, schedule, optimiser, "nonstat" not in {*before, *own}))
     if config.lr_schedule == "cosine":  # It has reached 0, so an extension takes a longer one.
         for step, length in itertools.pairwise(lengths):

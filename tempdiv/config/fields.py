@@ -13,6 +13,9 @@ from pydantic.fields import FieldInfo
 from tempdiv.config import values
 from tempdiv.errors import either
 
+# A plugin's setting may have one of these names, but its flag then starts with --plugin-.
+_OF_EVERY_COMMAND = ("device",)
+
 
 @dataclasses.dataclass(frozen=True)
 class Traits:
@@ -57,7 +60,8 @@ class Setting:
 
     @property
     def flags(self) -> list[str]:
-        return ["--" + x.replace("_", "-") for x in (self.name, self.traits.alias) if x]
+        words = (x.replace("_", "-") for x in (self.name, self.traits.alias) if x)
+        return [f"--plugin-{x}" if x in _OF_EVERY_COMMAND else f"--{x}" for x in words]
 
     @property
     def default(self) -> Any:

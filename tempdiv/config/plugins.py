@@ -16,7 +16,7 @@ from pathlib import Path
 
 from tempdiv.config import registry
 from tempdiv.config.specs import Spec
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, explain
 
 
 def load_plugins(*sources: str | os.PathLike) -> None:
@@ -139,5 +139,5 @@ def _blaming(source: str) -> Iterator[None]:
         registry.replace(before)
         lines = [x for x in traceback.extract_tb(error.__traceback__) if x.name == "<module>"]
         where = f", at line {lines[0].lineno} of {lines[0].filename}" if lines else ""
-        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        cause = explain(error)
         raise InputError(f"The plugin {source} failed to load{where}. {cause}") from error

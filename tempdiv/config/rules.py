@@ -10,6 +10,12 @@ from tempdiv.config.general import MOST_MEMORY_TASKS
 from tempdiv.config.registry import PARTS, flag
 from tempdiv.errors import InputError
 
+# These settings are checked against the whole run, and not against each of its phases.
+_OF_THE_WHOLE_RUN = [
+    *["phase", "tasks", "extended_from", "keep_checkpoints", "memory_size"],
+    *["pmc_period", "pmc_window", "pmc_rollouts", "pmc_length"],
+]
+
 
 class Stack:
     """The settings so far, and the layer that each came from. The first layer is the preset.
@@ -113,12 +119,11 @@ class Stack:
 
         def under(own: dict[str, Any]) -> dict[str, Any]:
             stack = copy.deepcopy(self)
-            for name in ["phase", "tasks", "extended_from", "pmc_window", "keep_checkpoints"]:
+            for name in _OF_THE_WHOLE_RUN:
                 stack.values.pop(name, None)
             stack.layers |= dict.fromkeys(stack.layers.keys() & {"moving_tasks"}, -1)
             stack.push(own)
-            # These belong to the whole run, so no phase may drop them.
-            stack.layers |= dict.fromkeys(["sequences_per_task", "memory_size"], stack.depth)
+            stack.layers["sequences_per_task"] = stack.depth  # So that no phase may drop it.
             drifts.append((settled := stack.settle())["nonstat"] != "none")
             return settled
 
@@ -215,7 +220,14 @@ class Stack:
             self._drop("delta_tail_start", "num_examples", "give a position below K")
         if values.get("memory_size"):
             self._needs("memory_size", "process", lambda spec: spec.offers("memoriser"))
-        if values.get("memory_size") and float(values["task_diversity"]) > MOST_MEMORY_TASKS:
+        last_phase = (values.get("phase") or [{}])[-1]
+        final_size = last_phase.get("task_diversity", values["task_diversity"])
+        if values.get("memory_size") and float(final_size) > MOST_MEMORY_TASKS:
+            if "task_diversity" in last_phase:
+                raise InputError(
+                    f"--memory-size does not apply, as the last phase has M = {final_size}: "
+                    f"leave it out, or end with an M up to {MOST_MEMORY_TASKS:,}."
+                )
             self._drop("memory_size", "task_diversity", f"give an M up to {MOST_MEMORY_TASKS:,}")
         if values.get("train") is False:
             self.layers["train"] = self.depth  # Training instead would be no small change.

@@ -11,6 +11,7 @@ from tempdiv import analysis, training
 from tempdiv.config.general import MOST_ROLLOUTS
 from tempdiv.config.rules import check_length
 from tempdiv.config.values import count
+from tempdiv.errors import InputError
 from tempdiv.measure.probes import probe
 from tempdiv.runs import files
 from tempdiv.runs.checkpoint import Checkpoint
@@ -37,7 +38,10 @@ def pmc(
     length = process.num_examples - used if length is None else count("--length", length, 0, 2**31)
     check_length("--length", length, process.dim, process.num_examples, used)
     arguments = probe(run, seed, pmc_rollouts=rollouts, pmc_length=length)
+    if given is not None:
+        run.experiment.posed.check_possible(given, run.state.tasks)
     found = jax.device_get(training.snapshot(*arguments, given))
+    _check_defined(found, is_prompted=given is not None)
     targets = {"prior": (found.draws, None), "tasks": (found.tasks, found.weights)}
     sliced = {
         f"wasserstein_to_{name}{end}": np.float32(analysis.sliced_wasserstein(x, *targets[name]))
@@ -45,6 +49,17 @@ def pmc(
         for end, x in {"": found.samples, "_floor": exact}.items()
     }
     return dataclasses.replace(found, metrics=found.metrics | sliced)
+
+
+def _check_defined(found: analysis.Readout, is_prompted: bool) -> None:
+    samples = np.reshape(found.samples, (len(found.samples), -1))
+    if lost := int((~np.isfinite(samples).all(axis=1)).sum()):
+        raise InputError(
+            f"{lost} of the {len(samples)} rollouts gave NaN or ∞ for a task, so no distance is "
+            "defined. `tempdiv eval` shows whether this model's training has failed."
+        )
+    if is_prompted and not np.isfinite(found.weights).all():
+        raise InputError("The tasks have no posterior given this --prompt: give a likelier one.")
 
 
 def save_readout(path: Path, readout: analysis.Readout) -> None:

@@ -27,7 +27,8 @@ def comparison_figure(found: Comparison, boundaries: list[int] | None = None) ->
 
     (x, y, hue, col), rows = found.axes, found.rows
     places, ticks = _places(rows[x])
-    rows = rows.assign(_x=places, _y=rows[y].map(as_text) if rows[y].dtype.kind == "O" else rows[y])
+    heights, words = _places(rows[y]) if rows[y].dtype.kind == "O" else (rows[y], [])
+    rows = rows.assign(_x=places, _y=heights)
     names = list(dict.fromkeys(rows["series"]))
     is_ordered = hue and rows[hue].dtype.kind in "fi" and len(names) == rows[hue].nunique(False)
     colours = seaborn.color_palette("colorblind" if len(names) <= 10 else "husl", len(names))
@@ -82,6 +83,9 @@ def comparison_figure(found: Comparison, boundaries: list[int] | None = None) ->
         ax.set_xlabel(_LABELS.get(x, symbol(x)))
         _scale(ax, x, own["_x"], ticks, is_setting=not found.is_scatter)
     _scale_y(axes.flat[0], y, rows["_y"])
+    for ax in figure.axes if words else []:
+        ax.set_yticks(range(len(words)), words, parse_math=False)
+        ax.set_ylim(len(words) - 0.5, -0.5)
     if found.is_scatter and hue and names == [""]:
         figure.colorbar(figure.axes[0].collections[0], ax=figure.axes, label=symbol(hue))
     band = "95% interval   (▼ ▲: past the last usable M)" if y in THRESHOLDS else None

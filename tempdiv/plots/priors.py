@@ -130,8 +130,9 @@ def histograms_figure(tracks: Sequence[Track]) -> Figure:
 
 def _draw_histograms(ax: Axes, snapshots: Sequence[dict[str, np.ndarray]]) -> None:
     steps = np.array([x["step"] for x in snapshots])
-    tasks = np.array([x["tasks"][:_MOST_TASKS, 0] for x in snapshots])
-    reach = max(3.0, 1.1 * np.abs(tasks).max(initial=0))
+    # Phases may differ in M. The tasks that a snapshot lacks are NaN, and are not drawn.
+    tasks = pd.DataFrame([x["tasks"][:_MOST_TASKS, 0] for x in snapshots]).to_numpy(float)
+    reach = max(3.0, 1.1 * np.nanmax(np.abs(tasks), initial=0))
     bins = np.linspace(-reach, reach, 81)
     density = [np.histogram(x["samples"], bins)[0] / len(x["samples"]) for x in snapshots]
     edges = np.concatenate([[0], (steps[1:] + steps[:-1]) / 2, steps[-1:]])

@@ -3,6 +3,7 @@
 These take one of `shifts.families`, with `axis` as it is named there.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -12,21 +13,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tempdiv.config import registry
 from tempdiv.plots import style
 from tempdiv.problems import label
 from tempdiv.tables import shifts
 
 _SUMMARIES = {"mse_best": "best position", "mse_mean": "mean", "mse_last": "last position"}
-_REFERENCES = {
-    "bayes": ("Bayes-optimal", ":"),
-    "ridge": ("ridge", "--"),
-    "last_value": ("last value", "--"),
-    "running_mean": ("running mean", "-."),
-    "ar5": ("AR(5)", (0, (1, 3))),
-}
-_LEFT_OUT = ["model", "dmmse", "least_squares"]  # The last two would set the axis's range.
-_SEEDS = "mean ± standard error over seeds"
+_DASHES = [":", "--", "-.", (0, (1, 3)), (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3))]
+# These can be far worse than any model, so they do not set the axis's range.
+_WILD = ["dmmse", "least_squares"]
+_SEEDS = "by training setting; mean ± standard error over seeds"
 _MOST_PANELS = 5
 
 
@@ -38,34 +33,32 @@ def shift_figure(errors: pd.DataFrame, axis: str) -> Figure:
     for ax, (name, title) in zip(axes, _SUMMARIES.items(), strict=True):
         for rows, line in _curves(table, axis):
             style.band(ax, rows["shift"], rows[name], rows[f"{name}_sem"], **line)
-        ax.set(title=title, xlabel="task shift")
+        ax.set(title=title, xlabel="shift of Gaussian tasks")
     return _finish(figure, axes[0], "MSE")
 
 
 def positions_figure(errors: pd.DataFrame, axis: str) -> Figure:
-    """The error along the context, beside the references' (Figures 6, 7, 10, 11 and 12)."""
+    """The error along the context, beside the references' (Figures 6, 7, 10, 11 and 12).
+
+    A reference that is the same for every model is grey. One that differs with `axis` is drawn
+    once for each model, in that model's colour, and the legend says so.
+    """
     errors = _most_diverse(errors)
     if errors["reweight"].isna().any():
         errors = errors[errors["reweight"].isna()]
-    own = sorted(set(errors["predictor"]) - {*_REFERENCES, *_LEFT_OUT})
-    patterns = [(0, (2 + 3 * i, 2)) for i in range(len(own))]
-    references = _REFERENCES | {x: (label(x), y) for x, y in zip(own, patterns, strict=True)}
-    changes_data = registry.settings()[axis].chooser == "process"
+    references = sorted(set(errors["predictor"]) - {"model"})
     figure, (axes,) = style.panels(1, len(shown := _some_shifts(errors)), (3.0, 3.4))
     for ax, shift in zip(axes, shown, strict=True):
         here = errors[errors["shift"] == shift]
-        for rows, line in _curves(here, axis):
-            _mean_line(ax, rows[rows["predictor"] == "model"], "position", "mse", line)
-            for name, (_, dashes) in references.items():
-                # Other references see the same data at every level, and are drawn once, in grey.
-                if name == "bayes" or changes_data:
-                    _reference(ax, rows, name, line["colour"], dashes)
-        for name, (text, dashes) in references.items():
-            if (here["predictor"] == name).any() and (name, axis) != ("ridge", "prior_std"):
-                shared = here if name != "bayes" and not changes_data else here[:0]
-                _reference(ax, shared, name, style.GREY, dashes, text)
-        ax.set(title=f"shift {shift:g}", xlabel="position in the context")
+        for rows, line in _curves(here[here["predictor"] == "model"], axis):
+            _mean_line(ax, rows, "position", "mse", line | {"label": f"model, {line['label']}"})
+        for name, dashes in zip(references, itertools.cycle(_DASHES), strict=False):
+            _reference(ax, here[here["predictor"] == name], axis, name, dashes)
+        ax.set(title=f"Gaussian tasks, shift {shift:g}", xlabel="position in the context")
         style.log_axis(ax)
+        tame = here[~here["predictor"].isin(_WILD) & (here["mse"] > 0)]["mse"]
+        if len(tame):
+            ax.set_ylim(tame.min() / 1.5, 2 * tame.max())
     return _finish(figure, axes[0], "MSE")
 
 
@@ -140,11 +133,18 @@ def _mean_line(ax: Axes, rows: pd.DataFrame, x: str, y: str, line: dict[str, Any
     style.band(ax, groups.mean().index, groups.mean(), groups.sem(), **line | plain)
 
 
-def _reference(
-    ax: Axes, rows: pd.DataFrame, name: str, colour: Any, dashes: Any, text: str | None = None
-) -> None:
-    mean = rows[rows["predictor"] == name].groupby("position")["mse"].mean()
-    ax.plot(mean.index, mean, color=colour, linestyle=dashes, linewidth=1.2, label=text)
+def _reference(ax: Axes, rows: pd.DataFrame, axis: str, name: str, dashes: Any) -> None:
+    means = rows.pivot_table("mse", "position", "level")
+    look = {"linestyle": dashes, "linewidth": 1.2}
+    text = "Bayes-optimal" if name == "bayes" else label(name)
+    if means.empty:
+        return
+    if np.allclose(means, means.iloc[:, :1], rtol=1e-3):
+        ax.plot(means.index, means.iloc[:, 0], color=style.GREY, label=text, **look)
+        return
+    for own, line in _curves(rows, axis):
+        ax.plot(means.index, means[own["level"].iloc[0]], color=line["colour"], **look)
+    ax.plot([], [], color="black", label=f"{text}, in each model's colour", **look)
 
 
 def _most_diverse(errors: pd.DataFrame) -> pd.DataFrame:

@@ -47,8 +47,12 @@ def legend(figure: Figure, title: str | None = None) -> None:
         figure.legend(
             entries.values(), entries, loc=place, ncols=columns, frameon=False, title=title
         )
-    texts = [x for ax in figure.axes for x in (ax.title, ax.xaxis.label, ax.yaxis.label)]
-    for text in [*texts, *figure.texts, *(x for own in figure.legends for x in own.get_texts())]:
+    texts = list(figure.texts)
+    for ax in figure.axes:
+        texts += [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
+    for own in figure.legends:
+        texts += [own.get_title(), *own.get_texts()]
+    for text in texts:
         text.set(parse_math=False, usetex=False)
 
 

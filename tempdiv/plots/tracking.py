@@ -31,9 +31,11 @@ def tracking_figure(family: pd.DataFrame, kind: str, views: list[View]) -> Figur
         for ax, drift in zip(row, drifts, strict=True):
             draw_view(ax, family[family["drift"] == drift], view)
     _label_columns(axes, kind, drifts)
-    figure.suptitle(f"M = {style.diversity_label(family['task_diversity'].iloc[0])}")
+    title = f"M = {style.diversity_label(family['task_diversity'].iloc[0])}"
     if isinstance(phases := family.get("phase", pd.Series([None])).iloc[0], str):
         axes[0, 0].set_title(phases.replace("; ", "\nthen "), size="small", loc="center")
+        title += " at the end"
+    figure.suptitle(title)
     style.legend(figure)
     return figure
 

@@ -22,7 +22,7 @@ def transition_figure(family: pd.DataFrame, kind: str) -> Figure:
     """Loss, and Δ to each reference, against M: in distribution above, and out of it below."""
     family = family[np.isfinite(family["task_diversity"]) & (family["state"] == "done")]
     dim, references = family["task_dim"].iloc[0], style.references(families.roles_of(family))
-    dim, loss_label = (1, "MSE") if pd.isna(dim) else (dim, "MSE / D")
+    dim, loss_label = (1, "MSE") if pd.isna(dim) or not dim else (dim, "MSE / D")
     figure, axes = style.panels(2, 3, sharex=True)
     for (loss, *distances), (side, title) in zip(axes, _SIDES.items(), strict=True):
         _against_diversity(loss, family, kind, f"{side}_mse", scale=1 / dim)

@@ -56,8 +56,8 @@ class Problem(eqx.Module):
 
     @property
     def scale(self) -> int:
-        """What divides a squared error, to set it beside a Δ: D."""
-        return self.process.dim
+        """What divides a squared error, to set it beside a Δ: D, or 1 if there are no inputs."""
+        return max(self.process.dim, 1)
 
     @property
     def generalises_exactly(self) -> bool:
@@ -93,6 +93,9 @@ class Problem(eqx.Module):
         return Sequence(
             jnp.asarray(reals(xs, "The --prompt's xs")), jnp.asarray(reals(ys, "The --prompt's ys"))
         )
+
+    def check_possible(self, prompt: Sequence, tasks: Float[Array, "M dim"]) -> None:
+        """Refuse a prompt that none of `tasks` could give, since they then have no posterior."""
 
     def references(self, tasks: Float[Array, "M dim"]) -> dict[str, Reference]:
         """The predictors of every evaluation, by name. With M = ∞, `tasks` has no rows."""

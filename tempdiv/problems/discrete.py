@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tempdiv import bayes, processes
-from tempdiv.bayes.discrete import check_tables, check_tokens
+from tempdiv.bayes.discrete import check_possible, check_tables, check_tokens
 from tempdiv.distributions import finite_log
 from tempdiv.errors import InputError
 from tempdiv.priors import Dirichlet
@@ -56,6 +56,10 @@ class Discrete(Problem):
                 raise InputError("This model reads tokens: give them alone, not as (xs, ys).")
             check_tokens(given, self.process.vocab_size, "The --prompt")
         return Sequence.of_tokens(jnp.zeros(0) if given is None else given)
+
+    def check_possible(self, prompt: Sequence, tasks: Float[Array, "M dim"]) -> None:
+        if len(tasks):
+            check_possible(prompt.ys, self.shown(tasks), self.process, "The --prompt")
 
     def references(self, tasks: Float[Array, "M dim"]) -> dict[str, Reference]:
         found: dict[str, Reference] = {"generalising": self.generaliser().probabilities}

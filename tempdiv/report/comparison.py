@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from tempdiv.errors import InputError
 from tempdiv.plots.comparison import comparison_figure
-from tempdiv.report.notes import annotated, excluded, notes
+from tempdiv.report.notes import annotated, concerns, excluded, notes
 from tempdiv.report.writing import Drawing, Product, write
 from tempdiv.sweeps.grid import FIGURES, Sweep
 from tempdiv.tables import families
@@ -78,11 +78,13 @@ def needs_own_figures(sweep: Sweep, runs: pd.DataFrame) -> bool:
 def _read(folders: Sequence[Folder], exclude: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     if not folders:
         raise InputError("There is nothing to draw: give one folder of runs, or several.")
-    results, histories = (gather(read, folders) for read in (tables.results, tables.histories))
+    results = gather(tables.unaudited_results, folders)
+    histories = gather(tables.histories, folders)
     if histories.empty:
         raise InputError("No run has an evaluation to draw: `tempdiv status` says why.")
     root = Path(folders[0] if len(folders) == 1 else "")
-    return results.copy().assign(excluded=excluded(results, list(exclude), root)), histories
+    results = tables.audited(results.copy(), root)
+    return results.assign(excluded=excluded(results, list(exclude), root)), histories
 
 
 def _axes(results: pd.DataFrame, histories: pd.DataFrame, *names: str | None) -> Axes:
@@ -104,7 +106,6 @@ def _one(
     absent = {*axes} - {*table, None, *THRESHOLDS}
     found = compare(table.reindex(columns=[*table, *absent]), axes)
     drawing = partial(comparison_figure, found, boundaries)
-    words = notes(results, {})
-    is_whole = (results["state"] == "done").all() and not results["excluded"].any()
-    is_whole = is_whole and not families.lacks_skill(results).any()
-    return drawing if is_whole else partial(annotated, drawing, words), found.summary()
+    if any(concerns(results).values()):
+        drawing = partial(annotated, drawing, notes(results, {}))
+    return drawing, found.summary()

@@ -21,6 +21,7 @@ from tempdiv.sweeps.folder import begun, registered
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import families, shifts
 from tempdiv.tables import runs as tables
+from tempdiv.tables.groups import groups
 from tempdiv.tables.posteriors import posteriors
 
 
@@ -63,7 +64,7 @@ def plot(
     wanted += [("results", results), ("histories", histories)]
     wanted += [] if errors.empty else [("shifts", errors)]
 
-    is_one_cell = not listed and len(families.cells(results)) == 1
+    is_one_cell = not listed and len(list(groups(results))) == 1
     studies = [("runs", products.by_experiment(results, histories))]
     for sweep in (x for x in sweeps if x.train):
         runs = results[results["run"].isin([name for name, x in sweep.runs.items() if x.train])]

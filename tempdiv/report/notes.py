@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 
 from tempdiv.errors import InputError, suggest
 from tempdiv.report.writing import Drawing
+from tempdiv.schedules.mala import LOW_ACCEPTANCE
 from tempdiv.tables.families import lacks_skill
+from tempdiv.tables.groups import repeats
 
 
 def excluded(results: pd.DataFrame, names: list[str], root: Path) -> pd.Series:
@@ -31,18 +33,30 @@ def with_values(context: dict[str, Any], sign: str) -> list[str]:
     return [f"{name}{sign}{value}".removesuffix(".0") for name, value in context.items()]
 
 
-def notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
-    """Which runs a figure rests on."""
+def concerns(family: pd.DataFrame) -> dict[str, int]:
+    """How many of these runs are missing from a figure, or are not what it takes them for."""
     kept = family[~family["excluded"]]
-    counts = {
-        "runs in all": len(family),
+    acceptance = kept.reindex(columns=["acceptance_rate"])["acceptance_rate"]
+    versions = kept["code_version"].dropna().str.split("+").explode().nunique()
+    return {
         "excluded": family["excluded"].sum(),
-        "flagged and kept": kept["flag"].notna().sum(),
         "diverged": (kept["state"] == "diverged").sum(),
         "damaged": (kept["state"] == "damaged").sum(),
         "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
+        "repeating a seed": len(repeats(kept)),
         "without skill": lacks_skill(kept).sum(),
+        "with a walk that seldom moves": (acceptance < LOW_ACCEPTANCE).sum(),
+        "versions of the code": versions if versions > 1 else 0,
     }
+
+
+def notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
+    """Which runs a figure rests on."""
+    counts = {
+        "runs in all": len(family),
+        "excluded": family["excluded"].sum(),
+        "flagged and kept": family["flag"][~family["excluded"]].notna().sum(),
+    } | concerns(family)
     words = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
     return [*with_values(context, " = "), ", ".join(words) if len(family) > 1 else ""]
 

@@ -32,6 +32,7 @@ from tempdiv.sweeps.folder import find_runs
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import cycles, families, laws, shifts, windows
 from tempdiv.tables.comparison import in_words
+from tempdiv.tables.groups import groups, independent
 
 Products = Iterator[tuple[str, Product | None]]
 Families = Iterator[tuple[str, dict[str, Any], pd.DataFrame, Products]]
@@ -72,7 +73,7 @@ def _of_shifts(sweep: Sweep, family: pd.DataFrame, errors: pd.DataFrame, axis: s
 def by_cycle(sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame) -> Families:
     if "cycle" not in sweep.figures:
         return
-    for context, family in families.split(runs, cycles.context(runs)):
+    for context, family in groups(runs, but=cycles.RANGED_OVER):
         pairs = cycles.paired(histories[histories["run"].isin(family[~family["excluded"]]["run"])])
         if len(pairs) and pairs["stationary"].notna().any():
             table = cycles.summary(pairs)
@@ -87,7 +88,7 @@ def by_cycle(sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame) -> Famil
 def by_window(sweep: Sweep, runs: pd.DataFrame) -> Families:
     if "window" not in sweep.figures:
         return
-    for context, family in families.split(runs, windows.context(runs)):
+    for context, family in groups(runs, but=windows.ranged_over()):
         kept = family[~family["excluded"] & (family["state"] == "done")]
         if kept["memory_fitted"].any() and len(table := windows.predictions(kept, sweep.runs)):
             products = [("thresholds", table), ("thresholds", partial(window_figure, table))]
@@ -115,7 +116,7 @@ def collapse(root: Path, runs: pd.DataFrame) -> Products:
 
 def by_experiment(runs: pd.DataFrame, histories: pd.DataFrame) -> Families:
     """For the runs that were made from parts."""
-    for name, seeds in runs.groupby("experiment"):
+    for name, seeds in independent(runs).groupby("experiment"):
         rows = histories[histories["run"].isin(seeds[~seeds["excluded"]]["run"])]
         if len(rows):
             yield str(name), {}, seeds, iter([("distances", partial(experiment_figure, rows))])

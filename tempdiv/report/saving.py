@@ -35,7 +35,8 @@ def settings() -> dict[str, Any]:
 def save_all(figures: Mapping[Path, Callable[[], Figure]]) -> Generator[Path, None, None]:
     """Make each figure and save it at its stem's `paths`. Yields the stems as they are done."""
     workers = min(len(usable_cores()), _MOST_WORKERS)
-    if len(figures) <= _FEW or workers == 1 or not _can_use_workers():
+    may_have_children = not multiprocessing.current_process().daemon
+    if len(figures) <= _FEW or workers == 1 or not may_have_children:
         for stem, make in figures.items():
             yield _save(make(), stem)
         return
@@ -50,12 +51,6 @@ def save_all(figures: Mapping[Path, Callable[[], Figure]]) -> Generator[Path, No
         yield from (x.result() for x in as_completed(waiting))
     finally:
         pool.shutdown(kill_workers=True)
-
-
-def _can_use_workers() -> bool:
-    """A daemon may have no children, and a replaced `savefig` exists in this process alone."""
-    is_replaced = Figure.savefig.__module__ != Figure.__module__
-    return not (is_replaced or multiprocessing.current_process().daemon)
 
 
 def _save_pickled(figure: bytes, stem: Path, style: dict[str, Any]) -> Path:

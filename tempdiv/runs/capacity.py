@@ -5,11 +5,27 @@ import math
 import jax
 
 from tempdiv import devices
-from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec
-from tempdiv.errors import InputError
+from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec, Spec
+from tempdiv.config.registry import settings
+from tempdiv.errors import InputError, either
 from tempdiv.hardware import Hardware
 from tempdiv.machine import usable_memory
+from tempdiv.runs.parts import Recipe
 from tempdiv.training.step import micro_batch_size
+
+
+def sizes(config: Recipe) -> str:
+    """The flags that may set the size of a run's arrays: those of its own parts too."""
+    flags = ["--batch-size", "--num-examples", "--task-diversity"]
+    for spec in config.specs() if isinstance(config, Config) else []:
+        flags += _whole_numbers(spec)
+    return either(dict.fromkeys(flags))
+
+
+def _whole_numbers(spec: Spec) -> list[str]:
+    """The flags of a part's settings that can set a shape."""
+    own = (settings()[name] for name in spec.uses())
+    return [x.flags[0] for x in own if int in x.types and not x.is_traced]
 
 
 def check_memory(config: Config, num_seeds: int = 1, is_pack: bool = False) -> None:
@@ -24,14 +40,17 @@ def check_memory(config: Config, num_seeds: int = 1, is_pack: bool = False) -> N
     else:
         limit, idle_seeds = Hardware.here().memory, 0
 
-    model, held = config.spec(ModelSpec).size(config), config.spec(ScheduleSpec).start_size
+    model, problem = config.spec(ModelSpec), config.spec(ProblemSpec)
+    size, held = model.size(config), config.spec(ScheduleSpec).start_size
     sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
-    tasks = config.num_tasks + (held != "task_diversity" and getattr(config, held))
-    task_numbers = tasks * config.spec(ProblemSpec).build(config).task_dim
+    pool = 0 if held == "task_diversity" else getattr(config, held)
+    task_numbers = (config.num_tasks + pool) * problem.build(config).task_dim
+    of_weights = either(_whole_numbers(model) or ["the model's size"])
+    of_tasks = either([settings()[held].flags[0], *_whole_numbers(problem)])
     numbers = {
-        "--embed-size, --mlp-size or --num-blocks": model.weights * (8 * copies + 3 * idle_seeds),
-        "--num-examples or --batch-size": copies * sequences * model.activations,
-        "--" + held.replace("_", "-"): task_numbers * (4 * copies + idle_seeds),
+        of_weights: size.weights * (8 * copies + 3 * idle_seeds),
+        "--num-examples or --batch-size": copies * sequences * size.activations,
+        of_tasks: task_numbers * (4 * copies + idle_seeds),
     }
     if (needed := 4 * sum(numbers.values())) > limit:
         raise InputError(

@@ -1,5 +1,7 @@
 """A configuration from a preset, a file or a stored run. Nothing here starts JAX."""
 
+import bisect
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -31,13 +33,14 @@ def resolve(
         found, _ = header.read(header.locate(sources[-1], seed))
         if found.config is not None:
             found.config.specs()  # Names every part whose plugin is missing.
-            first = parse_layer(_inherited(found.config))
+            first = parse_layer(_inherited(found.config, found.step))
     return Config.of(first, *layers, tasks_shape=tasks_shape)
 
 
-def _inherited(source: Config) -> Layer:
-    """The settings that a run ended under, for as long as its R was spread over."""
-    last = source.stages()[-1]
+def _inherited(source: Config, step: int) -> Layer:
+    """The settings in force at a run's `step`, for as long as their R was spread over."""
+    ends = list(itertools.accumulate(phase["num_steps"] for phase in source.phase or ()))
+    last = source.stages()[bisect.bisect_left(ends[:-1], step)]
     own = {"init_from", "init_scale", "tasks", "train", "extended_from"}
     if last.nonstat == "none" or (last.moving_tasks or 0) > last.num_tasks:
         own.add("moving_tasks")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -16,13 +16,16 @@ from tempdiv import training
 from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.errors import InputError, within_memory
-from tempdiv.runs import computing, signals, stretches
-from tempdiv.runs.capacity import check_memory
+from tempdiv.machine import allow_open_files
+from tempdiv.runs import computing, files, locks, signals, stretches, versions
+from tempdiv.runs.building import build_seeds
+from tempdiv.runs.capacity import check_memory, sizes
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.origin import blank_checkpoint
 from tempdiv.runs.parts import Parts, Recipe
-from tempdiv.runs.recorder import Recorder, evaluation
+from tempdiv.runs.recorder import Recorder, evaluation, stored_checkpoint
+from tempdiv.runs.reports import require_rules_for_memory
 from tempdiv.runs.seeds import place_seeds
 from tempdiv.training import Experiment
 
@@ -64,22 +67,27 @@ def run(
     """
     recipe: Recipe
     if isinstance(config, Experiment):
-        experiment, recipe = config, Parts.of(config, Path(out).resolve().name, settings)
+        recipe = Parts.of(config, Path(out).resolve().name, settings)
     elif settings:
         raise InputError(f"{next(iter(settings))} belongs in the configuration: give it there.")
     else:
-        experiment, recipe = build(config), config
+        recipe = config
     places = place_seeds(recipe, Path(out), seeds, force_restart)
-    if isinstance(recipe, Config):
-        check_memory(recipe, len(places))
+    if isinstance(config, Experiment):
+        experiments = [config] * len(places)
+    else:
+        experiments = build_seeds(cast(Config, own) for _, own in places)
+    _check_room(recipe, len(places))
 
-    layout = stretches.Layout.of(len(places), experiment.batch_size)
-    computing.make_room(experiment)
-    with signals.deferred(), within_memory(stretches.SIZES), contextlib.ExitStack() as stack:
+    first = experiments[0]
+    is_shared = all(x is first for x in experiments)
+    layout = stretches.Layout.of(len(places) if is_shared else 1, first.batch_size)
+    computing.make_room(first)
+    with signals.deferred(), within_memory(sizes(recipe)), contextlib.ExitStack() as stack:
         compiling = []
         if force_restart or not places[0][0].checkpoint.exists():
-            blank = rehearse(experiment, recipe)
-            if experiment.num_steps:
+            blank = rehearse(first, recipe)
+            if first.num_steps:
                 compiling = computing.compile_ahead(layout.program([blank], [0]), evaluation(blank))
         for folder, own in places:
             stack.enter_context(folder.lock())
@@ -87,17 +95,48 @@ def run(
         if force_restart:
             for folder, _ in places:
                 folder.clear()
-        recorders = [Recorder(folder, experiment, own, on_metrics) for folder, own in places]
+        recorders = [
+            Recorder(folder, experiment, own, on_metrics)
+            for (folder, own), experiment in zip(places, experiments, strict=True)
+        ]
         trained = [recorder.active for recorder in recorders]
 
         def report() -> None:
             if losses := [float(x.now.state.loss) for x in recorders if x.active and x.step]:
                 on_loss(sum(losses) / len(losses))
-            on_progress(sum(x.done for x in recorders), len(recorders) * experiment.num_steps)
+            on_progress(sum(x.done for x in recorders), len(recorders) * first.num_steps)
             signals.wait_for(lambda: wait(compiling))
 
-        stretches.train(recorders, layout, report)
+        for team in [recorders] if is_shared else [[x] for x in recorders]:
+            stretches.train(team, layout, report)
+        if len(places) > 1:
+            versions.mixed(folder.path for folder, _ in places)
         return [_outcome(*pair) for pair in zip(recorders, trained, strict=True)]
+
+
+def check(
+    places: list[tuple[RunFolder, Config]], force_restart: bool = False, must_fit: bool = True
+) -> None:
+    """Raise whatever would stop these seeds of one configuration from starting. Writes nothing.
+
+    Without `must_fit` they may be too large for this machine.
+    """
+    if must_fit:
+        _check_room(places[0][1], len(places))
+    for index, (folder, config) in enumerate(places):
+        files.check_writable(folder.path)
+        if folder.has_begun() and (obstacle := locks.obstacle(folder.path)):
+            raise InputError(obstacle)
+        if folder.checkpoint.exists() and not force_restart:
+            stored_checkpoint(folder, build(config), config)
+        elif index == 0 or config.init_from:  # Only then can seeds start differently.
+            rehearse(build(config), config)
+
+
+def _check_room(recipe: Recipe, num_seeds: int) -> None:
+    allow_open_files(num_seeds, "--seeds")
+    if isinstance(recipe, Config):
+        check_memory(recipe, num_seeds)
 
 
 def seconds_per_step(config: Config, count: int = 1) -> float:
@@ -118,6 +157,8 @@ def count_weights(experiment: Experiment) -> int:
 def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
     """A `blank_checkpoint`. A start that fails, or parts that do not fit, cost nothing on disk."""
     first = blank_checkpoint(experiment, recipe)
+    if recipe.memory_size:
+        require_rules_for_memory(experiment)
     if isinstance(recipe, Config) and not all(x.is_shipped() for x in recipe.specs()):
         state, step = first.state, np.int32(0)
         for t in [0, *experiment.boundaries]:

@@ -43,6 +43,16 @@ def make_folder(path: Path) -> None:
         ) from None
 
 
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that `make_folder` could not create, or in which nothing could be written."""
+    nearest = next(x for x in [folder, *folder.absolute().parents] if x.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        problem = "cannot be written" if nearest.is_dir() else "is not a folder"
+        raise InputError(
+            f"Cannot make the folder {folder}: {nearest} {problem}. Choose another --out."
+        )
+
+
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as file:
         file.write(to_json(value, indent=2).encode() + b"\n")

@@ -10,13 +10,15 @@ import equinox as eqx
 import jax
 
 from tempdiv.config import Config
-from tempdiv.config.build import build
 from tempdiv.errors import within_memory
+from tempdiv.machine import allow_open_files
 from tempdiv.runs import computing, signals, stretches
-from tempdiv.runs.capacity import check_memory
+from tempdiv.runs.building import build_seeds
+from tempdiv.runs.capacity import check_memory, sizes
 from tempdiv.runs.driver import rehearse
 from tempdiv.runs.recorder import Recorder
 from tempdiv.runs.seeds import place_seeds
+from tempdiv.training import Experiment
 
 _ENDS = ("done", "diverged")
 
@@ -33,13 +35,16 @@ def run_pack(
     """
     errors: dict[Path, Exception] = {}
     groups: list[tuple[Any, list[Recorder]]] = []
-    # Seeds share one experiment, since two of Optax's optimisers never share a program.
-    built = functools.cache(lambda settings: build(Config.holding(dict(settings))))
+    allow_open_files(len(runs), "--pack")
+    experiments: dict[Config, Experiment] = {}
     with signals.deferred(), contextlib.ExitStack() as stack:
         for path, config in runs.items():
             try:
-                with within_memory(stretches.SIZES):
-                    experiment = built(tuple(x for x in config if x[0] != "seed"))
+                with within_memory(sizes(config)):
+                    if config not in experiments:
+                        seeds = [x for x in runs.values() if _unseeded(x) == _unseeded(config)]
+                        experiments |= zip(seeds, build_seeds(seeds), strict=True)
+                    experiment = experiments[config]
                     ((folder, _),) = place_seeds(config, path)
                     check_memory(config)
                     if not groups:
@@ -59,6 +64,10 @@ def run_pack(
             except Exception as error:
                 errors |= {x.folder.path: error for x in group if x.status.state not in _ENDS}
     return errors
+
+
+def _unseeded(config: Config) -> dict[str, Any]:
+    return dict(config) | {"seed": None}
 
 
 def _join(groups: list[tuple[Any, list[Recorder]]], recorder: Recorder) -> None:

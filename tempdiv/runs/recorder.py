@@ -13,14 +13,17 @@ import numpy as np
 
 from tempdiv import analysis, devices, training
 from tempdiv.config import Config
-from tempdiv.errors import InputError
+from tempdiv.config.registry import flag
+from tempdiv.errors import InputError, within_memory
 from tempdiv.keys import is_key
 from tempdiv.runs import checkpoint, files, launches, origin
+from tempdiv.runs.capacity import sizes
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.computing import compute
 from tempdiv.runs.folder import RunFolder, State, Status
 from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.reports import final_report, floats
+from tempdiv.schedules.mala import LOW_ACCEPTANCE
 from tempdiv.training import Experiment, TrainState
 
 _warn = logging.getLogger("tempdiv").warning
@@ -49,9 +52,9 @@ class Recorder:
         self.events = np.array(sorted(self.evaluations | self.snapshots | self.kept))
         self.status = folder.recorded_status()
         self.saved_at = time.monotonic()
-        self.warned = False
+        self.warned_of_weights = self.warned_of_walk = False
         if folder.checkpoint.exists():
-            self.now = _stored(folder, experiment, config)
+            self.now = stored_checkpoint(folder, experiment, config)
         else:
             self.now = origin.first_checkpoint(experiment, config)
 
@@ -156,9 +159,22 @@ class Recorder:
 
     def _finish(self) -> None:
         last = self.folder.rows()[-1]
-        failed = self.step and analysis.has_failed(last)
-        cause = f"training failed, with an error of {last.get('id_mse') or math.inf:.2g}"
-        self.save("done", f"{cause}. Try a lower --learning-rate." if failed else "")
+        message = self._stuck_walk(last)
+        if self.step and analysis.has_failed(last):
+            error = last.get("id_mse") or math.inf
+            message = f"training failed, with an error of {error:.2g}. Try a lower --learning-rate."
+        self.save("done", message)
+
+    def _stuck_walk(self, metrics: dict[str, Any]) -> str:
+        """What to say if the tasks' walk rejects most of its proposals."""
+        rate = metrics.get("acceptance_rate")
+        is_a_users = "acceptance_rate" in self.experiment.measuring.metrics
+        if rate is None or rate >= LOW_ACCEPTANCE or is_a_users:
+            return ""
+        return (
+            f"the walk accepts only {rate:.1%} of its proposals, so its tasks move far less than "
+            "γ says, if at all. Try a lower --gamma."
+        )
 
     def _measure(self) -> dict[str, Any]:
         now = self.now
@@ -167,10 +183,13 @@ class Recorder:
         if self.experiment.phases:
             metrics["phase_number"] = np.asarray(self.experiment.phase_of(self.step - 1) + 1)
         if self.step in self.evaluations:
-            metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
+            with within_memory(f"--eval-batch-size, {sizes(self.config)}"):
+                metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
             self._watch_weights(metrics.get("effective_sample_size"))
+            self._watch_walk(metrics)
         if self.step in self.snapshots:
-            readout = compute(lambda: jax.device_get(training.snapshot(*args)))
+            with within_memory("--pmc-rollouts or --pmc-length"):
+                readout = compute(lambda: jax.device_get(training.snapshot(*args)))
             with files.replacing(self.folder.snapshot(self.step)) as file:
                 np.savez(file, step=self.step, samples=readout.samples, tasks=readout.tasks)
             metrics |= readout.metrics
@@ -181,16 +200,25 @@ class Recorder:
             self.save("running")
         while lacking := self.folder.lacks(self.config):
             arguments = self.now, min(lacking), self.config, self.folder.final()
-            self.folder.add_final(compute(functools.partial(final_report, *arguments)))
+            size = flag(min(lacking)) if min(lacking).endswith("_size") else "--eval-batch-size"
+            with within_memory(f"{size}, {sizes(self.config)}"):
+                self.folder.add_final(compute(functools.partial(final_report, *arguments)))
 
     def _watch_weights(self, effective: Any) -> None:
         size = self.experiment.batch_size
-        if effective is not None and effective < size / 8 and not self.warned:
-            self.warned = True
+        if effective is not None and effective < size / 8 and not self.warned_of_weights:
+            self.warned_of_weights = True
             _warn(
                 f"In {self.folder.path}, reweighting leaves a batch of {size} worth only "
                 f"{effective:.1f} sequences. A lower --reweight would use more of them."
             )
+
+    def _watch_walk(self, metrics: dict[str, Any]) -> None:
+        """Warn once while there is time to stop. At its end, a run's status says the same."""
+        is_early = self.step < self.experiment.num_steps
+        if is_early and not self.warned_of_walk and (message := self._stuck_walk(metrics)):
+            self.warned_of_walk = True
+            _warn(f"In {self.folder.path}, {message}")
 
 
 def evaluation(run: Checkpoint) -> functools.partial:
@@ -199,7 +227,8 @@ def evaluation(run: Checkpoint) -> functools.partial:
     return functools.partial(devices.lightly(training.evaluate), *arguments, run.state.pool)
 
 
-def _stored(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:
+def stored_checkpoint(folder: RunFolder, experiment: Experiment, config: Recipe) -> Checkpoint:
+    """The folder's newest checkpoint, on the host, if this run can go on from it."""
     settings = config if isinstance(config, Config) else None
     stored = checkpoint.load(folder.checkpoint, like=None if settings else experiment)
     is_other = settings and (

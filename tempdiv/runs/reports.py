@@ -67,7 +67,7 @@ def error_report(found: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 def fit_window(run: Checkpoint, key: jax.Array, sequences: int) -> analysis.Memory:
     """Replay the run's tasks, and fit the window over them that best explains its model."""
     experiment, schedule = run.experiment, run.experiment.schedule
-    experiment.posed.require("memoriser")
+    require_rules_for_memory(experiment)
     if not 0 < schedule.num_tasks <= MOST_MEMORY_TASKS:
         raise InputError(
             f"This run has M = {schedule.num_tasks or '∞'}, and a memory window needs a task set "
@@ -78,7 +78,25 @@ def fit_window(run: Checkpoint, key: jax.Array, sequences: int) -> analysis.Memo
     steps, start = np.int32(run.step - began - lags[::-1]), moved(run.state.start, began)
     history = schedules.tasks_after(schedule, run.key, steps, start)[::-1]
     parts = run.model, Stream.MEMORY.key(key), schedule.prior, experiment.process
-    return analysis.fit_memory(*parts, history, lags, sequences, experiment.problem)
+    found = analysis.fit_memory(*parts, history, lags, sequences, experiment.problem)
+    if began and found.reason:
+        scope = f" (only the last phase, from step {began:,}, is replayed)"
+        return dataclasses.replace(found, reason=found.reason + scope)
+    return found
+
+
+def require_rules_for_memory(experiment: training.Experiment) -> None:
+    """A window is fitted as a mixture of the memoriser and the generalising reference."""
+    problem = experiment.posed
+    problem.require("memoriser")
+    names = []
+    tasks = jax.ShapeDtypeStruct((1, problem.prior.dim), np.float32)
+    jax.eval_shape(lambda x: names.extend(problem.references(x)), tasks)
+    if problem.roles.generalising not in names:
+        raise InputError(
+            f"A memory window needs a generalising reference, and {type(problem).__name__} has "
+            f"none named {problem.roles.generalising}: add one to its `references` and `roles`."
+        )
 
 
 def memory_report(
@@ -86,13 +104,13 @@ def memory_report(
 ) -> dict[str, Any]:
     """`found` as plain numbers, with the run's total and effective task diversity.
 
+    Both count from the step `since`, at which the present phase's tasks took over, or else from 0.
     Given the `threshold` without drift, it adds those that the two predict under this drift.
     """
     schedule, report = run.experiment.schedule, floats(dataclasses.asdict(found))
-    for name, steps in {
-        "total": run.step - _phase_began(run),
-        "effective": found.window or math.nan,
-    }.items():
+    report["since"] = _phase_began(run)
+    spans = {"total": run.step - report["since"], "effective": found.window or math.nan}
+    for name, steps in spans.items():
         report[f"{name}_diversity"] = float(schedule.diversity(steps))
         if threshold is not None:
             report[f"{name}_threshold"] = analysis.predicted_threshold(threshold, schedule, steps)

@@ -6,10 +6,16 @@ in another thread, which can be abandoned, while this one does all the writing.
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from typing import TypeVar
+
+from tempdiv.errors import NO_WINDOWS
+
+if sys.platform == "win32":  # It has no SIGUSR2.
+    raise ImportError(NO_WINDOWS)
 
 T = TypeVar("T")
 

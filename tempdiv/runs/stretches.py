@@ -14,16 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from tempdiv import devices, training
-from tempdiv.errors import within_memory
+from tempdiv.errors import explain, within_memory
 from tempdiv.keys import is_key
 from tempdiv.runs import computing
+from tempdiv.runs.capacity import sizes
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.recorder import Recorder
+from tempdiv.schedules import Start
 from tempdiv.training import Experiment, TrainState
+from tempdiv.training.phases import clock
 
-SIZES = (
-    "--batch-size, --eval-batch-size, --embed-size, --mlp-size, --num-examples, --seeds or --pack"
-)
 _STRETCH_SECONDS = 2.0
 
 
@@ -55,7 +55,7 @@ class Layout:
             jax.tree.map(_stack, *experiments) if self.is_pack else experiments[0],
             self.num_teams,
             np.array([x.seed for x in filled], np.int32),
-            jax.tree.map(_stack, *(x.state for x in filled)),
+            jax.tree.map(_stack, *(_started(x.state, clock(x.state.start)) for x in filled)),
             starts,
             starts + np.array([*lengths, *[0] * spare], np.int32),
         )
@@ -66,10 +66,15 @@ class Layout:
         """Each run's new state, on the host, and its step."""
         program = self.program(runs, lengths)
         states, steps = computing.compute(lambda: jax.device_get(program()))
-        return [
-            (jax.tree.map(lambda x, i=i: x[i] if is_key(x) else np.array(x[i]), states), int(step))
-            for i, step in enumerate(steps[: len(runs)])
-        ]
+        results = []
+        for i, run in enumerate(runs):
+            state = jax.tree.map(lambda x, i=i: x[i] if is_key(x) else np.array(x[i]), states)
+            results.append((_started(state, run.state.start), int(steps[i])))
+        return results
+
+
+def _started(state: TrainState, start: Start | None) -> TrainState:
+    return TrainState(state.model, state.opt_state, state.task_state, state.loss, start)
 
 
 def unmeasured(experiment: Experiment) -> Experiment:
@@ -80,7 +85,8 @@ def unmeasured(experiment: Experiment) -> Experiment:
 def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]) -> None:
     """Take every active run to its end. Whatever stops that, they are saved first."""
     try:
-        with within_memory(SIZES):
+        several = f"{'--pack' if layout.is_pack else '--seeds'}, " if len(recorders) > 1 else ""
+        with within_memory(several + sizes(recorders[0].config)):
             _train(recorders, layout, report)
     except BaseException as error:
         _save_unfinished(recorders, error)
@@ -110,7 +116,7 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
         turn = recorders
         if len(recorders) > layout.slots:
             turn = sorted(active, key=lambda x: x.step)[: layout.slots]
-        # Phases have programs of their own. Runs that are a phase ahead wait, as finished ones do.
+        # Phases may differ in shape. Runs that are a phase ahead wait, as finished ones do.
         phase = min(x.phase for x in turn if x.active)
         going = {x: x.ready() for x in turn if x.active and x.phase == phase}
         steps = min(length, *(x.steps_to_next_event() for x in going))
@@ -144,6 +150,6 @@ def _save_unfinished(recorders: list[Recorder], cause: BaseException) -> None:
             recorder.save("stopped", str(cause))
             continue
         with contextlib.suppress(OSError):  # The cause, a full disk say, matters more.
-            recorder.save("failed", str(cause))
+            recorder.save("failed", explain(cause))
         with contextlib.suppress(OSError):
-            recorder.note("failed", str(cause))
+            recorder.note("failed", explain(cause))

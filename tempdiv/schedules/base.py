@@ -68,6 +68,12 @@ class AbstractSchedule(eqx.Module, Generic[State]):
         """§6.3's effective task diversity: the tasks that a model tells apart in a window."""
         return self.diversity(window)
 
+    def drift_metrics(
+        self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]
+    ) -> dict[str, Float[Array, ""]]:
+        """What each evaluation reports of this schedule, by name, given the present tasks."""
+        return {}
+
     def draw_tasks(self, key: PRNGKeyArray) -> Float[Array, "M dim"]:
         """A whole new set. Starting from `draw_tasks(key)` pairs runs that differ only in drift."""
         return priors.draw(self.prior, key, self.num_tasks)

@@ -5,8 +5,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from tempdiv import priors
 from tempdiv.priors import AbstractPrior
 from tempdiv.schedules.base import AbstractSchedule, Span, Step, TaskState
+
+LOW_ACCEPTANCE = 0.25
+"""Below this rate a walk moves far less than its step size says. MALA mixes best near 0.57."""
+
+# An acceptance rate is a mean over this many proposals, or fewer where tasks are very large.
+_PROPOSALS, _MOST_NUMBERS = 1024, 2**18
 
 
 class Mala(AbstractSchedule[TaskState]):
@@ -30,12 +37,21 @@ class Mala(AbstractSchedule[TaskState]):
     def step(self, key: PRNGKeyArray, state: TaskState, t: Step) -> TaskState:
         return TaskState(jax.vmap(self._move)(jax.random.split(key, self.num_tasks), state.tasks))
 
-    def diversity(self, steps: Span) -> Float[Array, ""]:
-        """Resampling at the rate γ/(2·std²) has the walk's autocorrelation, and this count.
+    def drift_metrics(
+        self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]
+    ) -> dict[str, Float[Array, ""]]:
+        """`acceptance_rate`: the mean chance that a proposal from the present tasks is taken."""
+        choice_key, proposal_key = jax.random.split(key)
+        starts = jax.random.choice(choice_key, tasks, (_count_proposals(self.prior),))
+        return {"acceptance_rate": _acceptance(self.prior, self.step_size, proposal_key, starts)}
 
-        That holds for γ well under std², where few proposals are rejected.
+    def diversity(self, steps: Span) -> Float[Array, ""]:
+        """Resampling at the rate aγ/(2·std²) has the walk's autocorrelation, and this count.
+
+        A rejected proposal moves nothing, so a is the rate at which they are accepted.
         """
-        rate = jnp.minimum(self.step_size / self.prior.std**2 / 2, 1)
+        moved = _usual_acceptance(self.prior, self.step_size) * self.step_size
+        rate = jnp.minimum(moved / self.prior.std**2 / 2, 1)
         return self.num_tasks * (1 + rate * steps)
 
     def effective_diversity(self, window: Span) -> Float[Array, ""]:
@@ -47,16 +63,46 @@ class Mala(AbstractSchedule[TaskState]):
 
     def _move(self, key: PRNGKeyArray, task: Float[Array, " dim"]) -> Float[Array, " dim"]:
         noise_key, test_key = jax.random.split(key)
-        density_and_score = jax.value_and_grad(self.prior.log_prob)
-        root = jnp.sqrt(self.step_size)
-
-        noise = jax.random.normal(noise_key, task.shape, task.dtype)
-        log_density, score = density_and_score(task)
-        proposal = task + self.step_size / 2 * score + root * noise
-        new_log_density, new_score = density_and_score(proposal)
-
-        # The noise that would propose the way back, written so that nothing is divided by γ.
-        noise_back = -noise - root / 2 * (score + new_score)
-        log_ratio = new_log_density - log_density + jnp.sum(noise**2 - noise_back**2) / 2
+        proposal, log_ratio = _propose(self.prior, self.step_size, noise_key, task)
         accept = jnp.log(jax.random.uniform(test_key, dtype=task.dtype)) < log_ratio
         return jnp.where(accept, proposal, task)
+
+
+def _propose(
+    prior: AbstractPrior, step_size: Float[Array, ""], key: PRNGKeyArray, task: Float[Array, " dim"]
+) -> tuple[Float[Array, " dim"], Float[Array, ""]]:
+    """A proposal, and the logarithm of its Metropolis-Hastings ratio."""
+    density_and_score = jax.value_and_grad(prior.log_prob)
+    root = jnp.sqrt(step_size)
+
+    noise = jax.random.normal(key, task.shape, task.dtype)
+    log_density, score = density_and_score(task)
+    proposal = task + step_size / 2 * score + root * noise
+    new_log_density, new_score = density_and_score(proposal)
+
+    # The noise that would propose the way back, written so that nothing is divided by γ.
+    noise_back = -noise - root / 2 * (score + new_score)
+    return proposal, new_log_density - log_density + jnp.sum(noise**2 - noise_back**2) / 2
+
+
+def _acceptance(
+    prior: AbstractPrior,
+    step_size: Float[Array, ""],
+    key: PRNGKeyArray,
+    tasks: Float[Array, "n dim"],
+) -> Float[Array, ""]:
+    keys = jax.random.split(key, len(tasks))
+    _, log_ratios = jax.vmap(_propose, (None, None, 0, 0))(prior, step_size, keys, tasks)
+    return jnp.nan_to_num(jnp.exp(jnp.minimum(log_ratios, 0))).mean()  # NaN is rejected.
+
+
+@eqx.filter_jit
+def _usual_acceptance(prior: AbstractPrior, step_size: Float[Array, ""]) -> Float[Array, ""]:
+    """From tasks of the prior, which the walk keeps invariant."""
+    task_key, proposal_key = jax.random.split(jax.random.key(0))
+    tasks = priors.draw(prior, task_key, _count_proposals(prior))
+    return _acceptance(prior, step_size, proposal_key, tasks)
+
+
+def _count_proposals(prior: AbstractPrior) -> int:
+    return max(16, min(_PROPOSALS, _MOST_NUMBERS // prior.dim))

@@ -73,6 +73,11 @@ class Partly(AbstractSchedule[PartlyState]):
     def effective_diversity(self, window: Span) -> Float[Array, ""]:
         return self.moving.effective_diversity(window) + self.num_tasks - self.moving.num_tasks
 
+    def drift_metrics(
+        self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]
+    ) -> dict[str, Float[Array, ""]]:
+        return self.moving.drift_metrics(key, tasks[: self.moving.num_tasks])
+
     def pick(self, key: PRNGKeyArray, tasks: Float[Array, "M dim"]) -> Float[Array, " dim"]:
         index_key, moving_key = jax.random.split(key)
         index, count = jax.random.randint(index_key, (), 0, self.num_tasks), self.moving.num_tasks

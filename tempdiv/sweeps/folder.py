@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from tempdiv.config import Config
 from tempdiv.errors import InputError
-from tempdiv.runs import files
+from tempdiv.runs import files, versions
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.parts import Recipe
+from tempdiv.sweeps import cluster
 from tempdiv.sweeps.grid import Sweep
 
 _ALONG_THE_WAY = ["eval_period", "pmc_period", "pmc_window", "metrics", "keep_checkpoints"]
@@ -34,6 +35,7 @@ def register(sweep: Sweep, root: Path) -> None:
                     f"{folder.path} has finished with another {', '.join(late)}, and is left as it "
                     "is. Delete it to train it again."
                 )
+    versions.mixed((root / name for name in sweep.runs), unfinished(sweep, root).values())
     files.make_folder(root / "sweeps")
     files.write_json(root / "sweeps" / f"{sweep.name}.json", sweep.model_dump())
 
@@ -68,8 +70,23 @@ def find_runs(root: str | os.PathLike) -> dict[str, Recipe | None]:
 
 
 def statuses(root: str | os.PathLike) -> dict[str, Status]:
-    """Where each run at or below `root` stands: what `tempdiv status` shows."""
-    return {name: RunFolder(Path(root, name)).status() for name in find_runs(root)}
+    """Where each run at or below `root` stands: what `tempdiv status` shows.
+
+    A run that has not begun, though its Slurm job has left the queue, has failed.
+    """
+    # The queue is asked first. Asked later, it could have lost a job that finished meanwhile.
+    ended = {
+        folder / run: (job, cluster.record_of(folder).parent)
+        for folder in _folders(Path(root))
+        for run, job in cluster.ended_jobs(folder).items()
+    }
+    found = {name: RunFolder(Path(root, name)).status() for name in find_runs(root)}
+    for name, status in found.items():
+        if status.state == "pending" and Path(root, name) in ended:
+            job, logs = ended[Path(root, name)]
+            cause = f"its job {job} ended or was cancelled before it began. Any log is in {logs}."
+            found[name] = Status("failed", message=cause)
+    return found
 
 
 def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:

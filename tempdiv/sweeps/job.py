@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tempdiv.config import Config
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, explain
 from tempdiv.runs.folder import RunFolder
 from tempdiv.runs.locks import Busy
 
@@ -23,8 +23,7 @@ def carry_out(
 
     failures = {}
     for path, error in run_pack(runs, on_progress, on_metrics).items():
-        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        failures[path] = f"{kind}{error}"
+        failures[path] = explain(error)
         if not isinstance(error, Busy):  # That folder is not ours to write in.
             record_failure(path, runs[path], failures[path])
     return failures

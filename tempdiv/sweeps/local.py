@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +12,12 @@ from tempdiv import hardware
 from tempdiv.config import Config, ModelSpec
 from tempdiv.config.general import MOST_SEEDS
 from tempdiv.config.values import count
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, explain
 from tempdiv.hardware import Hardware
 from tempdiv.machine import usable_cores, usable_memory
 from tempdiv.runs import signals
 from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.runs.seeds import place_seeds
 from tempdiv.sweeps.folder import has_work, register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import record_failure
@@ -83,7 +85,8 @@ def run_divided(
     steps = lengths | {name: ended[name].step for name in left}
     busy: dict[int, list[str]] = {}
 
-    with signals.deferred(), contextlib.closing(Pool(division.shares, sources)) as pool:
+    blaming = _blaming_the_launcher(lambda: (root / x for pack in busy.values() for x in pack))
+    with signals.deferred(), blaming, contextlib.closing(Pool(division.shares, sources)) as pool:
         while waiting or busy:
             for worker in sorted(set(range(len(division.shares))) - busy.keys())[: len(waiting)]:
                 busy[worker] = waiting.pop(0)
@@ -101,18 +104,46 @@ def run_divided(
     return ended
 
 
-def estimate_seconds(sweep: Sweep, root: Path, division: Division) -> float:
-    """How long this machine would take over what is left of `sweep`. Writes nothing.
+@contextlib.contextmanager
+def _blaming_the_launcher(under_way: Callable[[], Iterable[Path]]) -> Iterator[None]:
+    """If this process fails, as in a callback, its workers are stopped by a signal. Say why."""
+    try:
+        yield
+    except Exception as error:
+        for folder in map(RunFolder, under_way()):
+            with contextlib.suppress(OSError, InputError):
+                if (status := folder.status()).state == "stopped":
+                    message = f"the sweep's own process failed with {explain(error)}"
+                    folder.write_status(replace(status, message=message))
+        raise
 
-    One worker times a few steps of each model's smallest run, in its pack. The others are scaled by
-    their arithmetic.
+
+def rehearse(sweep: Sweep, root: Path, division: Division, for_cluster: bool = False) -> float:
+    """Refuse what is left of `sweep` if a run could not start, or else estimate its seconds here.
+
+    Nothing is written. A sweep `for_cluster` need not fit this machine, and may be under way.
     """
+    to_check = {}
+    for name, config in unfinished(sweep, root).items():
+        ((folder, _),) = place_seeds(config, root / name)
+        if not (for_cluster and folder.status().state == "running"):
+            # The seeds of a cell start alike, unless they go on from checkpoints.
+            is_unlike = config.init_from or folder.has_begun()
+            to_check[folder.path if is_unlike else folder.path.parent] = folder.path, config
+    with signals.deferred(), contextlib.closing(Pool(division.shares, sweep.plugins())) as pool:
+        if to_check:
+            _ask(pool, dict(to_check.values()), check=True, must_fit=not for_cluster)
+        return _estimate_seconds(sweep, root, division, pool)
+
+
+def _estimate_seconds(sweep: Sweep, root: Path, division: Division, pool: Pool) -> float:
+    """A worker times a few steps of each model's smallest run, and the rest scale from that."""
     left, rates, seconds = unfinished(sweep, root), {}, [0.0]
     packs = [pack for pack in division.packs if left.keys() & pack]
     for pack in sorted(packs, key=lambda pack: _step_cost(sweep.runs[pack[0]])):
         config = sweep.runs[pack[0]]
         if config.model not in rates:
-            trial = _trial({x: sweep.runs[x] for x in pack}, Pool(division.shares, sweep.plugins()))
+            trial = _ask(pool, {root / x: sweep.runs[x] for x in pack}, trial=True)["seconds"]
             rates[config.model] = trial / _step_cost(config) / len(pack)
         done = min(RunFolder(root / x).recorded_status().step for x in left.keys() & pack)
         work = sum(sequences_per_step(sweep.runs[x]) for x in pack) * _sequence_cost(config)
@@ -124,7 +155,7 @@ def _end(path: Path, config: Config, answer: dict[str, Any]) -> Status:
     """A run's status, after a worker's last answer about its pack."""
     failure, folder = answer.get("failure") or answer.get("failures", {}).get(path), RunFolder(path)
     if "exit" in answer and has_work(folder, config):
-        failure = record_failure(path, config, f"its worker died with status {answer['exit']}")
+        failure = record_failure(path, config, _death(answer["exit"]))
     status = folder.status()
     if not failure:
         return status
@@ -133,13 +164,24 @@ def _end(path: Path, config: Config, answer: dict[str, Any]) -> Status:
     return replace(status, state=state, message=failure)
 
 
-def _trial(runs: dict[str, Config], pool: Pool) -> float:
-    with signals.deferred(), contextlib.closing(pool):
-        pool.send(0, trial=True, runs={name: x.model_dump() for name, x in runs.items()})
-        _, answer = pool.receive()
-    if "seconds" not in answer:
-        raise InputError(answer.get("failure") or "The trial run died: reduce the sweep's sizes.")
-    return answer["seconds"]
+def _ask(pool: Pool, runs: dict[Path, Config], **order: bool) -> dict[str, Any]:
+    """The first worker's answer to an `order` that trains nothing."""
+    pool.send(0, runs={path: x.model_dump() for path, x in runs.items()}, **order)
+    _, answer = pool.receive()
+    if "exit" in answer:
+        raise InputError(f"The dry run failed: {_death(answer['exit'])}.")
+    if "failure" in answer:
+        raise InputError(answer["failure"])
+    return answer
+
+
+def _death(status: int) -> str:
+    """How a worker ended, from its exit status."""
+    if status == -signal.SIGKILL:
+        return "its worker was killed, as happens when memory runs out"
+    if status < 0:
+        return f"its worker died of {signal.Signals(-status).name}"
+    return f"its worker died with status {status}"
 
 
 def _step_cost(config: Config) -> int:

@@ -1,6 +1,7 @@
 """What a Slurm job asks for, from the flags of `tempdiv sweep`."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +15,7 @@ from tempdiv.sweeps.packs import plan
 # Options of sbatch that a job depends on, or that a flag sets.
 _TAKEN = dict.fromkeys(["wrap", "array", "signal", "dependency", "output", "nodes", "ntasks"], "")
 _TAKEN |= {"no-requeue": "", "time": "--time", "cpus-per-task": "--cpus"}
+_CLUSTERS = ("--clusters=", "--cluster=")
 # A login node cannot ask. A job on a smaller device divides its pack further.
 _DEVICE_BYTES = 30 * 10**9
 
@@ -56,12 +58,45 @@ class Resources:
                 raise InputError(f"--gpus does not apply with --device {device}: leave one out.")
             asked["device"] = "gpu"
         asked["options"] = _options(asked.get("options", ()), asked)
+        if asked.get("device", "auto") == "auto" and _asks_for_gpus(asked["options"]):
+            asked["device"] = "gpu"
         return cls(**asked)
+
+    @property
+    def first_cluster(self) -> str | None:
+        """Of those that sbatch is told to choose from, if it is."""
+        variables = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
+        named = [x.partition("=")[2] for x in self.options if x.startswith(_CLUSTERS)]
+        return (named[0] if named else variables or "").partition(",")[0] or None
+
+    def on(self, cluster: str | None) -> "Resources":
+        """The same, on just this cluster."""
+        if cluster is None:
+            return self
+        others = [x for x in self.options if not x.startswith(_CLUSTERS)]
+        return dataclasses.replace(self, options=(*others, f"--clusters={cluster}"))
 
     def packs(self, sweep: Sweep) -> list[list[str]]:
         """The runs of each job."""
         platform = "cpu" if self.device == "auto" else self.device
         return plan(sweep.runs, Hardware(platform, memory=_DEVICE_BYTES), self.pack)
+
+
+def _asks_for_gpus(options: Iterable[str]) -> bool:
+    """By these arguments of sbatch, or by the variables that stand for them."""
+    given = {
+        name.removeprefix("SBATCH_").lower().replace("_", "-"): value
+        for name, value in os.environ.items()
+        if name.startswith("SBATCH_")
+    }
+    given |= {key[2:]: value for key, _, value in (x.partition("=") for x in options)}
+    for key, value in given.items():
+        for request in value.split(","):
+            is_count = key == "gpus" or key.startswith("gpus-per-")
+            is_named = key in ("gres", "tres-per-task") and re.match(r"(gres[/:])?gpu\b", request)
+            if (is_count or is_named) and not re.search(r"(^|[:=])0*$", request):
+                return True
+    return False
 
 
 def _options(texts: Iterable[str], asked: dict[str, Any]) -> tuple[str, ...]:

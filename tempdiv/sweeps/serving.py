@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from tempdiv.config import Config, load_plugins
-from tempdiv.errors import InputError
+from tempdiv.errors import explain
 from tempdiv.machine import keep_to, to_parent
+from tempdiv.runs.seeds import place_seeds
 from tempdiv.runs.signals import Interrupted
 from tempdiv.sweeps.job import carry_out
 
@@ -32,7 +33,7 @@ def main(launcher: Connection, cores: list[int]) -> None:
 
     # JAX sizes its threads by the cores that it finds on starting.
     from tempdiv.devices import use_all_cores
-    from tempdiv.runs.driver import seconds_per_step
+    from tempdiv.runs.driver import check, seconds_per_step
 
     use_all_cores()
     while True:
@@ -40,7 +41,11 @@ def main(launcher: Connection, cores: list[int]) -> None:
         try:
             load_plugins(*order["plugins"])
             runs = {Path(path): Config.stored(x) for path, x in order["runs"].items()}
-            if order.get("trial"):
+            if order.get("check"):
+                for path, config in runs.items():
+                    check(place_seeds(config, path), must_fit=order["must_fit"])
+                send(checked=True)
+            elif order.get("trial"):
                 send(seconds=seconds_per_step(next(iter(runs.values())), len(runs)))
             else:
                 failures = carry_out(
@@ -49,8 +54,8 @@ def main(launcher: Connection, cores: list[int]) -> None:
                     lambda path, row: send(path=path, row=row),
                 )
                 send(failures=failures)
-        except InputError as error:
-            send(failure=str(error))
+        except (Exception, SystemExit) as error:
+            send(failure=explain(error))
         except Interrupted as stop:
             os._exit(128 + stop.signal)
 

@@ -9,7 +9,6 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 import uuid
 from pathlib import Path
@@ -21,6 +20,7 @@ from tempdiv.errors import InputError
 from tempdiv.hardware import Hardware
 from tempdiv.runs import files, locks, signals
 from tempdiv.runs.folder import RunFolder
+from tempdiv.sweeps import cluster
 from tempdiv.sweeps.folder import has_work, register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import carry_out, record_failure
@@ -58,36 +58,70 @@ class _Full(Exception):
     """The queue may take fewer jobs, or these later."""
 
 
-def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submission:
-    """Submit the unfinished runs that are neither queued nor running, or as many as fit."""
+class _Lanes:
+    """The arrays of one submission, which together keep to a `concurrency`.
+
+    Each job that may run at once has a lane. While lanes are free, a new array takes those. After
+    that it waits for the oldest array, and takes over that one's.
+    """
+
+    def __init__(self, concurrency: int):
+        self.concurrency = concurrency
+        self.held: dict[str, int] = {}  # By each array, oldest first.
+
+    def next_array(self) -> tuple[int, str | None]:
+        """The most jobs that it may have, and the array that it must wait for."""
+        width, after = self.concurrency - sum(self.held.values()), None
+        if not width:
+            after, width = next(iter(self.held.items()))
+        # An array that has every lane keeps to them by itself, whatever its size.
+        return (sys.maxsize if width == self.concurrency else width), after
+
+    def add(self, array: str, count: int, after: str | None) -> None:
+        self.held[array] = self.held.pop(after) if after else min(count, self.concurrency)
+
+
+def check_cluster(resources: Resources) -> None:
+    """Refuse to go on if jobs with these resources cannot be submitted from here."""
     hardware.require_support(resources.device)
     if shutil.which("sbatch") is None:
         raise InputError("--slurm needs sbatch, which is not on the PATH: use a login node.")
+
+
+def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submission:
+    """Submit the unfinished runs that are neither queued nor running, or as many as fit."""
+    check_cluster(resources)
     root, plugins = Path(out).resolve(), sweep.plugins()
     register(sweep, root)
-    record = root / "slurm" / "jobs.json"
+    record = cluster.record_of(root)
 
     with signals.deferred(), locks.holding(record.parent, patience=30, doing="submitting"):
-        known: dict[str, str] = files.read_json(record) if record.exists() else {}
+        known = cluster.recorded_jobs(root)
         result = _survey(sweep, root, known)
-        size, room = _limits()
-        after, reason = None, "the cluster's MaxJobCount"
+        size, room = cluster.limits(resources.first_cluster)
+        lanes, reason = _Lanes(resources.concurrency), "the cluster's MaxJobCount"
         wanted, ended = set(result.remaining), sweep.runs.keys() - unfinished(sweep, root).keys()
         packs = [[x for x in pack if x in wanted or x in ended] for pack in resources.packs(sweep)]
         packs = [pack for pack in packs if wanted.intersection(pack)]
-        while batch := packs[: min(size, room)]:
+        while packs and size and room:
             signals.check()
+            most, after = lanes.next_array()
+            batch = packs[: min(size, room, most)]
             jobs = [{name: sweep.runs[name].model_dump() for name in pack} for pack in batch]
             try:
-                ids = _submit_array(jobs, sweep.name, root, plugins, resources, after)
+                ids, place = _submit_array(jobs, sweep.name, root, plugins, resources, after)
             except _Full as full:  # Only accounting knows a user's limit, so find it by halving.
                 size, reason = len(batch) // 2, str(full)
                 continue
             for pack, job in zip(batch, ids, strict=True):
-                result.submitted |= {name: job for name in pack if name in wanted}
-            files.write_json(record, known | result.submitted)
+                for name in (x for x in pack if x in wanted):
+                    result.submitted[name] = job
+                    known[name] = f"{job};{place}" if place else job
+            files.write_json(record, known)
             del packs[: len(batch)]
-            room, after = room - len(batch), ids[0].partition("_")[0]
+            room -= len(batch)
+            lanes.add(ids[0].partition("_")[0], len(batch), after)
+            resources = resources.on(place)  # A job can wait only for those of its own cluster.
     result.remaining = [x for x in result.remaining if x not in result.submitted]
     if result.remaining:
         result.message = (
@@ -99,7 +133,7 @@ def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submis
 
 def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
     """Which runs need a job, and which cannot be given one."""
-    queued, result = set(_queue()), Submission()
+    queued, result = cluster.live(known.values()), Submission()
     left = unfinished(sweep, root)
     for name in (x for x in sweep.runs if known.get(x) not in queued):
         status = RunFolder(root / name).status()
@@ -112,20 +146,6 @@ def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
     return result
 
 
-def _limits() -> tuple[int, int]:
-    """The most jobs in an array, and how many more the cluster can hold."""
-    settings = _ask("scontrol", "show", "config")
-
-    def limit(name: str, default: int = sys.maxsize) -> int:
-        found = re.search(rf"\b{name}\s*=\s*(\d+)", settings, re.IGNORECASE)
-        return int(found[1]) if found else default
-
-    size = min(limit("MaxArraySize", 1000), limit("max_array_tasks"))
-    # Jobs that have just ended count too. Past this limit, sbatch retries for minutes.
-    room = limit("MaxJobCount") - 1 - len(_queue("--states=all"))
-    return max(1, size), max(0, room)
-
-
 def _submit_array(
     jobs: list[dict[str, Any]],
     name: str,
@@ -133,8 +153,8 @@ def _submit_array(
     plugins: list[str],
     resources: Resources,
     after: str | None,
-) -> list[str]:
-    """An array waits for the one before it, so that together they keep to the concurrency."""
+) -> tuple[list[str], str | None]:
+    """The jobs' ids, and their cluster if Slurm names one. They wait for the array `after`."""
     orders = root / "slurm" / f"runs-{uuid.uuid4().hex}.json"
     files.write_json(orders, {"jobs": jobs, "device": resources.device, "pack": resources.pack})
     is_array = len(jobs) > 1  # A cluster may allow no arrays.
@@ -165,7 +185,7 @@ def _submit_array(
     }
     flags = [f"--{key}={value}" for key, value in options.items() if value is not None]
     try:
-        answer = _ask("sbatch", "--parsable", "--requeue", *flags, *resources.options)
+        answer = cluster.ask("sbatch", "--parsable", "--requeue", *flags, *resources.options)
     except OSError as error:
         orders.unlink()
         reason = " ".join(str(error).split())
@@ -173,9 +193,10 @@ def _submit_array(
             raise _Full(reason) from None
         raise InputError(f"Slurm refused the jobs: {reason}\nCheck the Slurm flags.") from None
     # A site's wrapper may print more.
-    if not (found := re.search(r"^(\d+)(;\S+)?$", answer, re.MULTILINE)):
+    if not (found := re.search(r"^(\d+)(?:;(\S+))?$", answer, re.MULTILINE)):
         raise OSError(f"sbatch gave no job id, but: {answer.strip()}")
-    return [f"{found[1]}_{i}" for i in range(len(jobs))] if is_array else [found[1]]
+    ids = [f"{found[1]}_{i}" for i in range(len(jobs))] if is_array else [found[1]]
+    return ids, found[2] if resources.first_cluster else None
 
 
 def _log(orders: Path, pattern: str) -> str:
@@ -192,27 +213,17 @@ def _is_full(refusal: str) -> bool:
     return bool(re.search("job submit limit|temporarily un|job queue full", refusal))
 
 
-def _queue(*flags: str) -> list[str]:
-    """squeue works on every cluster; sacct needs accounting."""
-    return _ask("squeue", "--all", "--array", "--noheader", "--format=%i", *flags).split()
-
-
-def _ask(*command: str) -> str:
-    answer = subprocess.run(command, capture_output=True, text=True)
-    if answer.returncode:
-        raise OSError(f"{command[0]} failed: {answer.stderr.strip()}")
-    return answer.stdout
-
-
 def _work(orders: Path, plugins: list[str], index: int) -> str | None:
     """One job. The runs' folders hold their progress, so a requeued job is the same call again."""
     try:
         with signals.deferred():
             from tempdiv.devices import use_all_cores
 
+            order, root = files.read_json(orders), orders.parent.parent
+            hardware.choose(order["device"])  # The login node's JAX_PLATFORMS may be another.
             use_all_cores()
             load_plugins(*plugins)
-            order, here, root = files.read_json(orders), Hardware.here(), orders.parent.parent
+            here = Hardware.here()
             runs = {name: Config.stored(x) for name, x in order["jobs"][index].items()}
             print(f"Training on {here}.")
             try:

@@ -13,6 +13,7 @@ from tempdiv.analysis.verdict import MEASURES
 from tempdiv.config import registry
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables import families
+from tempdiv.tables.groups import groups, independent, training
 
 _MOST_PANELS = 24
 _NAMES = (
@@ -25,6 +26,7 @@ _NAMES = (
     "pmc_rollouts",
     "pmc_length",
     "flag",
+    "code_version",
 )
 """Beside the settings, the columns whose values name runs and are not measured."""
 
@@ -43,7 +45,7 @@ class Axes(NamedTuple):
     @classmethod
     def named(cls, table: pd.DataFrame, *names: str | None) -> "Axes":
         """From what a user typed. By default, the share or else the loss, over the steps."""
-        known = [*table.columns[table.notna().any()], *families.training(table), "skill"]
+        known = [*table.columns[table.notna().any()], *training(table), "skill"]
         known += THRESHOLDS
         found = []
         for flag, name in zip(cls._fields, names, strict=True):
@@ -91,9 +93,9 @@ class Comparison(NamedTuple):
         if self.is_scatter or self.axes.has_threshold:
             return self.rows
         keys = [name for name in dict.fromkeys([col, hue, "series", x]) if name]
-        groups = self.rows.groupby(keys, dropna=False)[y]
-        found = {"mean" if y in keys else y: groups.mean(), "sem": groups.sem()}
-        found["seeds"] = groups.size()
+        points = self.rows.groupby(keys, dropna=False)[y]
+        found = {"mean" if y in keys else y: points.mean(), "sem": points.sem()}
+        found["seeds"] = points.size()
         for doubt in ("between", "neither"):
             counted = self.rows.assign(doubt=self.rows["doubt"] == doubt)
             found[doubt] = counted.groupby(keys, dropna=False)["doubt"].sum()
@@ -144,7 +146,7 @@ def usual_metric(table: pd.DataFrame) -> str:
 def varied(table: pd.DataFrame, given: Iterable[str] = (), along: str | None = None) -> list[str]:
     """Few settings that, with those `given`, tell apart configurations, or lines `along` one."""
     keys, drift = list(given), registry.of_drift()
-    names = [x for x in families.training(table) if x != along]
+    names = [x for x in training(table) if x != along]
     if not {*keys, along} & set(drift):
         names = ["drift", *(x for x in names if x not in drift)]
     names.sort(key=lambda x: x not in ("process", "task_diversity"))
@@ -175,7 +177,11 @@ def natural_axes(table: pd.DataFrame) -> list[Axes]:
 
 def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
     """From a `described` table. Settings that no axis shows go into `series`: none is averaged."""
-    settings, named = families.training(table), [x for x in dict.fromkeys(axes) if x]
+    settings, named = training(table), [x for x in dict.fromkeys(axes) if x]
+    # A seed that is repeated counts once, unless an axis tells its runs apart.
+    apart = [x for x in ("run", "folder", "code_version") if x in named]
+    pieces = [own for _, own in table.groupby(apart, dropna=False)] if apart else [table]
+    table = described(pd.concat(map(independent, pieces or [table])))
     table = _at_neutral(table, named)
     if {"skill", "skill_threshold"} & {*named} and table["skill"].isna().all():
         raise InputError(
@@ -200,6 +206,8 @@ def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
     given = [x for x in named if x not in (*measured, "step", along)]
     others = [] if is_scatter else varied(table, given, along)
     parts = [] if axes.hue is None or (axes.hue in measured and is_number[axes.hue]) else [axes.hue]
+    if {*named} & {*registry.of_drift()} and table["phase"].nunique(dropna=False) > 1:
+        others.append("phase")  # A run's own rate of drift does not say what its phases did.
     parts = list(dict.fromkeys([*parts, *others]))
     table = table.sort_values([*parts, axes.x], key=in_order)
     series = [
@@ -250,8 +258,8 @@ def in_order(values: pd.Series) -> pd.Series:
 def _drift(row: dict[Any, Any]) -> str:
     kind, is_phased = row.pop("nonstat"), isinstance(row.pop("phase"), str)
     own = [in_words(name, x) for name, x in row.items() if as_text(x) != "none"]
-    if as_text(kind) == "none":
-        return "in phases" if is_phased else "still"
+    if as_text(kind) in ("none", families.IN_PHASES):
+        return families.IN_PHASES if is_phased else "still"
     return ", ".join(own if kind in ("mala", "resample") else [kind, *own])
 
 
@@ -268,21 +276,27 @@ def _at_neutral(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
             for kind in table[x.chooser][table[x.name].notna()].mode()[:1]:
                 changes[x.chooser] = table[x.chooser].mask(is_usual, kind)
             table = table.assign(**changes)
+        if x.chooser == "nonstat" and (is_phased := table["nonstat"] == families.IN_PHASES).any():
+            rates = table[x.name].map(as_text).mask(is_phased, families.IN_PHASES)
+            table = table.assign(**{x.name: rates})
     return table.infer_objects()
 
 
 def _thresholds(table: pd.DataFrame, named: list[str]) -> pd.DataFrame:
     """A row for each set of runs that differ only in M and the seed."""
-    keys = families.training(table, but=["task_diversity"])
+    keys = training(table, but=["task_diversity"])
     for name in set(named) - {*keys, *THRESHOLDS, "drift", "folder"}:
         raise InputError(
             f"A threshold is found over M and the seeds, so it has no {name}: give a setting."
         )
     rows = []
     finite = table[table["share"].notna() & (table["state"] == "done")]
-    for _, runs in finite.groupby([*keys, *{"folder"} & {*named}], dropna=False):
-        found = families.thresholds(runs.assign(drift=0)).drop(columns="drift").iloc[0]
-        rows.append({**runs.iloc[0], "task_diversity": None, **found})
+    # Where an axis is the folder, each folder's runs have thresholds of their own.
+    places = [own for _, own in finite.groupby("folder")] if "folder" in named else [finite]
+    for place in places:
+        for _, runs in groups(place, but=["task_diversity"]):
+            found = families.thresholds(runs.assign(drift=0)).drop(columns="drift").iloc[0]
+            rows.append({**runs.iloc[0], "task_diversity": None, **found})
     if not rows or finite["task_diversity"].nunique() < 2:
         raise InputError(
             "A threshold needs finished runs with a share, at two or more values of M."

@@ -6,15 +6,12 @@ import pandas as pd
 
 from tempdiv import analysis
 from tempdiv.tables import families
+from tempdiv.tables.groups import independent, training
 
 CELL = ["num_steps", "pool_size", "task_diversity", "cycle_period"]
 _OWN = ["weight_dmmse", "weight_pool", "weight_ridge", "residual", "gap"]
-
-
-def context(table: pd.DataFrame) -> list[str]:
-    """The settings that all runs of one comparison share."""
-    rates = ["mala_step_size", "num_resamples"]
-    return families.training(table, but=["nonstat", *CELL, *rates])
+RANGED_OVER = ["nonstat", *CELL, "mala_step_size", "num_resamples"]
+"""The settings in which the runs of one comparison differ."""
 
 
 def paired(histories: pd.DataFrame) -> pd.DataFrame:
@@ -24,6 +21,7 @@ def paired(histories: pd.DataFrame) -> pd.DataFrame:
     run. `stationary` is the twin's ridge weight: the same seed, trained on the whole pool at once.
     In any problem, `weight_dmmse` is the memorising reference's and `weight_ridge` the other's.
     """
+    histories = independent(histories)
     rows, roles = [], families.roles_of(histories)
     weights = [f"ood_weight_{x}" for x in (roles.memorising, "pool", roles.generalising)]
     columns = [*weights, "ood_residual", f"ood_gap_pool_{roles.generalising}"]
@@ -35,7 +33,7 @@ def paired(histories: pd.DataFrame) -> pd.DataFrame:
             continue
         since = total - length * math.ceil(total / 4 / length)
         own = own[own["step"] > since].dropna(subset=weights[-1])
-        same = own[[*context(histories), "num_steps", "seed", "step"]].assign(
+        same = own[[*training(histories, but=RANGED_OVER), "num_steps", "seed", "step"]].assign(
             task_diversity=first["pool_size"]
         )
         twin = still.merge(same)[f"ood_{roles.share}"]

@@ -1,7 +1,7 @@
 """Sets of runs that belong together, and their means and thresholds."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,13 @@ from tempdiv.analysis.verdict import MEASURES, Measure
 from tempdiv.config.fields import Setting
 from tempdiv.config.registry import PARTS
 from tempdiv.problems import Roles
+from tempdiv.tables.groups import groups, independent
 
-_INCIDENTAL = ("run", "folder", "seed", "init_from", "pmc_rollouts", "pmc_length")
+IN_PHASES = "in phases"
+"""In a table, the `nonstat` of a run whose only drift is that of its phases."""
 
 THRESHOLD_PARTS = ("threshold", "low", "high", "least", "most")
 THRESHOLD_COLUMNS = [measure.prefix + name for measure in MEASURES for name in THRESHOLD_PARTS]
-
-
-def training(table: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
-    """The columns that tell configurations apart. In every table the settings come first."""
-    names = list(table.columns)
-    end = next(i for i, name in enumerate(names) if name in ("state", "step", "shift"))
-    return [x for x in names[:end] if x not in (*_INCIDENTAL, *but)]
 
 
 def roles_of(table: pd.DataFrame) -> Roles:
@@ -43,9 +38,10 @@ def doubts(table: pd.DataFrame) -> pd.Series:
 
 
 def lacks_skill(table: pd.DataFrame) -> pd.Series:
-    """Whether each run has a reading that does not rest on a skill."""
-    columns = table.reindex(columns=["reading", "ood_skill"])
-    return columns["reading"].notna() & columns["ood_skill"].isna()
+    """Whether each run was compared with a generalising reference, and yet has no skill."""
+    names = table.get("generalising", pd.Series()).dropna().unique()
+    was_compared = table.reindex(columns=[f"ood_delta_{x}" for x in names]).notna().any(axis=1)
+    return was_compared & table.reindex(columns=["ood_skill"])["ood_skill"].isna()
 
 
 def rate_of(kind: str) -> Setting | None:
@@ -62,11 +58,6 @@ def boundaries(histories: pd.DataFrame) -> list[int]:
     return sorted(set(rows["step"][later]))
 
 
-def cells(table: pd.DataFrame) -> list[pd.DataFrame]:
-    """Split runs into sets that differ only in the seed."""
-    return [seeds for _, seeds in table.groupby(training(table), dropna=False)]
-
-
 def best_rates(table: pd.DataFrame) -> pd.DataFrame:
     """For each configuration, the runs of the learning rate with the least mean validation loss.
 
@@ -74,17 +65,10 @@ def best_rates(table: pd.DataFrame) -> pd.DataFrame:
     """
     losses = table["validation_loss"].mask(table["state"] == "diverged", math.inf)
     best = []
-    for _, rows in table.groupby(training(table, but=["learning_rate"]), dropna=False):
+    for _, rows in groups(table, but=["learning_rate"]):
         means = losses[rows.index].groupby(rows["learning_rate"]).agg(lambda x: x.dropna().mean())
         best.append(rows[rows["learning_rate"] == means.sort_values().index[0]])
     return pd.concat(best)
-
-
-def split(table: pd.DataFrame, by: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """The sets of runs that agree on these settings, each with those that tell it from the rest."""
-    varied = [name for name in by if table[name].nunique(dropna=False) > 1]
-    for _, rows in table.groupby(by, dropna=False):
-        yield {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
 
 
 def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.DataFrame]]:
@@ -94,12 +78,13 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
     rate as `drift`. Stationary runs join every kind, at its neutral rate, such as γ = 0, or at ∞.
     Those that join none are of the kind "still".
     """
+    table = independent(table)
     kinds = [x for x in table["nonstat"].dropna().unique() if x != "none"]
     alone = table["nonstat"] == "none"
     for kind in [*kinds, None]:
         rate = rate_of(kind) if kind else None
         free = ["task_diversity", "nonstat", *([rate.name] if rate else [])]
-        for context, rows in split(table, training(table, but=free)):
+        for context, rows in groups(table, but=free):
             family = rows[rows["nonstat"].isin([kind, "none"])]
             if (rows["nonstat"] == kind).any() if kind else alone[family.index].any():
                 alone[family.index], drift = False, (family["nonstat"] == kind).astype(float)
@@ -115,12 +100,12 @@ def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     `between` and `neither` count the seeds with those `doubts`.
     """
     done = family[family["state"] == "done"]
-    groups = done.assign(_doubt=doubts(done)).groupby(["drift", "task_diversity"])
-    table = pd.DataFrame({"seeds": groups.size(), "converged": groups["converged"].all()})
+    cells = done.assign(_doubt=doubts(done)).groupby(["drift", "task_diversity"])
+    table = pd.DataFrame({"seeds": cells.size(), "converged": cells["converged"].all()})
     for doubt in ("between", "neither"):
-        table[doubt] = groups["_doubt"].agg(lambda x, doubt=doubt: (x == doubt).sum())
+        table[doubt] = cells["_doubt"].agg(lambda x, doubt=doubt: (x == doubt).sum())
     for name in (name for name in metrics if name in family):
-        table[name], table[f"{name}_sem"] = groups[name].mean(), groups[name].sem()
+        table[name], table[f"{name}_sem"] = cells[name].mean(), cells[name].sem()
     return table.reset_index()
 
 

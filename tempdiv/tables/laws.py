@@ -18,6 +18,7 @@ from tempdiv.errors import InputError
 from tempdiv.runs.parts import Recipe
 from tempdiv.tables import families
 from tempdiv.tables.comparison import described, varied
+from tempdiv.tables.groups import groups, independent, training
 from tempdiv.training import diversity
 
 WindowShape = Literal["sharp", "fading"]
@@ -169,15 +170,15 @@ class Series:
 
 def series(results: pd.DataFrame, configs: Mapping[str, Recipe | None]) -> list[Series]:
     """Of the finished runs with a share. Those with a pool measure it against too few tasks."""
-    table = described(results)
+    table = described(independent(results))
     table = table.assign(doubt=families.doubts(table), _skill=table.get("ood_skill", np.nan))
     table = table[table["share"].notna() & table["experiment"].isna()]
     table = table[table.reindex(columns=["ood_weight_pool"])["ood_weight_pool"].isna()]
-    keys = families.training(table, but=of_tasks())
+    keys = training(table, but=of_tasks())
     telling, found = varied(table[["run", *keys, "state"]].assign(drift="")), []
-    for _, rows in table.groupby(keys, dropna=False):
+    for _, rows in groups(table, but=of_tasks()):
         cells = []
-        for seeds in families.cells(rows):
+        for _, seeds in groups(rows):
             first, config = seeds.iloc[0], configs[seeds["run"].iloc[0]]
             try:
                 assert isinstance(config, Config)
@@ -189,8 +190,9 @@ def series(results: pd.DataFrame, configs: Mapping[str, Recipe | None]) -> list[
                 continue
             if any(x.learning_rate != config.learning_rate for x in config.stages()):
                 continue  # Its window is not the others'.
-            measured = seeds.set_index("seed")[["share", "_skill", "doubt"]]
-            measured = measured[~measured.index.duplicated()].rename(columns={"_skill": "skill"})
+            measured = seeds.groupby("seed").agg(
+                share=("share", "mean"), skill=("_skill", "mean"), doubt=("doubt", "max")
+            )
             name = first["run"].removesuffix(f"/seed-{first['seed']}")
             cells.append(Cell(name, config, measured, bool(first["converged"])))
         found.append(Series(dict(rows[telling].iloc[0].dropna()), cells))

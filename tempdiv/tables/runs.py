@@ -12,61 +12,67 @@ from typing import Any
 import pandas as pd
 
 from tempdiv import analysis
-from tempdiv.config import Config, phases
+from tempdiv.config import Config, command, phases
 from tempdiv.config.general import CHANGEABLE
+from tempdiv.config.values import frozen
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
+from tempdiv.runs import versions
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.parts import Parts, Recipe, is_closure
 from tempdiv.sweeps.folder import find_runs, registered
-from tempdiv.tables.families import best_rates, cells, doubts, training
+from tempdiv.tables.families import IN_PHASES, best_rates, doubts, lacks_skill
+from tempdiv.tables.groups import groups, repeats, training
 
 _SHIPPED = ["experiment", *(name for name in Config.model_fields if name not in CHANGEABLE)]
 _SHIPPED.append("continues")
+# Beside the settings, the columns of the tables and of the figures that are no metrics.
+_OWN_COLUMNS = [
+    *["state", "reading", "flag", "validation_loss", "window", "memory_fitted", *Roles._fields],
+    *["chosen", "converged", "same_seed_as", "code_version", "generalisation_gap", "excluded"],
+    *["folder", "drift", "share", "threshold", "level", "series", "doubt", "shift"],
+]
+_warn = logging.getLogger("tempdiv").warning
 _SEED = r"(?:^|[/_])seed-?\d+(?=/|$)|/ckpt\.eqx$"
 
 
 def results(root: str | os.PathLike) -> pd.DataFrame:
-    """A row per run: `run` (its folder), its settings, `state`, `step` and final metrics.
+    """A table of the runs at or below the folder `root`, with a row for each.
 
-    An unfinished or damaged run has no metrics. `memorising` and `generalising` name the
-    problem's two references, and `reading` is a reference's name, "between" or "neither". `flag`
-    marks a seed that left its siblings' path, with "spike" or "drift", and `converged` is False for
-    every seed of a configuration in which most are like neither reference. `chosen` is False where
-    a sweep with `best_of` found a better learning rate. `window` is the memory's, where
-    `memory_fitted`.
+    It has these columns, in this order. An unfinished or damaged run has no metrics.
+
+    - `run`, its folder within `root`, and its settings. M is the one in force at the end.
+    - `state`, and the `step` that it has saved.
+    - `reading`: the name of the reference that it is like, "between" or "neither".
+    - `flag`: "spike" or "drift", for a seed that left its siblings' path.
+    - `window`, the memory's, where `memory_fitted`.
+    - `memorising` and `generalising`, the names of its problem's two references.
+    - Its final metrics. One with the name of another column is renamed `metric_NAME`.
+    - `chosen`: False where a sweep with `best_of` found a better learning rate.
+    - `converged`: False for every seed of a configuration in which most are like neither reference.
+    - `same_seed_as`: for a run with the settings and the seed of another, that one. Leave such
+      rows out of any mean, as tempdiv's own tables and figures do.
+    - `code_version`: where the runs used several versions of a plugin or a file, this one's.
     """
+    return audited(unaudited_results(root), Path(root))
+
+
+def unaudited_results(root: str | os.PathLike) -> pd.DataFrame:
+    """`results`, before its runs are checked against each other."""
     rows, curves, runs = [], {}, find_runs(root)
-    without_skill = []
+    taken = _taken_names(runs.values())
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
         status = folder.status()
         if status.state == "damaged":
-            logging.getLogger("tempdiv").warning(f"{name} is damaged: {status.message}")
+            _warn(f"{name} is damaged: {status.message}")
         row = {"run": name, **settings(config), "state": status.state, "step": status.step}
         row |= {"reading": None, "flag": None, "validation_loss": math.nan}
         row |= {"window": math.nan, "memory_fitted": False, **_roles(folder, status)}
         if status.state == "done" and config and (measured := folder.rows()):
-            dim = folder.references().get("dim", row["task_dim"])
-            roles = Roles(row["memorising"], row["generalising"])
-            row |= measured[-1] | {"reading": analysis.reading(measured[-1], dim, roles)}
-            if f"ood_delta_{roles.generalising}" in row and "ood_skill" not in row:
-                without_skill.append(folder.path)
-            once = folder.final()
-            row["validation_loss"] = once.get("validation_loss")
-            if "memory" in once:
-                row |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
-            if math.isfinite(row["task_diversity"]):
-                known = {name: x for name, x in measured[-1].items() if x is not None}
-                row |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
+            row |= _apart(measured[-1], taken) | _findings(folder, row, measured[-1])
             curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
         rows.append(row)
-    if without_skill:
-        logging.getLogger("tempdiv").warning(
-            f"{len(without_skill)} of the {len(rows)} runs in {root} were measured by a release "
-            "that had no skill. They count towards no skill_threshold, and their readings rest on "
-            f"the share alone. `tempdiv eval {without_skill[0]}` gives that run's skill."
-        )
     kinds = {"flag": object, "validation_loss": float}
     # A copy joins the columns' blocks, of which pandas warns when there are a hundred.
     table = settings_first(rows, runs.values(), "state").astype(kinds).copy()
@@ -75,9 +81,8 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     for sweep in (x for x in registered(Path(root)) if x.best_of):
         own = table[table["run"].isin(list(sweep.runs))]
         table.loc[own.index.difference(best_rates(own).index), "chosen"] = False
-    for seeds in cells(table[table["run"].isin(list(curves))]):
-        is_lost = doubts(seeds) == "neither"
-        table.loc[seeds.index, "converged"] = bool(is_lost.mean() <= 0.5)
+    for _, seeds in groups(table[table["run"].isin(list(curves))]):
+        table.loc[seeds.index, "converged"] = bool((doubts(seeds) == "neither").mean() <= 0.5)
         losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
         if len(seeds) >= 3 and len(losses):
             table.loc[seeds.index[analysis.drifts(losses.to_numpy().T)], "flag"] = "drift"
@@ -85,14 +90,60 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     return table.sort_values([*training(table), "seed"], ignore_index=True)
 
 
+def audited(table: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """Warn of what would spoil a mean over these runs, and say so in columns of their own."""
+    if repeated := repeats(table):
+        run, other = next(iter(repeated.items()))
+        _warn(
+            f"{run} has the settings and the seed of {other}, so only that one counts in means and "
+            f"thresholds. In all, {len(repeated)} of the {len(table)} runs repeat a seed."
+        )
+    if len(without_skill := table["run"][lacks_skill(table)]):
+        _warn(
+            f"{len(without_skill)} of the {len(table)} runs have no skill, as when an earlier "
+            "release measured them. They count towards no skill_threshold, and that release's "
+            "readings rest on the share alone. To measure one again: "
+            f"tempdiv eval {root / without_skill.iloc[0]}"
+        )
+    code_versions = versions.mixed(root / run for run in table["run"])
+    return table.assign(
+        same_seed_as=table["run"].map(repeated.get),
+        code_version=table["run"].map(lambda run: code_versions.get(root / run)),
+    )
+
+
+def _findings(folder: RunFolder, row: dict[str, Any], last: dict[str, Any]) -> dict[str, Any]:
+    """What follows from a finished run's `last` metrics, and what it measured once at its end."""
+    dim = folder.references().get("dim", row["task_dim"])
+    roles, once = Roles(row["memorising"], row["generalising"]), folder.final()
+    found = {"reading": analysis.reading(last, dim, roles)}
+    found |= {"validation_loss": once.get("validation_loss")}
+    if "memory" in once:
+        found |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
+    if math.isfinite(row["task_diversity"]):
+        known = {name: x for name, x in last.items() if x is not None}
+        found |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
+    return found
+
+
+def _taken_names(configs: Iterable[Recipe | None]) -> set[str]:
+    return {*_OWN_COLUMNS, *(name for config in configs for name in settings(config))}
+
+
+def _apart(metrics: dict[str, Any], taken: set[str]) -> dict[str, Any]:
+    """A user's metric may have any name, and must not take the place of another column."""
+    return {f"metric_{name}" if name in taken else name: x for name, x in metrics.items()}
+
+
 def histories(root: str | os.PathLike) -> pd.DataFrame:
     """A row per measurement of each undamaged run, finished or not, with the run's settings."""
     rows, runs = [], find_runs(root)
+    taken = _taken_names(runs.values())
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
         if (status := folder.status()).state != "damaged":
             shared = {"run": name, **settings(config), **_roles(folder, status)}
-            rows += [shared | row for row in folder.rows()]
+            rows += [shared | _apart(row, taken) for row in folder.rows()]
     return settings_first(rows, runs.values(), "step")
 
 
@@ -114,11 +165,23 @@ def settings(config: Recipe | None) -> dict[str, Any]:
         values |= {"experiment": config.name, "seed": config.seed}
         return values | {"task_diversity": values["task_diversity"] or math.inf}
     values |= {name: x for name, x in config if name not in CHANGEABLE}
-    values["phase"] = config.phase and phases.in_words(config.phase)
+    if config.phase:
+        values |= _phased(config)
     values["extended_from"] = config.extended_from and ", ".join(map(str, config.extended_from))
     # Runs that go on from sibling seeds are seeds of one configuration.
     values["continues"] = config.init_from and re.sub(_SEED, "", config.init_from)
-    return values | {"task_diversity": config.num_tasks or math.inf}
+    return values | {"task_diversity": config.stages()[-1].num_tasks or math.inf}
+
+
+def _phased(config: Config) -> dict[str, str]:
+    """A run's phases in words, and its kind of drift if only they have one."""
+    own = list(config.phase or ())
+    if "task_diversity" in own[-1]:  # The table's M is then not the one that the others inherit.
+        own = [{"task_diversity": config.task_diversity, **x} for x in own]
+    found = {"phase": phases.in_words(frozen(own))}
+    if config.nonstat == "none" and command.drifts(config):
+        found["nonstat"] = IN_PHASES
+    return found
 
 
 def settings_first(rows: list[dict], configs: Iterable[Recipe | None], then: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from tempdiv.config.fields import Setting
 from tempdiv.config.registry import PARTS
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps.folder import find_runs
-from tempdiv.tables.families import training
+from tempdiv.tables.groups import groups, independent, training
 from tempdiv.tables.runs import final
 
 
@@ -40,6 +40,7 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
     settings that tell this set from the rest, and its rows, with their place on the axis as
     `level`. Gaussian runs join a prior's at its neutral value, such as ν = ∞.
     """
+    table = independent(table)
     problems, priors = (_axes(table, chooser) for chooser in ("process", "prior"))
     priors = dict(sorted(priors.items(), key=lambda axis: axis[1].traits.neutral is None))
     left, found = pd.Series(True, table.index), []
@@ -55,7 +56,8 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
             found.append((axis, rows))
     for axis, rows in found:
         others = pd.concat([x for name, x in found if name == axis])
-        varied = [name for name in _context(rows, axis) if others[name].nunique(dropna=False) > 1]
+        shared = training(rows, but=_ranged_over(rows, axis))
+        varied = [name for name in shared if others[name].nunique(dropna=False) > 1]
         yield axis, {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
 
 
@@ -90,10 +92,10 @@ def _along(table: pd.DataFrame, axis: str) -> Iterator[pd.DataFrame]:
     if axis in _neutral(table):
         level = level.mask(table["prior"] == "gaussian", _neutral(table)[axis])
     table = table.assign(level=level).dropna(subset="level")
-    for _, rows in table.groupby(_context(table, axis), dropna=False):
+    for _, rows in groups(table, but=_ranged_over(table, axis)):
         yield rows
 
 
-def _context(table: pd.DataFrame, axis: str) -> list[str]:
+def _ranged_over(table: pd.DataFrame, axis: str) -> list[str]:
     joined = ["prior", *_neutral(table)] if axis in _neutral(table) else []
-    return training(table, but=[axis, "task_diversity", "reweight", *joined])
+    return [axis, "task_diversity", "reweight", *joined]

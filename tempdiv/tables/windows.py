@@ -11,12 +11,13 @@ from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.config.registry import PARTS
 from tempdiv.tables import families
+from tempdiv.tables.groups import groups
 
 
-def context(table: pd.DataFrame) -> list[str]:
-    """The settings that all runs of one comparison share."""
+def ranged_over() -> list[str]:
+    """The settings in which the runs of one comparison differ."""
     rates = [x.name for x in map(families.rate_of, PARTS["nonstat"]) if x]
-    return families.training(table, but=["task_diversity", "nonstat", "learning_rate", *rates])
+    return ["task_diversity", "nonstat", "learning_rate", *rates]
 
 
 def predictions(runs: pd.DataFrame, configs: Mapping[str, Config]) -> pd.DataFrame:
@@ -28,7 +29,9 @@ def predictions(runs: pd.DataFrame, configs: Mapping[str, Config]) -> pd.DataFra
     prediction take both its inputs at their ends.
     """
     rows = []
-    for rate, same in runs[runs["nonstat"] != "cycle"].groupby("learning_rate"):
+    for rate, same in runs[~runs["nonstat"].isin(["cycle", families.IN_PHASES])].groupby(
+        "learning_rate"
+    ):
         drifts = [
             (kind, row, configs[family[family["drift"] == row["drift"]]["run"].iloc[0]])
             for kind, _, family in families.families(same)
@@ -37,7 +40,7 @@ def predictions(runs: pd.DataFrame, configs: Mapping[str, Config]) -> pd.DataFra
         still = next((row for _, row, config in drifts if config.nonstat == "none"), None)
         if still is None:
             continue
-        for fitted in families.cells(same[same["memory_fitted"]]):
+        for _, fitted in groups(same[same["memory_fitted"]]):
             window, shortest, longest = _window(fitted["window"].dropna().to_numpy(float))
             shared = {
                 "learning_rate": rate,

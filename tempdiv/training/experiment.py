@@ -15,6 +15,7 @@ from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import AbstractProcess
 from tempdiv.schedules import AbstractSchedule, Start
+from tempdiv.training.matrices import ranks
 from tempdiv.training.optimiser import Adam
 
 Metric = Callable[[AbstractPredictor, Float[Array, "M dim"]], Float[ArrayLike, ""]]
@@ -62,9 +63,10 @@ class Scaled(eqx.Module):
     scale: Float[ArrayLike, ""]
 
     def __call__(self, key: PRNGKeyArray) -> AbstractPredictor:
-        return jax.tree.map(
-            lambda x: x * self.scale if eqx.is_inexact_array(x) and x.ndim >= 2 else x,
-            self.make_model(key),
+        model = self.make_model(key)
+        matrices = {path for path, rank in ranks(model).items() if rank >= 2}
+        return jax.tree.map_with_path(
+            lambda path, x: x * self.scale if path in matrices else x, model
         )
 
 

@@ -25,6 +25,9 @@ from tempdiv.processes import AbstractProcess, Regression, Sequence, Targets
 from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment, Measuring
 
+# Users' metrics could have these names before tempdiv's did, so theirs take their place.
+_NAMES_THAT_YIELD = {"id_skill", "ood_skill", "acceptance_rate"}
+
 
 @devices.together
 def evaluate(
@@ -90,9 +93,15 @@ def evaluate(
         means |= {
             f"{k}_b{b}_h{h}": x[b, h] for k, x in scores.items() for b, h in np.ndindex(x.shape)
         }
+    means |= schedule.drift_metrics(Stream.DRIFT_METRICS.key(key, step), tasks)
     for name, metric in experiment.measuring.metrics.items():
         value = jnp.asarray(metric(model, posed.shown(tasks)), jnp.float32)
-        if name in means or name in ("step", "train_loss", "seed", "run"):
+        if name in means.keys() - _NAMES_THAT_YIELD or name in (
+            "step",
+            "train_loss",
+            "seed",
+            "run",
+        ):
             raise InputError(f"A metric named {name} exists already: give yours another name.")
         if value.ndim:
             raise InputError(f"The metric {name} has shape {value.shape}: return one number.")

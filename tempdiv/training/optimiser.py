@@ -9,6 +9,7 @@ import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from tempdiv.errors import InputError
+from tempdiv.training.matrices import ranks
 
 
 class Adam(eqx.Module):
@@ -67,8 +68,9 @@ class Adam(eqx.Module):
 
 
 def _decayed(params: PyTree) -> set[tuple]:
-    matrices = {path: x for path, x in jax.tree.leaves_with_path(params) if x.ndim >= 2}
+    matrices = {path: rank for path, rank in ranks(params).items() if rank >= 2}
     if not matrices:
         raise InputError("Weight decay acts on matrices, and this model has none: leave it out.")
     blocks = jax.tree_util.GetAttrKey("blocks")
-    return {path for path, x in matrices.items() if x.ndim == 2 and blocks in path} or {*matrices}
+    in_blocks = {path for path, rank in matrices.items() if rank == 2 and blocks in path}
+    return in_blocks or set(matrices)

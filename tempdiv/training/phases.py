@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempdiv import priors, schedules
 from tempdiv.keys import Stream
-from tempdiv.schedules import Start
+from tempdiv.schedules import AbstractSchedule, Start
 from tempdiv.schedules.base import follow, schedule_step, stream_step
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.state import TrainState
@@ -22,7 +22,6 @@ def renewals(experiment: Experiment) -> list[int]:
     return [x.step for x in experiment.phases or () if x.schedule is not None]
 
 
-@eqx.filter_jit
 def enter(experiment: Experiment, key: PRNGKeyArray, state: TrainState, step: int) -> TrainState:
     """The state after `step` updates, made ready for a phase that begins there.
 
@@ -59,20 +58,40 @@ def moved(start: Start | None, steps: int) -> Start | None:
 
 def _renew(
     experiment: Experiment, key: PRNGKeyArray, state: Any, start: Start | None, step: int
-) -> tuple[Any, Start | None]:
+) -> tuple[Any, Start]:
     before, after = (experiment.during(t).schedule for t in (step - 1, step))
-    place, pool = (
-        after.phase_after(before, schedule_step(step, start)),
-        getattr(state, "pool", None),
-    )
+    same_drift = (experiment.phases or ())[experiment.phase_of(step) - 1].same_drift
+    return _hand_over(before, after, same_drift, key, state, clock(start), np.int32(step))
+
+
+def clock(start: Start | None) -> Start:
+    """All that an update reads of a start, in one form, so that runs and phases share programs."""
+    return Start(None, stream_step(0, start), schedule_step(0, start))
+
+
+@eqx.filter_jit
+def _hand_over(
+    before: AbstractSchedule,
+    after: AbstractSchedule,
+    same_drift: bool,
+    key: PRNGKeyArray,
+    state: Any,
+    start: Start,
+    step: Int[Array, ""],
+) -> tuple[Any, Start]:
+    """The state and the start of the schedule that takes over. It compiles once for each shape."""
+    place = after.phase_after(before, schedule_step(step, start))
+    pool = getattr(state, "pool", None)
     held = state.tasks if place is None or pool is None else pool
     now, count = stream_step(step, start), after.start_shape[0]
     added = priors.draw(after.prior, Stream.ADDED_TASKS.key(key, now), count)
     own = Start(jnp.concatenate([held[:count], added[len(held) :]]), now, place)
+
     leaves, structure = jax.tree.flatten(schedules.begin(after, key, own))
     clocks = [x for x in jax.tree.leaves(state) if not np.ndim(x)]
-    is_same = (experiment.phases or ())[experiment.phase_of(step) - 1].same_drift
-    if is_same and clocks and len(clocks) == sum(not np.ndim(x) for x in leaves):
+    if same_drift and clocks and len(clocks) == sum(not np.ndim(x) for x in leaves):
         leaves = [x if np.ndim(x) else clocks.pop(0) for x in leaves]
         own = Start(own.tasks, now, schedule_step(step, start))
-    return structure.unflatten(map(jnp.asarray, leaves)), moved(own, -step)
+    # The run goes on counting its updates from `step`, where `own` counts from 0.
+    rewound = Start(own.tasks, stream_step(-step, own), schedule_step(-step, own))
+    return structure.unflatten(map(jnp.asarray, leaves)), rewound

@@ -113,7 +113,7 @@ def test_a_known_window_is_recovered_within_a_fifth(schedule, window, ridge_weig
 @pytest.mark.parametrize(
     ("schedule", "window", "ridge_weight", "reason"),
     [
-        (schedules.Stationary(PRIOR, 3), 50, 0.2, "never changed"),
+        (schedules.Stationary(PRIOR, 3), 50, 0.2, "not changed"),
         (schedules.Mala(PRIOR, 3, 1e-2), 50, 1, "flat"),
         (schedules.Mala(PRIOR, 3, 1e-3), 1e-3, 0, "present tasks alone"),
         (schedules.Mala(PRIOR, 3, 1e-3), 1e6, 0, "as long as the run"),
@@ -134,3 +134,17 @@ def test_a_predicted_threshold_is_the_m_with_the_stationary_thresholds_diversity
         stationary = float(make(6).diversity(1000))
         assert analysis.predicted_threshold(stationary, make(2), 1000) == pytest.approx(6)
     assert analysis.predicted_threshold(20, schedules.Cycle(PRIOR, 2, 8, 1), 1000) == math.inf
+
+
+class OneAtATime(schedules.Stationary):
+    """A new task comes every 100 steps, however many there are."""
+
+    def diversity(self, steps):
+        return self.num_tasks + steps / 100
+
+
+def test_a_drift_that_adds_tasks_lowers_the_threshold_by_as_many():
+    partly = schedules.Partly(schedules.Resample(PRIOR, 2, 6, 1000), 8)  # It adds 2·5 tasks.
+    for schedule in [OneAtATime(PRIOR, 8), partly]:
+        assert analysis.predicted_threshold(32, schedule, 1000) == pytest.approx(22)
+    assert analysis.predicted_threshold(5, OneAtATime(PRIOR, 8), 1000) == 0

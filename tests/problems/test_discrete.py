@@ -175,7 +175,7 @@ def test_every_command_takes_a_run_on_tokens(command, tmp_path):
     status, _, errors = command("pmc", "still", "--prompt=prompt.npz")
     assert (status, "token 3 at index 1" in errors) == (2, True)
     assert command("eval", "still", "--shift=1")[0] == 2
-    assert "never changed" in command("memory", "still", "--sequences=8")[1]
+    assert "not changed" in command("memory", "still", "--sequences=8")[1]
     assert command("plot", "still")[0] == 0
 
 

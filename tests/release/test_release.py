@@ -153,7 +153,7 @@ def test_kept_checkpoints_open_in_order():
 @pytest.mark.parametrize("release", ["d7132bd"])
 def test_a_folder_without_skill_is_tabulated_and_says_what_it_lacks(command, caplog):
     assert command("plot", "sweep", "--x=R", "--y=threshold", "--out=.")[0] == 0
-    assert "8 of the 8 runs in sweep were measured by a release that had no skill" in caplog.text
+    assert "8 of the 8 runs have no skill" in caplog.text
     table = pd.read_csv("threshold_by_R.csv")
     assert table["skill_threshold"].isna().all() and table["threshold"].count()
     assert "8 without skill" in tempdiv.figure("sweep", x="M").get_suptitle()

@@ -2,7 +2,9 @@ import dataclasses
 import json
 import shutil
 import signal
+import tomllib
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -263,3 +265,81 @@ def test_a_released_run_is_extended_without_the_files_that_it_began_from(name, c
     )
     assert (status, json.loads(output)["step"], tempdiv.load("run").step) == (0, 30, 30)
     assert RunFolder("run").rows()[:-2] == before
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"phase": PHASES, "pmc_window": "20:30:5", "pmc_rollouts": 8, "pmc_length": 7},
+        {"phase": PHASES, "pmc_window": "0:4:2:3"},
+        {"phase": [{"num_steps": 5, "M": "inf"}, {"num_steps": 5}], "R": 3, "memory_size": 8},
+        {"phase": [{"num_steps": 5, "M": 4}, {"num_steps": 5, "M": "inf"}], "gamma": 0.1},
+        {"phase": [{"num_steps": 5, "R": 3}, {"num_steps": 5, "R": 4}], "moving_tasks": 2},
+        {"phase": [{"num_steps": 5, "nonstat": "none"}, {"num_steps": 5}], "cycle_period": 2},
+    ],
+    ids=str,
+)
+def test_what_show_prints_of_phases_gives_them_again(settings, command):
+    config = tempdiv.configure(**settings)
+    for own in [config, config.extended(90)]:
+        RunFolder("run").write_config(own)
+        assert tempdiv.configure(**tomllib.loads(command("show", "run")[1])) == own
+
+
+def blank_checkpoint(config, step, path):
+    """Of the right shapes for its phase, with no training."""
+    experiment = build(config)
+    shapes = eqx.filter_eval_shape(training.init, experiment.during(step - 1), KEY)
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    tempdiv.save(path, tempdiv.Checkpoint(experiment, state, step, 0, config))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (0, (3, "resample", 3e-3, 15)),
+        (15, (3, "resample", 3e-3, 15)),
+        (16, (5, "none", 1e-3, 40)),
+        (40, (2, "mala", 3e-3, 15)),
+    ],
+)
+def test_a_run_goes_on_under_the_phase_that_its_checkpoint_is_from(step, expected, tmp_path):
+    new = tempdiv.configure(init_from=blank_checkpoint(phased(), step, tmp_path / "a.eqx"))
+    assert (new.task_diversity, new.nonstat, new.learning_rate, new.num_steps) == expected
+
+
+@pytest.mark.slow
+def test_memory_says_that_it_replays_the_last_phase_alone(command):
+    tempdiv.run(phased(PHASES[:2]), "run")
+    output = command("memory", "run", "--sequences=8")[1]
+    assert "only the last phase, from step 15, is replayed" in output
+    assert "never" not in output and "whole run" not in output
+
+
+@pytest.mark.slow
+def test_every_figure_is_drawn_of_phases_that_change_the_set(command):
+    phases = [{"num_steps": 10, "M": m} for m in (2, "inf", 4)]
+    settings = {"D": 1, "M": None, "head_type": "gaussian", "keep_checkpoints": "linear:6"}
+    tempdiv.run(phased(phases, pmc_window="5:30:5", pmc_rollouts=8, **settings), "run")
+    status, output, _ = command("plot", "run")
+    assert (status, "prior.png" in output, "energy.png" in output) == (0, True, True)
+    assert command("trajectory", "run", "--sequences=8")[0] == 0
+    assert command("eval", "run/checkpoints")[0] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("optimiser", ["adam", "lion"])
+def test_further_phases_of_the_same_shapes_compile_nothing(tmp_path, my_parts, caplog, optimiser):
+    tempdiv.load_plugins(my_parts)
+    compiled = []
+
+    def note(row):
+        compiled.append(caplog.text.count("Compiling"))
+
+    phases = [{"num_steps": 10, "R": sets} for sets in range(2, 8)]
+    with jax.log_compiles():
+        tempdiv.run(phased(phases, optimiser=optimiser, K=5), tmp_path, on_metrics=note)
+    assert len(compiled) == 6 and compiled[0] > 0
+    assert compiled[1] == compiled[-1]
+    assert caplog.text.count("Compiling jit(advance_seeds)") == 1

@@ -154,6 +154,19 @@ def test_names_stay_text(command, tmp_path, text):
 
 
 @on_slurm
+def test_a_job_submitted_from_inside_an_allocation_runs_once(command, monkeypatch, tmp_path):
+    (tmp_path / "grid.toml").write_text(toml(**TINY | {"num_steps": 70}))
+    inherited = {"SLURM_MEM_PER_NODE": "1", "SLURM_MEM_PER_CPU": "1", "SLURM_JOB_ID": "999"}
+    with monkeypatch.context() as allocation:
+        for variable, value in (inherited | {"SQUEUE_PARTITION": "spare"}).items():
+            allocation.setenv(variable, value)
+        name, job = submit_one(command, "grid.toml", "--out=out")
+        assert "Submitted 0 of 1" in command("sweep", "grid.toml", "--out=out", "--slurm")[1]
+    wait_until(lambda: has_ended(job))
+    assert RunFolder(tmp_path / "out" / name).status().state == "done"
+
+
+@on_slurm
 def test_a_job_that_finds_its_folder_held_fails(command, tmp_path):
     (tmp_path / "grid.toml").write_text(toml(**TINY))
     (name,) = tempdiv.read_sweep(tmp_path / "grid.toml").runs

@@ -126,3 +126,82 @@ def test_gpus_and_other_options_reach_sbatch_and_seeds_share_a_job(submit, monke
     job = [sys.executable, "-Pm", "tempdiv.sweeps.slurm", orders, "0"]
     assert subprocess.run(job, capture_output=True).returncode
     assert set(tempdiv.results("out")["state"]) == {"failed"}
+
+
+def calls(tmp_path):
+    """The arguments of each call of sbatch, by their names."""
+    lines = (tmp_path / "calls").read_text().splitlines()
+    return [dict(x[2:].partition("=")[::2] for x in ast.literal_eval(line)[1:]) for line in lines]
+
+
+@pytest.mark.parametrize("limit", [{"room": 6, "refusal": POLICY}, {"config": "MaxArraySize = 0"}])
+def test_jobs_within_the_concurrency_wait_for_no_other(submit, tmp_path, limit):
+    assert submit("--concurrency=8", **limit)[0] == 0
+    assert len(calls(tmp_path)) > 2
+    assert not [x for x in calls(tmp_path) if "dependency" in x]
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        (1, [(1, None)] * 3 + [(1, job) for job in "1234"]),
+        (2, [(2, None), (1, None), (2, "1"), (1, "2"), (1, "3")]),
+        (5, [(5, None), (2, "1")]),
+    ],
+)
+def test_only_what_exceeds_the_concurrency_is_chained(submit, tmp_path, size, expected):
+    submit("--concurrency=3", config=f"MaxArraySize = {size}")
+    found = [
+        (int(x.get("array", "0-0")[2]) + 1, x.get("dependency", "").partition(":")[2] or None)
+        for x in calls(tmp_path)
+    ]
+    assert found == expected
+
+
+def test_the_callers_allocation_and_defaults_reach_no_command(submit, tmp_path, monkeypatch):
+    script = (tmp_path / "sbatch").read_text()
+    (tmp_path / "sbatch").write_text(script + 'print(*os.environ, file=open("seen", "a"))')
+    (tmp_path / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || cat queue')
+    theirs = ["SLURM_JOB_ID", "SLURM_CPU_BIND", "SRUN_CPUS_PER_TASK", "SQUEUE_STATES"]
+    for name in [*theirs, "CUDA_VISIBLE_DEVICES", "SLURM_CONF", "SBATCH_ACCOUNT"]:
+        monkeypatch.setenv(name, "1")
+    assert [len(json.loads(submit("--json")[1])["submitted"]) for _ in range(2)] == [7, 0]
+    seen = set((tmp_path / "seen").read_text().split())
+    assert seen >= {"SLURM_CONF", "SBATCH_ACCOUNT"}
+    assert not seen & {*theirs, "CUDA_VISIBLE_DEVICES"}
+
+
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_jobs_on_another_cluster_are_found_there(submit, tmp_path, monkeypatch, by_variable):
+    script = (tmp_path / "sbatch").read_text()
+    (tmp_path / "sbatch").write_text(script.replace("print(job)", 'print(f"{job};far")'))
+    queue = 'case "$*" in *--clusters=far*) echo "CLUSTER: far"; cat queue; esac'
+    (tmp_path / "squeue").write_text(f"#!/bin/sh\n{queue}")
+    words = [] if by_variable else ["--slurm-option=clusters=near,far"]
+    if by_variable:
+        monkeypatch.setenv("SBATCH_CLUSTERS", "far")
+    found = [json.loads(submit("--json", *words, config="MaxArraySize = 4")[1]) for _ in range(2)]
+    assert [len(x["submitted"]) for x in found] == [7, 0]
+    assert calls(tmp_path)[1]["clusters"] == "far"
+
+
+def test_a_run_whose_job_died_before_it_began_has_failed(submit, command, tmp_path):
+    submit()
+    assert "7 runs: 7 pending" in command("status", "out")[1]
+    (tmp_path / "queue").write_text("1_0\n1_1\n")
+    output = command("status", "out")[1]
+    assert "7 runs: 2 pending, 5 failed" in output
+    assert "its job 1_6 ended or was cancelled before it began" in output
+
+
+@pytest.mark.parametrize(
+    ("option", "jobs"),
+    [
+        *((x, 1) for x in ["gres=gpu:1", "gres=tmp:5,gpu", "gpus=a100:2", "gpus-per-node=10"]),
+        *((x, 7) for x in ["gres=gpu:0", "gres=gpumem:5", "gpus=0", "qos=gpu"]),
+    ],
+)
+def test_gpus_that_an_option_asks_for_are_planned_for(submit, monkeypatch, option, jobs):
+    monkeypatch.setattr("tempdiv.hardware._is_supported", lambda device: True)
+    found = json.loads(submit("--json", f"--slurm-option={option}")[1])["submitted"]
+    assert len(set(found.values())) == jobs

@@ -7,6 +7,7 @@ import pytest
 from helpers import toml
 
 import tempdiv
+from tempdiv.plots import style
 from tempdiv.runs import files
 from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register, unfinished
@@ -99,3 +100,22 @@ def test_a_sweep_that_trains_nothing_measures_posteriors(command, tmp_path):
     words = "--train=false", "--D=2", "--K=3", "--shift=2", "--eval-batch-size=2000"
     assert f"{wide:.4f}" in command("train", *words, "--validation-size=8", "--out=one")[1]
     assert "validation_loss" in RunFolder("one").final()
+
+
+def test_the_position_figure_has_every_reference_in_the_colour_of_its_legend():
+    curves = {"model": 1, "least_squares": 900, "my_baseline": 2, "bayes": 0.5}
+    rows = [
+        {"level": level, "reweight": None, "task_diversity": 8, "shift": 0, "run": f"{level}"}
+        | {"predictor": name, "position": k, "mse": x / k * (level if name == "bayes" else 1)}
+        for level in (1, 2)
+        for name, x in curves.items()
+        for k in (1, 2, 3)
+    ]
+    (ax,) = tempdiv.plots.positions_figure(pd.DataFrame(rows), "alpha").axes
+    lines = {x.get_label(): x for x in ax.lines}
+    for name, first in {"least squares": 900, "my baseline": 2}.items():
+        assert (lines[name].get_ydata()[0], lines[name].get_color()) == (first, style.GREY)
+    assert [x.get_ydata()[0] for x in ax.lines if len(x.get_ydata())].count(2) == 1
+    assert lines.keys() >= {"model, α = 1", "Bayes-optimal, in each model's colour"}
+    assert ax.get_title() == "Gaussian tasks, shift 0"
+    assert ax.get_ylim()[1] < 10

@@ -89,6 +89,7 @@ def test_plot_draws_an_unfinished_sweep_and_says_what_it_left_out(
     command, root, monkeypatch, words, note, seeds
 ):
     figures = {}
+    monkeypatch.setattr("tempdiv.report.saving.usable_cores", lambda: [0])
     monkeypatch.setattr(Figure, "savefig", lambda self, path: figures.update({path.name: self}))
     status, output, _ = command("plot", root, "--out=figures", "--json", *words)
     assert status == 0

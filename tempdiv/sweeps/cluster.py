@@ -1,0 +1,84 @@
+"""Asking Slurm, so that nothing in the caller's own shell changes the answer or the job."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from tempdiv.runs import files
+
+# These say how to reach Slurm. Its other variables are about the caller's own allocation, or are
+# defaults of srun and squeue, which would break a job's step or hide jobs from the queue.
+_HOW_TO_REACH = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+_OF_THE_CALLER = ("SLURM_", "SLURMD_", "SRUN_", "SQUEUE_")
+_OF_AN_ALLOCATION = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_", "GPU_DEVICE_ORDINAL", "PMI_", "PMIX_")
+
+
+def ask(*command: str) -> str:
+    """What one of Slurm's commands prints."""
+    dropped = _OF_THE_CALLER + (_OF_AN_ALLOCATION if "SLURM_JOB_ID" in os.environ else ())
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _HOW_TO_REACH or not name.startswith(dropped)
+    }
+    answer = subprocess.run(command, capture_output=True, text=True, env=variables)
+    if answer.returncode:
+        raise OSError(f"{command[0]} failed: {answer.stderr.strip()}")
+    return answer.stdout
+
+
+def limits(cluster: str | None) -> tuple[int, int]:
+    """The most jobs in an array, and how many more the cluster can hold."""
+    settings = ask("scontrol", *_at(cluster), "show", "config")
+
+    def limit(name: str, default: int = sys.maxsize) -> int:
+        found = re.search(rf"\b{name}\s*=\s*(\d+)", settings, re.IGNORECASE)
+        return int(found[1]) if found else default
+
+    size = min(limit("MaxArraySize", 1000), limit("max_array_tasks"))
+    # Jobs that have just ended count too. Past this limit, sbatch retries for minutes.
+    room = limit("MaxJobCount") - 1 - len(_queue(cluster, "--states=all"))
+    return max(1, size), max(0, room)
+
+
+def record_of(root: Path) -> Path:
+    """The file in a sweep's folder that has each run's job: "ID", or "ID;CLUSTER" on another."""
+    return root / "slurm" / "jobs.json"
+
+
+def recorded_jobs(root: Path) -> dict[str, str]:
+    return files.read_json(record_of(root)) if record_of(root).exists() else {}
+
+
+def live(jobs: Iterable[str]) -> set[str]:
+    """Those of these recorded jobs that are queued or running."""
+    places = {job: job.partition(";") for job in jobs}
+    clusters = {cluster for _, _, cluster in places.values()}
+    queues = {cluster: set(_queue(cluster)) for cluster in clusters}
+    return {job for job, (number, _, cluster) in places.items() if number in queues[cluster]}
+
+
+def ended_jobs(root: Path) -> dict[str, str]:
+    """By run, the recorded jobs that have left the queue. Empty if Slurm cannot be asked here."""
+    jobs = recorded_jobs(root)
+    if not jobs or shutil.which("squeue") is None:
+        return {}
+    try:
+        alive = live(jobs.values())
+    except OSError:
+        return {}
+    return {run: job for run, job in jobs.items() if job not in alive}
+
+
+def _queue(cluster: str | None, *flags: str) -> list[str]:
+    """squeue works on every cluster; sacct needs accounting."""
+    words = "squeue", *_at(cluster), "--all", "--array", "--noheader", "--format=%i", *flags
+    return re.findall(r"^\s*(\d\S*)\s*$", ask(*words), re.MULTILINE)  # Not a cluster's heading.
+
+
+def _at(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []

@@ -1,0 +1,144 @@
+"""A mean is over independent seeds of one thing, and each run stands where it belongs."""
+
+import itertools
+import shutil
+
+import pandas as pd
+import pytest
+from helpers import toml
+from synthetic import still_share, write_run
+
+import tempdiv
+from tempdiv.runs import files
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    for size, sets, seed in itertools.product([4, 16, 64], [None, 31], range(3)):
+        share = still_share(size * (2 if sets else 1)) + 0.02 * (seed - 1)
+        write_run(tmp_path / "runs/first", share, M=size, R=sets, seed=seed)
+    return tmp_path / "runs"
+
+
+def plotted(command, *words):
+    status, output, errors = command("plot", *words, "--out=figures")
+    assert status == 0, errors
+    return pd.read_csv(output.split()[-1])
+
+
+@pytest.mark.parametrize("axes", [["--y=threshold"], ["--x=M"], ["--hue=M"]])
+def test_a_copy_of_a_sweep_changes_no_mean_and_no_interval(sweep, command, caplog, axes):
+    before = plotted(command, sweep, *axes)
+    shutil.copytree(sweep / "first", sweep / "second")
+    for folders in [[sweep], [sweep / "first", sweep / "second"]]:
+        caplog.clear()
+        pd.testing.assert_frame_equal(plotted(command, *folders, *axes), before)
+        assert caplog.text.count("18 of the 36 runs repeat a seed") == 1
+
+
+def test_a_copy_changes_no_forecast_and_keeps_its_row(sweep):
+    before = tempdiv.forecast(sweep, M=8, R=20).share_interval
+    shutil.copytree(sweep / "first", sweep / "second")
+    assert tempdiv.forecast(sweep, M=8, R=20).share_interval == before
+    copies = tempdiv.results(sweep).dropna(subset="same_seed_as")
+    assert len(copies) == 18
+    assert list(copies["same_seed_as"]) == [x.replace("second", "first") for x in copies["run"]]
+    assert "18 repeating a seed" in tempdiv.figure(sweep, x="M").get_suptitle()
+
+
+@pytest.mark.slow
+def test_a_copy_changes_none_of_a_sweeps_own_tables(sweep, tmp_path):
+    def tables():
+        written = tempdiv.plot(sweep, tmp_path / "figures")
+        own = [x for x in written if x.name.endswith(("summary.csv", "threshold.csv", "apse.csv"))]
+        return [x.read_text() for x in own]
+
+    before = tables()
+    shutil.copytree(sweep / "first", sweep / "second")
+    assert len(before) == 3 and tables() == before
+
+
+def test_one_run_written_in_three_ways_is_one_seed(tmp_path, command):
+    for share, settings in [(0.2, {}), (0.2, {"R": 1}), (0.2, {"gamma": 0})]:
+        write_run(tmp_path, share, **settings)
+    write_run(tmp_path, 0.4, R=1, seed=1)
+    (point,) = plotted(command, tmp_path, "--x=M").to_dict("records")
+    assert (point["seeds"], point["share"]) == (2, pytest.approx(0.3))
+
+
+def test_the_copy_counts_if_the_original_is_excluded_or_unfinished(tmp_path, command):
+    first, _ = (write_run(tmp_path / name, share) for name, share in [("a", 0.2), ("b", 0.3)])
+    assert plotted(command, tmp_path, "--x=M", "--exclude=a")["share"].tolist() == [0.3]
+    first.write_status(type(first.status())("stopped", 6000))
+    assert plotted(command, tmp_path, "--x=M")["share"].tolist() == [0.3]
+
+
+def launch_with(folder, digest):
+    plugins = {"optimiser mine": {"path": "mine.py", "sha256": digest * 64}}
+    files.append_json(folder.launches, {"step": 0, "plugins": plugins})
+
+
+def test_seeds_of_two_versions_of_a_plugin_are_warned_of_and_can_be_parted(
+    tmp_path, command, caplog
+):
+    for seed, digest in enumerate("aa"):
+        launch_with(write_run(tmp_path / "runs", 0.2, seed=seed), digest)
+    command("status", "runs")
+    assert not caplog.text
+
+    launch_with(write_run(tmp_path / "runs", 0.8, seed=2), "b")
+    for words in [["status"], ["status", "--all"], ["plot", "--x=M"]]:
+        caplog.clear()
+        assert command(*words, "runs")[0] == 0
+        assert caplog.text.count("2 versions of the plugin of the optimiser mine") == 1
+    assert "2 versions of the code" in tempdiv.figure("runs", x="M").get_suptitle()
+    parted = plotted(command, "runs", "--x=M", "--hue=code_version").set_index("code_version")
+    assert parted["share"].to_dict() == {"aaaaaaaa": 0.2, "bbbbbbbb": 0.8}
+
+
+def test_a_sweep_warns_before_it_adds_seeds_under_an_edited_plugin(tmp_path, my_parts, caplog):
+    from tempdiv.sweeps.folder import register
+
+    tempdiv.load_plugins(my_parts)
+    folder = write_run(tmp_path, 0.2, optimiser="lion")
+    plugins = {"optimiser lion": {"path": str(my_parts), "sha256": "a" * 64}}
+    files.append_json(folder.launches, {"step": 0, "plugins": plugins})
+    (tmp_path / "grid.toml").write_text(toml(optimiser="lion", seeds=2))
+    register(tempdiv.read_sweep(tmp_path / "grid.toml"), tmp_path)
+    assert "(the file as it is now)" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["noise_var", "state", "reading", "share", "converged"])
+def test_a_metric_with_the_name_of_another_column_keeps_both(tmp_path, name):
+    folder = write_run(tmp_path, 0.2)
+    before = tempdiv.results(tmp_path)
+    files.keep_json_lines(folder.metrics, [row | {name: 77} for row in folder.rows()])
+    after = tempdiv.results(tmp_path)
+    pd.testing.assert_frame_equal(after[before.columns], before)
+    assert after[f"metric_{name}"].tolist() == [77]
+    assert tempdiv.histories(tmp_path)[f"metric_{name}"].tolist() == [77, 77]
+
+
+def test_a_run_that_drifts_in_phases_is_not_at_the_stationary_runs_place(tmp_path, command):
+    write_run(tmp_path, 0.2)
+    write_run(tmp_path, 0.5, R=30)
+    write_run(tmp_path, 0.8, phase=[{"num_steps": 6000, "R": 10, "M": 16}] * 2)
+    write_run(tmp_path, 0.3, R=30, phase=[{"num_steps": 2}, {"num_steps": 2, "nonstat": "none"}])
+    table = plotted(command, tmp_path, "--x=R").set_index("share")
+    assert table["num_resamples"].to_dict() == {0.2: "1", 0.5: "30", 0.3: "30", 0.8: "in phases"}
+    assert "2 steps, still" in table.loc[0.3, "series"]
+
+
+def test_a_run_in_phases_stands_at_the_m_that_it_ended_with(tmp_path):
+    for first, last in [(4, 16), (8, 16), (8, "inf")]:
+        write_run(tmp_path, 0.5, M=first, phase=[{"num_steps": 2}, {"num_steps": 2, "M": last}])
+    table = tempdiv.results(tmp_path)
+    assert table["task_diversity"].tolist() == [16, 16, float("inf")]
+    assert table["phase"].nunique() == 3 and table["same_seed_as"].isna().all()
+
+
+@pytest.mark.parametrize("flag", ["--x", "--y", "--hue", "--col"])
+def test_dollars_in_a_folders_name_are_text_on_every_axis(tmp_path, command, flag):
+    write_run(tmp_path / "runs" / r"a$$b $\no$", 0.2)
+    other = "--x=share" if flag == "--y" else "--y=share"
+    assert command("plot", "runs", f"{flag}=run", other)[0] == 0
