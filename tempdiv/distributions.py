@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy import special
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 
 class AbstractPrediction(eqx.Module):
@@ -51,7 +51,7 @@ class AbstractDistribution(AbstractPrediction):
     def sample(self, key: PRNGKeyArray) -> Float[Array, "*batch"]:
         """Draw the labels."""
 
-    def loss(self, labels: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    def loss(self, labels: Real[Array, "*batch"]) -> Float[Array, "*batch"]:
         return -self.log_prob(labels)
 
 

@@ -5,7 +5,7 @@ import abc
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from tempdiv.distributions import AbstractDistribution, AbstractPrediction
 from tempdiv.errors import InputError
@@ -19,20 +19,18 @@ class AbstractPredictor(eqx.Module):
     """
 
     @abc.abstractmethod
-    def __call__(
-        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
-    ) -> AbstractPrediction:
+    def __call__(self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]) -> AbstractPrediction:
         """Predict every label. Prediction k may read `xs[:k + 1]` and `ys[:k]`, and no more."""
 
     def predict(
-        self, xs: Float[Array, "B K D"], ys: Float[Array, "B K *label"]
+        self, xs: Float[Array, "B K D"], ys: Real[Array, "B K *label"]
     ) -> AbstractPrediction:
         """Predict a batch of sequences."""
         return jax.vmap(self)(xs, ys)
 
     def rollout(
-        self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
-    ) -> Float[Array, " K"]:
+        self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Real[Array, " P"]
+    ) -> Real[Array, " K"]:
         """Continue the labels `prompt`, drawing each new one given all before it."""
         return plain_rollout(self, key, xs, prompt)
 
@@ -41,11 +39,11 @@ def plain_rollout(
     predictor: AbstractPredictor,
     key: PRNGKeyArray,
     xs: Float[Array, "K D"],
-    prompt: Float[Array, " P"],
-) -> Float[Array, " K"]:
+    prompt: Real[Array, " P"],
+) -> Real[Array, " K"]:
     """A rollout by one whole call of the predictor per label: slow, but it works for any."""
 
-    def extend(k: Int[Array, ""], ys: Float[Array, " K"]) -> Float[Array, " K"]:
+    def extend(k: Int[Array, ""], ys: Real[Array, " K"]) -> Real[Array, " K"]:
         prediction = jax.tree.map(lambda x: x[k], predictor(xs, ys))
         return ys.at[k].set(draw_label(key, prediction, k))
 
@@ -56,7 +54,7 @@ def plain_rollout(
 
 def draw_label(
     key: PRNGKeyArray, prediction: AbstractPrediction, k: Int[ArrayLike, ""]
-) -> Float[Array, ""]:
+) -> Real[Array, ""]:
     """Label `k` of the rollout with this key."""
     if not isinstance(prediction, AbstractDistribution):
         raise InputError(

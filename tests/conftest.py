@@ -6,8 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jaxtyping
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+MATHEMATICAL_LAYERS = [
+    *["priors", "distributions", "predictors", "processes", "schedules"],
+    *["bayes", "models", "problems", "analysis"],
+]
 
 settings.register_profile(
     "seeded",
@@ -35,9 +41,22 @@ def pytest_configure(config):
         cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="tempdiv-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache))
 
+    jaxtyping.install_import_hook([f"tempdiv.{x}" for x in MATHEMATICAL_LAYERS], "shapes.check")
+    jaxtyping.config.update("jaxtyping_disable", True)
+
     import tempdiv
 
     tempdiv.use_all_cores()
+
+
+@pytest.fixture(autouse=True)
+def check_shapes(request):
+    """In the mathematical layers' own tests, every array must fit its annotated shape and dtype."""
+    names = {request.path.parent.name, request.path.stem.removeprefix("test_")}
+    is_checked = names & {*MATHEMATICAL_LAYERS} and "unchecked" not in request.keywords
+    jaxtyping.config.update("jaxtyping_disable", not is_checked)
+    yield
+    jaxtyping.config.update("jaxtyping_disable", True)
 
 
 @pytest.fixture(scope="session")

@@ -118,7 +118,7 @@ def _advance(
     def flat_loss(w: Float[Array, " P"], key: PRNGKeyArray) -> Float[Array, ""]:
         return loss(eqx.combine(unravel(w), rest), key)
 
-    def chain(index: Int[Array, ""]) -> Float[Array, " P+steps"]:
+    def chain(index: Int[Array, ""]) -> Float[Array, " numbers"]:
         def move(w: Float[Array, " P"], t: Int[Array, ""]) -> tuple[Array, Array]:
             batch_key, noise_key = jax.random.split(jax.random.fold_in(own_key, t))
             value, gradient = jax.value_and_grad(flat_loss)(w, batch_key)

@@ -81,4 +81,4 @@ def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str 
 def is_skilled(metrics: Mapping[str, Any]) -> bool:
     """Whether the model's skill on new tasks is known, and high enough for it to generalise."""
     skill = metrics.get("ood_skill")
-    return skill is not None and skill >= SKILL.level
+    return skill is not None and bool(skill >= SKILL.level)

@@ -21,8 +21,6 @@ from tempdiv.predictors import AbstractPredictor
 from tempdiv.processes import AbstractDiscrete, Markov, Urn
 
 _SQUARINGS = 32
-# A probability of 0 comes back from a task's logarithms as less than this.
-_LEAST_CHANCE = 1e-36
 
 
 class AbstractTokenRule(AbstractPredictor):
@@ -180,28 +178,9 @@ def check_tables(tasks: ArrayLike, process: AbstractDiscrete, label: str = "The 
         )
 
 
-def check_possible(
-    tokens: ArrayLike, tasks: ArrayLike, process: AbstractDiscrete, label: str = "The sequence"
-) -> None:
-    """Refuse tokens to which every task gives no chance. Traced values cannot be checked."""
-    if isinstance(tokens, Tracer) or isinstance(tasks, Tracer):
-        return
-    with jax.ensure_compile_time_eval():
-        is_drawn = np.asarray(process.counts(jnp.asarray(tokens, jnp.int32))).ravel() > 0
-    chances = np.asarray(tasks).reshape(-1, is_drawn.size)[:, is_drawn]
-    if (chances < _LEAST_CHANCE).any(axis=1).all():
-        raise InputError(
-            f"{label} is impossible under every one of the tasks, so they have no posterior: "
-            "give tokens that at least one of them can draw."
-        )
-
-
 def _retrieve(kind: type[Urn | Markov], tokens: ArrayLike, tasks: ArrayLike) -> Array:
     process = kind(np.shape(tasks)[-1] if np.ndim(tasks) else 0, np.size(tokens))
     check_tables(tasks, process)
-    check_tokens(tokens, process.vocab_size)
-    if not isinstance(tokens, Tracer):  # No prediction rests on the last token.
-        check_possible(np.asarray(tokens)[:-1], tasks, process)
     return _predict(Retrieval(process, jnp.asarray(tasks, float)), tokens)
 
 

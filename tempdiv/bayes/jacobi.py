@@ -21,7 +21,9 @@ def lstsq(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " D"]
     seats = np.arange(2 * half)
     seats[ring] = np.roll(ring, 1)
 
-    def rotate(_: Int[Array, ""], columns: Float[Array, "even K+D"]) -> Float[Array, "even K+D"]:
+    def rotate(
+        _: Int[Array, ""], columns: Float[Array, "even length"]
+    ) -> Float[Array, "even length"]:
         """Make each pair orthogonal, by the smaller of the two angles that do."""
         left, right = columns[:half], columns[half:]
         gap = jnp.sum((left**2 - right**2)[:, :length], axis=1, keepdims=True)

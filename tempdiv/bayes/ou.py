@@ -42,12 +42,12 @@ def ou_optimal(
 def ou_dmmse(
     xs: Float[Array, "K D"],
     ys: Float[Array, "K D"],
-    tasks: Float[Array, "M D+1"],
+    tasks: Float[Array, "M task"],
     process: OrnsteinUhlenbeck,
 ) -> Float[Array, "K D"]:
     """The same under the uniform prior on `tasks`."""
 
-    def fit(tasks: Float[Array, "m D+1"]) -> tuple[Float[Array, "K m"], Float[Array, "K D m"]]:
+    def fit(tasks: Float[Array, "m task"]) -> tuple[Float[Array, "K m"], Float[Array, "K D m"]]:
         means = jax.vmap(jax.vmap(process.expect, (0, None), 1), (None, 0))(tasks, xs)
         misfits = jnp.sum((ys[..., None] - means) ** 2, axis=1) / (2 * process.step_variance)
         return -jnp.dot(jnp.tri(len(xs), k=-1, dtype=xs.dtype), misfits, precision="highest"), means

@@ -11,7 +11,7 @@ _DEVIATIONS = np.array([-8, -3, 0, 3, 8], np.float32)
 
 
 def tilt(
-    prior: AbstractProductPrior, centre: Float[Array, "*shape"], precision: Float[Array, "*shape"]
+    prior: AbstractProductPrior, centre: Float[Array, "*shape"], precision: Float[Array, "*#shape"]
 ) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"], Float[Array, "*shape"]]:
     """The log mass, mean and variance of π(θ)·exp(−precision·(θ − centre)²/2).
 

@@ -46,7 +46,7 @@ def autoregression(
     if len(xs) <= first:
         return xs
 
-    def predict(states: Float[Array, " K"], labels: Float[Array, " K"]) -> Float[Array, " K"]:
+    def predict(states: Float[Array, " K"], labels: Float[Array, " later"]) -> Float[Array, " K"]:
         windows = jnp.stack([states[i : len(xs) - order + 1 + i] for i in range(order)], axis=1)
         fitted = least_squares(jnp.pad(windows, [(0, 0), (1, 0)], constant_values=1), labels)
         return jnp.concatenate([states[:first], fitted[first - order + 1 :]])

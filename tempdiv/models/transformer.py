@@ -11,7 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from tempdiv.distributions import AbstractPrediction
 from tempdiv.errors import InputError
@@ -119,18 +119,16 @@ class Transformer(AbstractPredictor):
         self.precision = shape.precision
         self.most_examples = shape.num_examples
 
-    def __call__(
-        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
-    ) -> AbstractPrediction:
+    def __call__(self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]) -> AbstractPrediction:
         return jax.tree.map(lambda x: x[0], self.predict(xs[None], ys[None]))
 
     def predict(
-        self, xs: Float[Array, "B K D"], ys: Float[Array, "B K *label"]
+        self, xs: Float[Array, "B K D"], ys: Real[Array, "B K *label"]
     ) -> AbstractPrediction:
         queries = slice(None, None, self.tokeniser.tokens_per_example)
         return self._read(jax.vmap(self._tokens)(xs, ys), queries)[0]
 
-    def trace(self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]) -> Trace:
+    def trace(self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]) -> Trace:
         """`model(xs, ys)`, with every block's attention and residual stream at every token."""
         everywhere, _, patterns, streams = self._forward(self._tokens(xs, ys), slice(None), None, 0)
         prediction = jax.tree.map(lambda x: x[:: self.tokeniser.tokens_per_example], everywhere)
@@ -163,8 +161,8 @@ class Transformer(AbstractPredictor):
         return eqx.tree_at(outputs, self, kept)
 
     def rollout(
-        self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Float[Array, " P"]
-    ) -> Float[Array, " K"]:
+        self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Real[Array, " P"]
+    ) -> Real[Array, " K"]:
         """As the plain rollout, with a key-value cache: each label costs one example's tokens."""
         first = len(prompt)
         ys = jnp.pad(prompt, (0, len(xs) - first))
@@ -195,8 +193,8 @@ class Transformer(AbstractPredictor):
         return ys
 
     def _short_rollout(
-        self, key: PRNGKeyArray, xs: Float[Array, "K D"], ys: Float[Array, " K"]
-    ) -> Float[Array, " K"]:
+        self, key: PRNGKeyArray, xs: Float[Array, "K D"], ys: Real[Array, " K"]
+    ) -> Real[Array, " K"]:
         """Fill in all of `ys` in one loop, so that the blocks are compiled only once."""
         stride, every = self.tokeniser.tokens_per_example, slice(None)
 
@@ -216,7 +214,7 @@ class Transformer(AbstractPredictor):
         return jax.lax.fori_loop(0, len(xs), extend, (ys, caches))[0]
 
     def _tokens(
-        self, xs: Float[Array, "K D"], ys: Float[Array, " K *label"]
+        self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]
     ) -> Float[Array, "tokens token_size"]:
         if len(xs) > (limit := self.most_examples):
             raise InputError(

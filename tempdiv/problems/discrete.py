@@ -5,15 +5,19 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tempdiv import bayes, processes
-from tempdiv.bayes.discrete import check_possible, check_tables, check_tokens
+from tempdiv.bayes.discrete import check_tables, check_tokens
 from tempdiv.distributions import finite_log
 from tempdiv.errors import InputError
 from tempdiv.priors import Dirichlet
 from tempdiv.problems.base import Problem, Reference, Roles
 from tempdiv.processes import AbstractDiscrete, AbstractProcess, Sequence
+
+# A probability of 0 comes back from a task's logarithms as less than this.
+_LEAST_CHANCE = 1e-36
 
 
 class Discrete(Problem):
@@ -58,8 +62,13 @@ class Discrete(Problem):
         return Sequence.of_tokens(jnp.zeros(0) if given is None else given)
 
     def check_possible(self, prompt: Sequence, tasks: Float[Array, "M dim"]) -> None:
-        if len(tasks):
-            check_possible(prompt.ys, self.shown(tasks), self.process, "The --prompt")
+        is_drawn = np.ravel(self.process.counts(prompt.ys)) > 0
+        chances = np.reshape(self.shown(tasks), (len(tasks), is_drawn.size))[:, is_drawn]
+        if len(tasks) and (chances < _LEAST_CHANCE).any(axis=1).all():
+            raise InputError(
+                "The --prompt is impossible under every one of the run's tasks, so they have no "
+                "posterior: give tokens that at least one of them can draw."
+            )
 
     def references(self, tasks: Float[Array, "M dim"]) -> dict[str, Reference]:
         found: dict[str, Reference] = {"generalising": self.generaliser().probabilities}

@@ -15,7 +15,7 @@ class OrnsteinUhlenbeck(Problem):
 
     applies_to: ClassVar[type[processes.AbstractProcess]] = processes.OrnsteinUhlenbeck
 
-    def references(self, tasks: Float[Array, "M D+1"]) -> dict[str, Reference]:
+    def references(self, tasks: Float[Array, "M task"]) -> dict[str, Reference]:
         found = super().references(tasks)
         if len(tasks):
             found["dmmse"] = partial(bayes.ou_dmmse, tasks=tasks, process=self.process)

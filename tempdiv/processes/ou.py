@@ -44,11 +44,11 @@ class OrnsteinUhlenbeck(AbstractProcess):
         """τΔ, the part of the way to μ that a step goes."""
         return self.interval * (0.3 + 0.2 * jax.nn.sigmoid(-0.4 * u))
 
-    def expect(self, task: Float[Array, " D+1"], state: Float[Array, " D"]) -> Float[Array, " D"]:
+    def expect(self, task: Float[Array, " task"], state: Float[Array, " D"]) -> Float[Array, " D"]:
         """The mean of the state after `state`."""
         return state + self.pull(task[-1]) * (task[:-1] - state)
 
-    def sample(self, key: PRNGKeyArray, task: Float[Array, " D+1"]) -> Sequence:
+    def sample(self, key: PRNGKeyArray, task: Float[Array, " task"]) -> Sequence:
         def step(state: Array, noise: Array) -> tuple[Array, Array]:
             state = self.expect(task, state) + self.step_variance**0.5 * noise
             return state, state
@@ -57,7 +57,7 @@ class OrnsteinUhlenbeck(AbstractProcess):
         return Sequence.of_path(normals[0], jax.lax.scan(step, normals[0], normals[1:])[1])
 
     def sample_with_targets(
-        self, key: PRNGKeyArray, task: Float[Array, " D+1"]
+        self, key: PRNGKeyArray, task: Float[Array, " task"]
     ) -> tuple[Sequence, Targets]:
         drawn = self.sample(key, task)
         return drawn, Targets.exact(jax.vmap(lambda x: self.expect(task, x))(drawn.xs))

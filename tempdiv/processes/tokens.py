@@ -70,6 +70,8 @@ class Shifted(AbstractTokeniser):
         self.token_size = vocab_size + 1
         self.label_shape = ()
 
-    def __call__(self, xs: Float[Array, "K 0"], ys: Int[Array, " K"]) -> Float[Array, "K V+1"]:
+    def __call__(
+        self, xs: Float[Array, "K 0"], ys: Int[Array, " K"]
+    ) -> Float[Array, "K token_size"]:
         before = jnp.pad(ys[:-1], (1, 0), constant_values=self.token_size - 1)
         return jax.nn.one_hot(before, self.token_size, dtype=jnp.float32)

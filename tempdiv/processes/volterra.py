@@ -97,7 +97,7 @@ class Volterra(AbstractProcess):
         return Sequence.of_path(normals[0], states), echoes
 
     def _integrate(
-        self, task: Float[Array, " task *batch"], normals: Float[Array, "1+K*inner D *batch"]
+        self, task: Float[Array, " task *batch"], normals: Float[Array, "times D *batch"]
     ) -> tuple[Float[Array, "K D *batch"], Float[Array, "K inner D *batch"]]:
         """The observed states and the echoes, from X₀ and then each step's noise."""
         start, length = normals[0], len(normals) - 1

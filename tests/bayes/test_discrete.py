@@ -183,6 +183,7 @@ def test_a_chains_rollouts_follow_its_rules_own_predictions(memorises):
         (lambda: bayes.markov_memorising([0], [[0.5, 0.5]]), r"give \(M, 2, 2\)"),
     ],
 )
+@pytest.mark.unchecked
 def test_bad_tokens_and_tables_are_refused(call, message):
     with pytest.raises(tempdiv.InputError, match=message):
         call()

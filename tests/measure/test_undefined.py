@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tempdiv
-from tempdiv import analysis, bayes, priors, processes, training
+from tempdiv import analysis, priors, processes, training
 
 NEVER_TWO = np.array([[0.5, 0.5, 0], [0.9, 0.1, 0]])
 POINTS = np.arange(6.0).reshape(3, 2)
@@ -19,14 +19,6 @@ def test_a_prompt_that_no_task_could_draw_has_no_posterior():
     with pytest.raises(tempdiv.InputError, match="--prompt is impossible under every one"):
         tempdiv.pmc(run, rollouts=4, prompt=[0, 2])
     experiment.posed.check_possible(experiment.posed.prompt([0, 1]), run.state.tasks)
-
-
-def test_the_memorising_rules_refuse_tokens_that_no_task_could_draw():
-    with pytest.raises(tempdiv.InputError, match="impossible"):
-        bayes.urn_memorising(np.array([2, 0]), NEVER_TWO)
-    with pytest.raises(tempdiv.InputError, match="impossible"):
-        bayes.markov_memorising(np.array([0, 0, 1]), np.array([[[0, 1], [1, 0]]]))
-    assert bayes.urn_memorising(np.array([2]), NEVER_TWO)[0] == pytest.approx([0.7, 0.3, 0])
 
 
 def test_rollouts_that_are_not_finite_have_no_distance(finished):

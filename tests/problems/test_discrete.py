@@ -53,9 +53,7 @@ def test_the_metrics_are_those_of_their_definitions():
         "delta_generalising": (own - counted) ** 2,
         "kl_generalising": special.rel_entr(counted, own),
     }
-    found = analysis.summarise(found, by_position=True)
-    assert found.keys() == {*expected, "skill"}
-    del found["skill"]
+    assert found.keys() == expected.keys()
     assert_close(found, {name: x.sum(axis=2).mean(axis=0) for name, x in expected.items()}, 1e-5)
 
 
