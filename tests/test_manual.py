@@ -12,7 +12,6 @@ import typer.main
 from nbclient import NotebookClient
 
 from tempdiv.cli.main import make_app
-from tempdiv.config import registry
 from tempdiv.config.rules import Stack
 from tempdiv.config.values import frozen
 from tempdiv.sweeps.grid import STUDIES
@@ -38,7 +37,7 @@ def samples(page):
 
 def is_own(parameter, command):
     """`forecast` borrows the settings of `train`."""
-    is_borrowed = command == "forecast" and parameter.name in registry.settings()
+    is_borrowed = command == "forecast" and parameter.name.startswith("setting_")
     return parameter.opts[0].startswith("--") and not (parameter.hidden or is_borrowed)
 
 

@@ -154,6 +154,8 @@ def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..
     if takes_settings and with_settings:
         is_train = command is train.train
         setting_flags = settings.train_flags() if is_train else settings.flags(hidden=True)
+    if "tensorboard" in setting_flags:  # A plugin could have this flag before `train` did.
+        own.pop("tensorboard", None)
     more = {"plugin": Plugin} | {_SETTING + name: x for name, x in setting_flags.items()}
     added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
     stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]

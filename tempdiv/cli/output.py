@@ -5,6 +5,7 @@ import math
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,6 +17,15 @@ if TYPE_CHECKING:
     from tempdiv.problems import Roles
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+TensorBoard = Annotated[
+    Path | None,
+    typer.Option(
+        help="Log each run's metrics here as it trains, for TensorBoard.",
+        show_default="none",
+        metavar="DIR",
+    ),
+]
 
 Device = Annotated[
     str,

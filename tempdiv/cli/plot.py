@@ -28,6 +28,26 @@ def plot(
     y: Annotated[str | None, _axis("Likewise.", "share")] = None,
     hue: Annotated[str | None, _axis("A line for each value of this.")] = None,
     col: Annotated[str | None, _axis("A panel for each value of this.")] = None,
+    heat: Annotated[
+        str | None, _axis("Colour a grid of --x by --y by this. By default the grid is M by step.")
+    ] = None,
+    width: Annotated[
+        str | None,
+        typer.Option(
+            help="The exact width, for print.", show_default="for the screen", metavar="INCHES"
+        ),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Rename an axis, or an entry of the legend. May be repeated.",
+            show_default="none",
+            metavar="NAME=TEXT",
+        ),
+    ] = None,
+    latex: Annotated[
+        bool, typer.Option("--latex", help="Write the figure's table in LaTeX too, with booktabs.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(help="Where to write.", show_default="DIR/figures; for several, figures"),
@@ -45,19 +65,19 @@ def plot(
 ) -> None:
     """Draw runs and sweeps, as PNG and PDF, and write their tables as CSV.
 
-    With any of --x, --y, --hue and --col, draw just that figure, with bands over seeds.
+    With any flag from --x to --latex, draw just that one figure, as a mean over seeds.
     """
     import tempdiv
+    from tempdiv.report.comparison import Request, plot_comparison, usual_folder
 
+    request = Request(x, y, hue, col, heat, width, label or None, latex)
     with show_progress("figures") as on_progress:
-        if len(folders) == 1 and not (x or y or hue or col):
+        if len(folders) == 1 and request == Request():
             written = tempdiv.plot(folders[0], out, exclude or [], on_progress)
         else:
-            from tempdiv.report.comparison import plot_comparison
-
-            out = out or Path(folders[0] if len(folders) == 1 else "", "figures")
-            written = plot_comparison(folders, [x, y, hue, col], out, exclude or [], on_progress)
+            out = out or usual_folder(folders)
+            written = plot_comparison(folders, request, out, exclude or [], on_progress)
     if as_json:
         print_json({"files": [str(path) for path in written]})
     else:
-        print(*(path for path in written if path.suffix != ".pdf"), sep="\n")
+        print(*(path for path in written if path.suffix != ".pdf" or width), sep="\n")

@@ -9,7 +9,7 @@ import typer
 from tempdiv.errors import InputError, either
 from tempdiv.sweeps.studies import SCALES, STUDIES
 
-from .output import AsJson, Device, duration, offering, print_json, suggest, warn
+from .output import AsJson, Device, TensorBoard, duration, offering, print_json, suggest, warn
 from .progress import show_progress
 from .status import describe, report
 
@@ -67,6 +67,7 @@ def sweep(
         bool,
         typer.Option("--dry-run", help="List the runs and packs, and estimate their time here."),
     ] = False,
+    tensorboard: TensorBoard = None,
     as_json: AsJson = False,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit a job for each pack.")] = False,
     partition: Annotated[str | None, _slurm("The partition.", "the cluster's", "NAME")] = None,
@@ -90,10 +91,12 @@ def sweep(
     """Train a grid of runs, here or on Slurm. Run it again to resume or extend it."""
     from tempdiv.config.general import MOST_SEEDS
     from tempdiv.config.values import count
+    from tempdiv.runs.board import Board
     from tempdiv.sweeps import grid, local
     from tempdiv.sweeps.resources import Resources
     from tempdiv.sweeps.slurm import check_cluster, submit
 
+    board = Board(tensorboard)
     asked = {"partition": partition, "account": account, "time": time, "gpus": gpus}
     asked |= {"cpus": cpus, "mem": mem, "concurrency": concurrency}
     asked = {name: value for name, value in asked.items() if value is not None}
@@ -114,7 +117,7 @@ def sweep(
         seconds = local.rehearse(runs, out, division, for_cluster=True)
         _list(runs, out, resources.packs(runs), seconds, as_json)
     elif slurm:
-        _announce(submit(runs, out, resources), len(runs.runs), out, as_json)
+        _announce(submit(runs, out, resources, tensorboard), len(runs.runs), out, as_json)
     elif dry_run:
         division = local.Division.of(runs, number, size, device)
         _list(runs, out, division.packs, local.rehearse(runs, out, division), as_json)
@@ -123,8 +126,15 @@ def sweep(
         warn(f"Training on {division.hardware}.")
         with show_progress() as progress:
             ended = local.run_divided(
-                runs, out, division, progress, lambda name, status: warn(describe(name, status))
+                runs,
+                out,
+                division,
+                progress,
+                on_finish=lambda name, status: warn(describe(name, status)),
+                on_metrics=lambda row: board.update(out / row["run"]),
             )
+        for name in runs.runs:  # Those that had finished already are logged too.
+            board.update(out / name)
         table = _posteriors(runs, out)
         report(ended, as_json, {}, folder=str(out), **table)
         if not as_json:

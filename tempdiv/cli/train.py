@@ -10,7 +10,7 @@ import typer
 import tempdiv
 from tempdiv.runs import signals
 
-from .output import AsJson, duration, print_json, warn
+from .output import AsJson, TensorBoard, duration, print_json, warn
 from .progress import show_progress
 from .settings import new_run, stored_run
 
@@ -52,6 +52,7 @@ def train(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the settings, folder, size and time, and stop.")
     ] = False,
+    tensorboard: TensorBoard = None,
     as_json: AsJson = False,
     *,
     settings: dict[str, Any],
@@ -60,8 +61,10 @@ def train(
 
     Flags win over --config, which wins over the preset. The defaults shown are those of small.
     """
+    from tempdiv.runs.board import Board
     from tempdiv.runs.seeds import place_seeds
 
+    board = Board(tensorboard)
     if resume:
         chosen, out, seeds = stored_run(settings, resume, config=config, out=out, seeds=seeds)
     else:
@@ -76,6 +79,7 @@ def train(
         _rehearse(chosen, out, done, as_json)
         return
 
+    folders = {config.seed: folder.path for folder, config in places}
     loss = collections.deque([""], maxlen=1)
     with signals.deferred(), show_progress(note=lambda: loss[0]) as progress:
         from tempdiv.config.build import build
@@ -90,8 +94,11 @@ def train(
             seeds=seeds,
             force_restart=force_restart,
             on_progress=lambda done, total: announce() or progress(done, total),
+            on_metrics=lambda row: board.update(folders[row["seed"]]),
             on_loss=lambda x: loss.append(f", loss {x:.3g}"),
         )
+    for folder in folders.values():  # Those that had finished already are logged too.
+        board.update(folder)
 
     if not any(x.trained or x.status.state == "diverged" for x in outcomes):
         warn(f"{out} has already finished. Add --force-restart to train it again.")

@@ -3,138 +3,176 @@
 import math
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tempdiv.plots import style
-from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text, in_order, in_words, symbol
+from tempdiv.plots.page import Page
+from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text, in_order, in_words
 from tempdiv.tables.families import THRESHOLD_PARTS
-
-_LABELS = {
-    "share": "generalising share on new tasks",
-    "skill": "skill on new tasks",
-    "threshold": "threshold M",
-    "skill_threshold": "threshold M, by skill",
-    "task_diversity": "task diversity M",
-}
+from tempdiv.tables.labels import Labels
 
 
-def comparison_figure(found: Comparison, boundaries: list[int] | None = None) -> Figure:
-    """Lines with bands over seeds or, against a metric, a point for each run."""
-    import seaborn  # It takes a second, which only these figures should cost.
+def comparison_figure(
+    found: Comparison,
+    boundaries: list[int] | None = None,
+    page: Page | None = None,
+    labels: Labels | None = None,
+    note: str = "",
+) -> Figure:
+    """Lines with bands over seeds or, against a metric, a point for each run.
 
-    (x, y, hue, col), rows = found.axes, found.rows
-    places, ticks = _places(rows[x])
-    heights, words = _places(rows[y]) if rows[y].dtype.kind == "O" else (rows[y], [])
-    rows = rows.assign(_x=places, _y=heights)
-    names = list(dict.fromkeys(rows["series"]))
-    is_ordered = hue and rows[hue].dtype.kind in "fi" and len(names) == rows[hue].nunique(False)
-    colours = seaborn.color_palette("colorblind" if len(names) <= 10 else "husl", len(names))
-    palette = dict(
-        zip(names, style.ordered_colours(len(names)) if is_ordered else colours, strict=True)
-    )
+    Args:
+        found: The rows to draw, and the names of their axes.
+        boundaries: The steps at which to mark a new phase.
+        page: Its width in print. By default it is for the screen.
+        labels: The user's own words for its axes and entries.
+        note: A line to stand above it.
 
-    shows_verdict = "doubt" in rows and any(
-        name.endswith(("share", "skill")) for name in (x, y, hue) if name
-    )
+    Returns:
+        A matplotlib figure, with a panel for each value of the axis `col`.
+    """
+    page, labels = page or Page(), labels or Labels()
+    x, y, hue, col, _ = found.axes
+    across, x_words = places(found.rows[x])
+    up, y_words = places(found.rows[y]) if found.rows[y].dtype.kind == "O" else (found.rows[y], [])
+    rows = found.rows.assign(_x=across, _y=up)
+    panels, looks = panels_of(rows, col, labels), _looks(found, labels)
 
-    panels = [(None, rows)]
-    if col:
-        ordered = rows.sort_values(col, key=in_order, kind="stable")
-        panels = list(ordered.groupby(col, dropna=False, sort=False))
-    width = len(panels) if len(panels) <= 4 else math.ceil(math.sqrt(len(panels)))
-    size = (3.4, 3.0) if col else (5.6, 3.4)
-    figure, axes = style.panels(math.ceil(len(panels) / width), width, size, sharey=True)
-    for ax in axes.flat[len(panels) :]:
-        ax.remove()
-    for ax, (value, own) in zip(axes.flat, panels, strict=False):
-        for name, line in own.groupby("series", sort=False):
-            look: dict[str, Any] = {"x": "_x", "y": "_y", "ax": ax, "legend": False}
-            look |= {
-                "color": palette[str(name)],
-                "label": " " * str(name).startswith("_") + str(name),
-            }
-            if found.is_scatter and hue and not name:
-                limits = rows[hue].min(), rows[hue].max()
-                ax.scatter(line["_x"], line["_y"], c=line[hue], vmin=limits[0], vmax=limits[1])
-            elif found.is_scatter:
-                seaborn.scatterplot(line, **look)
-            else:
-                look |= {
-                    "marker": "" if x == "step" else "o",
-                    "markeredgewidth": 0,
-                    "errorbar": "se",
-                }
-                if ticks and rows[x].dtype.kind == "O":
-                    look |= {"err_style": "bars", "linestyle": ""}
-                    aside = 0.4 * ((names.index(name) + 0.5) / len(names) - 0.5)
-                    line = line.assign(_x=line["_x"] + aside)
-                if y in THRESHOLDS:
-                    line = _as_range(ax, line, THRESHOLDS[y].prefix, look["color"])
-                    look |= {"estimator": "median", "errorbar": ("pi", 100)}
-                seaborn.lineplot(line, **look)
-            if shows_verdict:
-                style.mark_doubts(ax, line["_x"], line["_y"], line["doubt"])
-        for step in boundaries or ():
-            style.mark_phase(ax, step)
-        ax.set(title=in_words(col, value) if col else "", ylabel=_LABELS.get(y, symbol(y)))
-        ax.set_xlabel(_LABELS.get(x, symbol(x)))
-        _scale(ax, x, own["_x"], ticks, is_setting=not found.is_scatter)
-    _scale_y(axes.flat[0], y, rows["_y"])
-    for ax in figure.axes if words else []:
-        ax.set_yticks(range(len(words)), words, parse_math=False)
-        ax.set_ylim(len(words) - 0.5, -0.5)
-    if found.is_scatter and hue and names == [""]:
-        figure.colorbar(figure.axes[0].collections[0], ax=figure.axes, label=symbol(hue))
-    band = "95% interval   (▼ ▲: past the last usable M)" if y in THRESHOLDS else None
-    style.legend(figure, band or (None if found.is_scatter else "mean ± standard error over seeds"))
-    return figure
+    with page.drawing():
+        figure, axes = page.panels(len(panels), bool(col), sharey=True)
+        for ax, (title, own) in zip(axes, panels, strict=True):
+            for name, series in own.groupby("series", sort=False):
+                _draw(
+                    ax, series, found, looks[str(name)], list(looks).index(str(name)) / len(looks)
+                )
+            for step in boundaries or ():
+                style.mark_phase(ax, step)
+            ax.set_title(title)
+            if x_words:
+                _name_places(ax, list(map(labels.entry, x_words)), page.most_ticks(ax))
+            elif x == "step":
+                style.step_axis(ax, labelled=False)
+            elif not found.is_scatter:
+                _scale_x(ax, own["_x"], page.most_ticks(ax))
+            if y_words:
+                ax.set_yticks(range(len(y_words)), map(labels.entry, y_words), parse_math=False)
+                ax.set_ylim(len(y_words) - 0.5, -0.5)
+        if not y_words:
+            _scale_y(axes[0], y, rows["_y"])
+        style.label_edges(axes, labels.axis(x), labels.axis(y))
+        if found.is_scatter and hue and list(looks) == [""]:
+            figure.colorbar(axes[0].collections[0], ax=axes, label=labels.axis(hue))
+        style.legend(figure, _bands(found))
+        return page.finish(figure, note)
 
 
-def _places(values: pd.Series) -> tuple[pd.Series, list[str]]:
+def panels_of(
+    rows: pd.DataFrame, col: str | None, labels: Labels
+) -> list[tuple[str, pd.DataFrame]]:
+    """The title and the rows of each panel, in order."""
+    if col is None:
+        return [("", rows)]
+    ordered = rows.sort_values(col, key=in_order, kind="stable")
+    panels = ordered.groupby(col, dropna=False, sort=False)
+    return [(labels.entry(in_words(col, value)), own) for value, own in panels]
+
+
+def places(values: pd.Series) -> tuple[pd.Series, list[str]]:
     """Numbers stay as they are. Values that no scale holds get a place each, and its label."""
     distinct = values.drop_duplicates().sort_values(na_position="first", key=in_order)
     if values.dtype.kind in "fi" and np.isfinite(distinct).all():
         positive = distinct[distinct > 0]
-        if not (
-            (distinct == 0).any() and len(distinct) <= 12 and positive.max() >= 8 * positive.min()
-        ):
+        spans_decades = len(distinct) <= 12 and positive.max() >= 8 * positive.min()
+        if not ((distinct == 0).any() and spans_decades):
             return values, []
-    labels = list(map(as_text, distinct))
-    return values.map(lambda x: labels.index(as_text(x))).astype(int), labels
+    words = list(map(as_text, distinct))
+    return values.map(lambda x: words.index(as_text(x))).astype(int), words
+
+
+def _looks(found: Comparison, labels: Labels) -> dict[str, dict[str, Any]]:
+    """For each series, its colour, dashes, marker and entry in the legend."""
+    hue, rows = found.axes.hue, found.rows
+    names = list(dict.fromkeys(rows["series"]))
+    is_ordered = hue and rows[hue].dtype.kind in "fi" and len(names) == rows[hue].nunique(False)
+    looks = style.distinct_looks(len(names))
+    if is_ordered:
+        looks = [looks[0] | {"color": x} for x in style.ordered_colours(len(names))]
+    texts = map(labels.entry, names)
+    # A legend leaves out a label that starts with an underscore.
+    texts = [f" {text}" if text.startswith("_") else text for text in texts]
+    return {name: x | {"label": text} for name, x, text in zip(names, looks, texts, strict=True)}
+
+
+def _draw(
+    ax: Axes, series: pd.DataFrame, found: Comparison, look: dict[str, Any], rank: float
+) -> None:
+    """One series in one panel. Its `rank`, from 0 to 1, sets it aside from others at one place."""
+    import seaborn  # It takes a second, which only these figures should cost.
+
+    x, y, hue, _, _ = found.axes
+    look = look | {"x": "_x", "y": "_y", "ax": ax, "legend": False}
+    if found.is_scatter and hue and not look["label"]:
+        least, most = found.rows[hue].agg(["min", "max"])
+        ax.scatter(series["_x"], series["_y"], c=series[hue], vmin=least, vmax=most)
+    elif found.is_scatter:
+        del look["linestyle"]
+        seaborn.scatterplot(series, **look)
+    else:
+        look |= {"markeredgewidth": 0, "errorbar": "se"} | ({"marker": ""} if x == "step" else {})
+        if series[x].dtype.kind == "O":
+            look |= {"err_style": "bars", "linestyle": ""}
+            middle = rank + 0.5 / found.rows["series"].nunique()
+            series = series.assign(_x=series["_x"] + 0.4 * (middle - 0.5))
+        if y in THRESHOLDS:
+            series = _as_range(ax, series, THRESHOLDS[y].prefix, look["color"])
+            look |= {"estimator": "median", "errorbar": ("pi", 100)}
+        seaborn.lineplot(series, **look)
+    if found.shows_verdict:
+        style.mark_doubts(ax, series["_x"], series["_y"], series["doubt"])
 
 
 def _as_range(ax: Axes, line: pd.DataFrame, prefix: str, colour: Any) -> pd.DataFrame:
     """Three rows for each threshold, within the usable M: it, and the ends of its interval."""
     at, low, high, least, most = (line[prefix + name] for name in THRESHOLD_PARTS)
     low, high = low.fillna(at), high.fillna(at)
+    size = 1.5 * matplotlib.rcParams["lines.markersize"]
     for beyond, edge, arrow in [(low == 0, least, "v"), (np.isinf(high), most, "^")]:
-        ax.plot(line["_x"][beyond], edge[beyond], arrow, color=colour, markersize=9)
+        ax.plot(line["_x"][beyond], edge[beyond], arrow, color=colour, markersize=size)
     ends = [line.assign(_y=x.clip(least, most)) for x in (low, at, high)]
     return pd.concat(ends, ignore_index=True)
 
 
-def _scale(ax: Axes, name: str, values: pd.Series, ticks: list[str], is_setting: bool) -> None:
-    if ticks:
-        slant = {"rotation": 25, "ha": "right"} if sum(map(len, ticks)) > 36 else {}
-        ax.set_xticks(range(len(ticks)), ticks, parse_math=False, **slant)
-        ax.set_xlim(-0.4, len(ticks) - 0.6)
-    elif name == "step":
-        style.step_axis(ax)
-    elif is_setting:
-        if 0 < 4 * values.min() <= values.max():
-            ax.set_xscale("log")
-        shown = sorted(set(values))[:: math.ceil(values.nunique() / 8)]
-        ax.set_xticks(shown, [as_text(x) for x in shown])
-        ax.minorticks_off()
+def _bands(found: Comparison) -> str | None:
+    """What the bands mean."""
+    if found.axes.y in THRESHOLDS:
+        return "95% interval   (▼ ▲: past the last usable M)"
+    return None if found.is_scatter else "mean ± standard error over seeds"
+
+
+def _name_places(ax: Axes, words: list[str], most_ticks: int) -> None:
+    is_crowded = len(words) * max(map(len, words)) > 4 * most_ticks
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    ax.set_xticks(range(len(words)), words, parse_math=False, **slant)
+    ax.set_xlim(-0.4, len(words) - 0.6)
+
+
+def _scale_x(ax: Axes, values: pd.Series, most_ticks: int) -> None:
+    """For a setting, with ticks at the values that were trained."""
+    if 0 < 4 * values.min() <= values.max():
+        ax.set_xscale("log")
+    shown = sorted(set(values))[:: math.ceil(values.nunique() / most_ticks)]
+    ax.set_xticks(shown, [as_text(x) for x in shown])
+    ax.minorticks_off()
 
 
 def _scale_y(ax: Axes, name: str, values: pd.Series) -> None:
     if name.endswith("share"):
         ax.set_ylim(0, 1)
-    elif name.endswith("skill") and values.dtype.kind == "f":
+    elif name.endswith("skill"):
         ax.set_ylim(top=max(1, values.max()))
     elif name in THRESHOLDS or (values.dtype.kind == "f" and 0 < 30 * values.min() < values.max()):
         style.log_axis(ax)

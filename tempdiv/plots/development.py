@@ -21,12 +21,16 @@ def trajectory_figure(found: Trajectory) -> Figure:
     points, (memorising, generalising) = found.points, found.roles
     cells = _cells(points["run"])
     names = list(dict.fromkeys(cells.values()))
+    looks = style.distinct_looks(len(names))
     star: dict[str, Any] = {"marker": "*", "ls": "", "color": "black", "ms": 15, "zorder": 4}
     for _, own in points.groupby(["run", "predictor"], sort=False):
         path, (run, name) = own[["pc1", "pc2"]].to_numpy(), own[["run", "predictor"]].iloc[0]
-        colour = f"C{names.index(cells[run])}"
+        look = looks[names.index(cells[run])]
+        colour, dashes = look["color"], look["linestyle"]
         if name == "model":
-            ax.plot(*path.T, ".-", color=colour, linewidth=1, markersize=3, label=cells[run])
+            ax.plot(
+                *path.T, ".", ls=dashes, color=colour, linewidth=1, markersize=3, label=cells[run]
+            )
             ax.plot(*path[0], "o", color=colour, markerfacecolor="white")
             ax.plot(*path[-1], "o", color=colour)
         elif name == memorising:

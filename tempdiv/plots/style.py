@@ -1,5 +1,6 @@
 """What all figures share. They are made without pyplot, so they need no display."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from tempdiv.analysis.verdict import Measure
+from tempdiv.plots.canvas import Canvas
 from tempdiv.plots.ticks import Decades
 from tempdiv.problems import Roles, label
 from tempdiv.tables.comparison import symbol
@@ -19,6 +21,9 @@ from tempdiv.tables.families import rate_of
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 DMMSE, RIDGE, MODEL, ALERT, GREY = "#009E73", "#0072B2", "#CC79A7", "#D55E00", "#999999"
 POOL = "#E69F00"
+_DOUBTS = {"between": "between the references", "neither": "like neither"}
+# For any series. It leaves out the green, which with tritanopia is hard to tell from the blue.
+_PALETTE = [RIDGE, POOL, MODEL, "#000000", ALERT, "#56B4E9"]
 
 
 def panels(
@@ -26,7 +31,7 @@ def panels(
 ) -> tuple[Figure, np.ndarray]:
     """A figure, and its grid of axes, each of about `size` inches."""
     inches = max(size[0] * columns + 0.6, 6), size[1] * rows + 0.8
-    figure = Figure(inches, dpi=110, layout="constrained")
+    figure = Canvas(inches, dpi=110, layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **sharing)
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)
@@ -34,26 +39,51 @@ def panels(
 
 
 def legend(figure: Figure, title: str | None = None) -> None:
-    """One legend below the figure, with each label once. A $ in any label stays a $."""
+    """One legend below the figure, with each label once and the marks last. A $ stays a $."""
     entries = {
         text: handle
         for ax in figure.axes
         for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    if entries:
-        inches = max(1.6, 0.6 + 0.075 * max(map(len, entries)))
-        columns = min(len(entries), max(2, int(figure.get_figwidth() / inches)))
-        place = "outside lower center"
-        figure.legend(
-            entries.values(), entries, loc=place, ncols=columns, frameon=False, title=title
-        )
+    entries = dict(
+        sorted(entries.items(), key=lambda entry: entry[0].endswith(tuple(_DOUBTS.values())))
+    )
+    if title and not entries:
+        figure.supxlabel(title, fontsize=matplotlib.rcParams["legend.fontsize"])
+    for columns in range(min(len(entries), 6), 0, -1):  # As many as fit.
+        look = {"loc": "outside lower center", "frameon": False, "title": title}
+        box = figure.legend(entries.values(), entries, ncols=columns, **look)
+        _as_plain_text([box.get_title(), *box.get_texts()])
+        if columns == 1 or box.get_window_extent().width <= 0.98 * figure.bbox.width:
+            break
+        box.remove()
     texts = list(figure.texts)
     for ax in figure.axes:
         texts += [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
-    for own in figure.legends:
-        texts += [own.get_title(), *own.get_texts()]
+    _as_plain_text(texts)
+
+
+def _as_plain_text(texts: list[Any]) -> None:
     for text in texts:
         text.set(parse_math=False, usetex=False)
+
+
+def label_edges(axes: Sequence[Axes], x: str, y: str) -> None:
+    """Name the x axis under each column of panels, and the y axis beside each row."""
+    columns = axes[0].get_gridspec().ncols  # pyright: ignore[reportOptionalMemberAccess]
+    for i, ax in enumerate(axes):
+        ax.set(xlabel=x if i + columns >= len(axes) else "", ylabel="" if i % columns else y)
+
+
+def distinct_looks(count: int) -> list[dict[str, Any]]:
+    """Colours that colour-blind readers can tell apart. Once they repeat, the shapes change."""
+    shapes = zip("osDP*", ["-", "--", ":", "-.", (0, (8, 2))], strict=True)
+    looks = [
+        {"color": colour, "marker": marker, "linestyle": dashes}
+        for marker, dashes in shapes
+        for colour in _PALETTE
+    ]
+    return list(itertools.islice(itertools.cycle(looks), count))
 
 
 def ordered_colours(count: int) -> list[Any]:
@@ -76,11 +106,11 @@ def mark_doubts(ax: Axes, x: Any, y: Any, doubts: Any, what: str = "a run") -> N
         "between": {"marker": "o", "facecolors": "none", "edgecolors": "black"},
         "neither": {"marker": "x", "color": "black"},
     }
-    labels = {"between": f"{what} between the references", "neither": f"{what} like neither"}
     for doubt, look in looks.items():
         if (own := doubts == doubt).any():
-            shared = {"s": 26, "linewidths": 0.8, "zorder": 3, "clip_on": False}
-            ax.scatter(x[own], y[own], label=labels[doubt], **shared, **look)
+            size = (0.85 * matplotlib.rcParams["lines.markersize"]) ** 2
+            shared = {"s": max(size, 14), "linewidths": 0.8, "zorder": 3, "clip_on": False}
+            ax.scatter(x[own], y[own], label=f"{what} {_DOUBTS[doubt]}", **shared, **look)
 
 
 def mark_level(ax: Axes, measure: Measure) -> None:

@@ -1,17 +1,23 @@
 """Figures that set the runs of any folders against each other."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from tempdiv.analysis.verdict import MEASURES
+from tempdiv.config.values import blaming, within
 from tempdiv.errors import InputError
 from tempdiv.plots.comparison import comparison_figure
-from tempdiv.report.notes import annotated, concerns, excluded, notes
+from tempdiv.plots.heat import heat_figure
+from tempdiv.plots.page import Page
+from tempdiv.report.notes import concerns, excluded, notes
 from tempdiv.report.writing import Drawing, Product, write
 from tempdiv.sweeps.grid import FIGURES, Sweep
 from tempdiv.tables import families
@@ -19,14 +25,39 @@ from tempdiv.tables import runs as tables
 from tempdiv.tables.comparison import (
     THRESHOLDS,
     Axes,
+    Comparison,
     compare,
     described,
     gather,
     natural_axes,
     varied,
 )
+from tempdiv.tables.export import write_text
+from tempdiv.tables.grids import grid
+from tempdiv.tables.labels import Given, Labels
+from tempdiv.tables.latex import as_latex
 
 Folder = str | os.PathLike
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What a user asks of one figure. The fields are the arguments of `figure`."""
+
+    x: str | None = None
+    y: str | None = None
+    hue: str | None = None
+    col: str | None = None
+    heat: str | None = None
+    width: float | str | None = None
+    label: Given = None
+    latex: bool = False
+
+    def page(self) -> Page:
+        if self.width is None:
+            return Page()
+        with blaming("--width", self.width):
+            return Page(within(self.width, 0.5, 50))
 
 
 def figure(
@@ -36,36 +67,81 @@ def figure(
     hue: str | None = None,
     col: str | None = None,
     exclude: Iterable[str] = (),
+    heat: str | None = None,
+    width: float | None = None,
+    label: Given = None,
+    latex: Folder | bool = False,
 ) -> Figure:
-    """The figure of `tempdiv plot FOLDERS --x … --y … --hue … --col …`.
+    """Draw the runs of some folders in one figure, as `tempdiv plot` does with the same flags.
 
-    Each is a setting or a metric, or `step`, `share`, `skill`, `threshold`, `skill_threshold`,
-    `drift`, `run` or `folder`.
+    Each axis is a setting or a metric, or `step`, `share`, `skill`, `threshold`,
+    `skill_threshold`, `drift`, `run` or `folder`.
+
+    Args:
+        *folders: Folders of runs or sweeps.
+        x: The horizontal axis. By default it is the step or, with `heat`, M.
+        y: The vertical axis. By default it is the share or, with `heat`, the step.
+        hue: There is a line for each value of this.
+        col: There is a panel for each value of this.
+        exclude: Runs or cells to leave out, by their folders, or "flagged".
+        heat: Colour a grid of `x` by `y` by the mean of this, in place of drawing lines.
+        width: The exact width in inches, for print. Text is then set in 7 and 8 points.
+        label: New texts for axes and for entries of the legend, by their names, such as
+            `{"M": "number of tasks", "R = 100": "fast drift"}`.
+        latex: A file to write the figure's table to, with booktabs. True writes it where
+            `tempdiv plot --latex` does.
+
+    Returns:
+        A matplotlib figure. Its `savefig` embeds TrueType fonts.
     """
-    results, histories = _read(folders, exclude)
-    return _one(results, histories, _axes(results, histories, x, y, hue, col))[0]()
+    request = Request(x, y, hue, col, heat, width, label, bool(latex))
+    name, (drawing, _, *tables) = _asked(*_read(folders, exclude), request)
+    assert isinstance(drawing, partial)
+    drawn = drawing()
+    for text in tables:
+        path = usual_folder(folders) / f"{name}.tex" if isinstance(latex, bool) else Path(latex)
+        write_text(str(text), path)
+    return drawn
 
 
 def plot_comparison(
     folders: Sequence[Folder],
-    names: Sequence[str | None],
+    request: Request,
     out: Path,
     exclude: Iterable[str],
     on_progress: Callable[[int, int], None],
 ) -> list[Path]:
-    """Write the figure with these `names` on its axes or, given none, the `natural` ones."""
+    """Write the figure that is asked for or, if the `request` is empty, the `natural` ones."""
     results, histories = _read(folders, exclude)
-    if not any(names):
+    if request == Request():
         return write(out, list(natural(results, histories)), on_progress)
-    axes = _axes(results, histories, *names)
-    return write(out, [(str(axes), x) for x in _one(results, histories, axes)], on_progress)
+    name, products = _asked(results, histories, request)
+    if request.width is not None:  # A figure that does not fit is refused before any file is made.
+        cast(Drawing, products[0])()
+    return write(out, [(name, x) for x in products], on_progress)
+
+
+def usual_folder(folders: Sequence[Folder]) -> Path:
+    """Where the figures of these folders go, unless a user says."""
+    return Path(folders[0] if len(folders) == 1 else "", "figures")
 
 
 def natural(results: pd.DataFrame, histories: pd.DataFrame) -> Iterator[tuple[str, Product]]:
     """Those of the figures along the varied settings that the runs can fill by now."""
     for axes in natural_axes(described(results)):
         with contextlib.suppress(InputError):
-            yield from [(str(axes), x) for x in _one(results, histories, axes)]
+            yield from [(str(axes), x) for x in _products(results, histories, axes, Request())]
+
+
+def phase_diagrams(results: pd.DataFrame, histories: pd.DataFrame) -> Iterator[tuple[str, Drawing]]:
+    """For runs that differ in M and one drift: the share and the skill, over M and the step."""
+    for measure in MEASURES:
+        axes = Axes("task_diversity", "step", col="drift", heat=measure.name)
+        with contextlib.suppress(InputError):  # Runs of an earlier release have no skill.
+            yield (
+                f"{measure.name}-diagram",
+                partial(heat_figure, _compared(results, histories, axes)),
+            )
 
 
 def needs_own_figures(sweep: Sweep, runs: pd.DataFrame) -> bool:
@@ -87,25 +163,41 @@ def _read(folders: Sequence[Folder], exclude: Iterable[str]) -> tuple[pd.DataFra
     return results.assign(excluded=excluded(results, list(exclude), root)), histories
 
 
-def _axes(results: pd.DataFrame, histories: pd.DataFrame, *names: str | None) -> Axes:
-    return Axes.named(described(pd.concat([results, histories], ignore_index=True)), *names)
+def _asked(
+    results: pd.DataFrame, histories: pd.DataFrame, request: Request
+) -> tuple[str, list[Product]]:
+    """The name of the figure's files, and its `_products`."""
+    everything = described(pd.concat([results, histories], ignore_index=True))
+    axes = Axes.named(everything, *(getattr(request, name) for name in Axes._fields))
+    return str(axes), _products(results, histories, axes, request)
 
 
-def _one(
-    results: pd.DataFrame, histories: pd.DataFrame, axes: Axes
-) -> tuple[Drawing, pd.DataFrame]:
-    kept, boundaries = results[~results["excluded"]], []
+def _products(
+    results: pd.DataFrame, histories: pd.DataFrame, axes: Axes, request: Request
+) -> list[Product]:
+    """The figure, its numbers and, if they are asked for, the same in LaTeX."""
+    found = _compared(results, histories, axes)
+    labels = Labels.of(found, request.label)
+    note = notes(results, {})[-1] if any(concerns(results).values()) else ""
+    if axes.heat:
+        drawing = partial(heat_figure, found, request.page(), labels, note)
+    else:
+        kept = histories[histories["run"].isin(results["run"][~results["excluded"]])]
+        boundaries = families.boundaries(kept) if axes.x == "step" else []
+        drawing = partial(comparison_figure, found, boundaries, request.page(), labels, note)
+    return [drawing, found.summary(), *([as_latex(found, labels)] if request.latex else [])]
+
+
+def _compared(results: pd.DataFrame, histories: pd.DataFrame, axes: Axes) -> Comparison:
+    kept = results[~results["excluded"]]
     if "step" in axes and not axes.has_threshold:
-        final = [x for x in dict.fromkeys([*axes, "reading"]) if x in kept and x not in histories]
+        names = dict.fromkeys([*axes, "reading", "has_failed"])
+        final = [x for x in names if x in kept and x not in histories]
         kept = histories.merge(kept[["run", *final]], on="run")
         if "reading" not in axes:  # It is of a run's end, and is marked there alone.
             is_last = kept["step"] == kept.groupby("run")["step"].transform("max")
             kept["reading"] = kept["reading"].where(is_last)
-        boundaries = families.boundaries(kept) if axes.x == "step" else []
     table = described(kept)
     absent = {*axes} - {*table, None, *THRESHOLDS}
-    found = compare(table.reindex(columns=[*table, *absent]), axes)
-    drawing = partial(comparison_figure, found, boundaries)
-    if any(concerns(results).values()):
-        drawing = partial(annotated, drawing, notes(results, {}))
-    return drawing, found.summary()
+    table = table.reindex(columns=[*table, *absent])
+    return grid(table, axes) if axes.heat else compare(table, axes)

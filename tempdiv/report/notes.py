@@ -33,7 +33,7 @@ def with_values(context: dict[str, Any], sign: str) -> list[str]:
     return [f"{name}{sign}{value}".removesuffix(".0") for name, value in context.items()]
 
 
-def concerns(family: pd.DataFrame) -> dict[str, int]:
+def concerns(family: pd.DataFrame) -> dict[str, Any]:
     """How many of these runs are missing from a figure, or are not what it takes them for."""
     kept = family[~family["excluded"]]
     acceptance = kept.reindex(columns=["acceptance_rate"])["acceptance_rate"]

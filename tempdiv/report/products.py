@@ -24,6 +24,7 @@ from tempdiv.plots.priors import Track, histograms_figure
 from tempdiv.plots.shift import positions_figure, shift_figure, tasks_figure
 from tempdiv.plots.tracking import View, experiment_figure, tracking_figure, tracking_grid
 from tempdiv.plots.transition import threshold_figure, transition_figure
+from tempdiv.report.comparison import phase_diagrams
 from tempdiv.report.writing import Drawing, Product
 from tempdiv.runs import checkpoint, header
 from tempdiv.runs.configuring import configure
@@ -169,6 +170,7 @@ def _of_family(
         if "threshold" in sweep.figures:
             yield "threshold", partial(threshold_figure, family, kind)
             yield "threshold", families.thresholds(family)
+            yield from phase_diagrams(family.drop(columns="drift"), rows.drop(columns="drift"))
     if "instability" in sweep.figures and unsteady(family):
         yield "instability", partial(instability_figure, family, rows, kind)  # pyright: ignore[reportReturnType]
     if "tracking" in sweep.figures:

@@ -19,12 +19,13 @@ from tempdiv.errors import InputError
 from tempdiv.plots import style
 from tempdiv.report import saving
 from tempdiv.runs import files
-from tempdiv.tables.export import write_csv
+from tempdiv.tables.export import write_csv, write_text
 
 Drawing = partial[Figure]
 """A figure that is yet to be made. Its arguments are all the data that it shows."""
 
-Product = Drawing | pd.DataFrame
+Product = Drawing | pd.DataFrame | str
+"""A figure, a table for a CSV file, or a table in LaTeX."""
 
 RECORD = "drawn.json"
 """Beside the figures: for each, a digest of its files and of all that they were drawn from."""
@@ -39,6 +40,8 @@ def write(
         files.make_folder(out)
         if isinstance(product, pd.DataFrame):
             paths.append(write_csv(product, out / f"{name}.csv"))
+        elif isinstance(product, str):
+            paths.append(write_text(product, out / f"{name}.tex"))
         else:
             drawings[out / name] = product
             paths += saving.paths(out / name)

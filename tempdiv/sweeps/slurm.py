@@ -11,6 +11,7 @@ import shutil
 import signal
 import sys
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tempdiv.config import Config, load_plugins
 from tempdiv.errors import InputError
 from tempdiv.hardware import Hardware
 from tempdiv.runs import files, locks, signals
+from tempdiv.runs.board import Board, log_name
 from tempdiv.runs.folder import RunFolder
 from tempdiv.sweeps import cluster
 from tempdiv.sweeps.folder import has_work, register, unfinished
@@ -88,12 +90,18 @@ def check_cluster(resources: Resources) -> None:
         raise InputError("--slurm needs sbatch, which is not on the PATH: use a login node.")
 
 
-def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submission:
-    """Submit the unfinished runs that are neither queued nor running, or as many as fit."""
+def submit(
+    sweep: Sweep, out: str | os.PathLike, resources: Resources, tensorboard: Path | None = None
+) -> Submission:
+    """Submit the unfinished runs that are neither queued nor running, or as many as fit.
+
+    The jobs log their runs in the folder `tensorboard`, if there is one.
+    """
     check_cluster(resources)
     root, plugins = Path(out).resolve(), sweep.plugins()
     register(sweep, root)
     record = cluster.record_of(root)
+    logs = tensorboard and {"folder": str(tensorboard.resolve()), "name": log_name(Path(out))}
 
     with signals.deferred(), locks.holding(record.parent, patience=30, doing="submitting"):
         known = cluster.recorded_jobs(root)
@@ -108,8 +116,9 @@ def submit(sweep: Sweep, out: str | os.PathLike, resources: Resources) -> Submis
             most, after = lanes.next_array()
             batch = packs[: min(size, room, most)]
             jobs = [{name: sweep.runs[name].model_dump() for name in pack} for pack in batch]
+            order = {"jobs": jobs, "tensorboard": logs}
             try:
-                ids, place = _submit_array(jobs, sweep.name, root, plugins, resources, after)
+                ids, place = _submit_array(order, sweep.name, root, plugins, resources, after)
             except _Full as full:  # Only accounting knows a user's limit, so find it by halving.
                 size, reason = len(batch) // 2, str(full)
                 continue
@@ -147,7 +156,7 @@ def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
 
 
 def _submit_array(
-    jobs: list[dict[str, Any]],
+    order: dict[str, Any],
     name: str,
     root: Path,
     plugins: list[str],
@@ -156,7 +165,8 @@ def _submit_array(
 ) -> tuple[list[str], str | None]:
     """The jobs' ids, and their cluster if Slurm names one. They wait for the array `after`."""
     orders = root / "slurm" / f"runs-{uuid.uuid4().hex}.json"
-    files.write_json(orders, {"jobs": jobs, "device": resources.device, "pack": resources.pack})
+    files.write_json(orders, order | {"device": resources.device, "pack": resources.pack})
+    jobs = order["jobs"]
     is_array = len(jobs) > 1  # A cluster may allow no arrays.
     step = ["srun", "--unbuffered", f"--cpus-per-task={resources.cpus}"]
     step += [sys.executable, "-Pum", __name__, str(orders), *plugins]
@@ -233,12 +243,20 @@ def _work(orders: Path, plugins: list[str], index: int) -> str | None:
                     if has_work(RunFolder(root / name), config):
                         record_failure(root / name, config, str(error))
                 raise
-            failures = {}
+            failures, log = {}, _logger(root, order.get("tensorboard"))
             for pack in plan(runs, here, order["pack"]):
-                failures |= carry_out({root / name: runs[name] for name in pack})
+                failures |= carry_out({root / name: runs[name] for name in pack}, on_metrics=log)
             return "\n".join(f"{path}: {cause}" for path, cause in failures.items()) or None
     except signals.Interrupted as stop:
         os._exit(128 + stop.signal)
+
+
+def _logger(root: Path, logs: dict[str, str] | None) -> Callable[[Path, dict[str, Any]], None]:
+    """What logs a job's runs for TensorBoard, under the names that a local sweep gives them."""
+    if logs is None:
+        return lambda run, row: None
+    board = Board(logs["folder"])
+    return lambda run, row: board.update(run, str(logs["name"] / run.relative_to(root)))
 
 
 if __name__ == "__main__":

@@ -35,16 +35,20 @@ THRESHOLDS = {f"{x.prefix}threshold": x for x in MEASURES}
 
 
 class Axes(NamedTuple):
-    """The columns that a figure sets against each other."""
+    """The columns that a figure sets against each other. With `heat`, `x` and `y` are a grid."""
 
     x: str
     y: str
     hue: str | None = None
     col: str | None = None
+    heat: str | None = None
 
     @classmethod
     def named(cls, table: pd.DataFrame, *names: str | None) -> "Axes":
-        """From what a user typed. By default, the share or else the loss, over the steps."""
+        """From what a user typed. By default, the share or else the loss, over the steps.
+
+        The default grid of a heat map is M by the step.
+        """
         known = [*table.columns[table.notna().any()], *training(table), "skill"]
         known += THRESHOLDS
         found = []
@@ -59,10 +63,18 @@ class Axes(NamedTuple):
                         f"--{flag} is {word}, no setting or metric of these runs. {hint}"
                     )
             found.append(name)
-        x, y, hue, col = found
+        x, y, hue, col, heat = found
+        if heat:
+            x = x or ("step" if y == "task_diversity" else "task_diversity")
+            return cls(x, y or ("task_diversity" if x == "step" else "step"), hue, col, heat)
         return cls(
             x or ("drift" if y in THRESHOLDS else "step"), y or usual_metric(table), hue, col
         )
+
+    @property
+    def value(self) -> str:
+        """The name of the number that the figure shows."""
+        return self.heat or self.y
 
     @property
     def has_threshold(self) -> bool:
@@ -70,8 +82,11 @@ class Axes(NamedTuple):
 
     def __str__(self) -> str:
         aliases = {name: alias for alias, name in registry.aliases().items()}
-        y, *others = (aliases.get(x, x) for x in (self.y, self.x, self.hue, self.col) if x)
-        return "_".join([y, "by", *dict.fromkeys(others)]).replace("/", "-")
+        names = [self.value, self.x, self.y if self.heat else self.hue, self.col]
+        value, *others = (aliases.get(x) or x for x in names if x)
+        return "_".join([value, "over" if self.heat else "by", *dict.fromkeys(others)]).replace(
+            "/", "-"
+        )
 
 
 class Comparison(NamedTuple):
@@ -84,18 +99,25 @@ class Comparison(NamedTuple):
     rows: pd.DataFrame
     is_scatter: bool
 
+    @property
+    def shows_verdict(self) -> bool:
+        """Whether it has runs' shares or skills, and so must mark the doubtful ones."""
+        is_named = any(name.endswith(("share", "skill")) for name in self.axes if name)
+        return is_named and "doubt" in self.rows
+
     def summary(self) -> pd.DataFrame:
         """The figure's numbers: each point's mean, `sem` and `seeds`, or else the rows.
 
         `between` and `neither` count a point's seeds with those doubts.
         """
-        x, y, hue, col = self.axes
         if self.is_scatter or self.axes.has_threshold:
             return self.rows
-        keys = [name for name in dict.fromkeys([col, hue, "series", x]) if name]
-        points = self.rows.groupby(keys, dropna=False)[y]
-        found = {"mean" if y in keys else y: points.mean(), "sem": points.sem()}
-        found["seeds"] = points.size()
+        x, y, hue, col, heat = self.axes
+        keys = [name for name in dict.fromkeys([col, y if heat else hue, "series", x]) if name]
+        value = self.axes.value
+        points = self.rows.groupby(keys, dropna=False)[value]
+        found = {"mean" if value in keys else value: points.mean(), "sem": points.sem()}
+        found["seeds"] = points.count()
         for doubt in ("between", "neither"):
             counted = self.rows.assign(doubt=self.rows["doubt"] == doubt)
             found[doubt] = counted.groupby(keys, dropna=False)["doubt"].sum()
@@ -175,9 +197,18 @@ def natural_axes(table: pd.DataFrame) -> list[Axes]:
     return list(dict.fromkeys(found))
 
 
-def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
-    """From a `described` table. Settings that no axis shows go into `series`: none is averaged."""
-    settings, named = training(table), [x for x in dict.fromkeys(axes) if x]
+def is_measured(table: pd.DataFrame, name: str) -> bool:
+    """Whether this column is a result of the runs, and not something that names them."""
+    return name not in (*training(table), *_NAMES)
+
+
+def compare(table: pd.DataFrame, axes: Axes, keeps_gaps: bool = False) -> Comparison:
+    """From a `described` table. Settings that no axis shows go into `series`: none is averaged.
+
+    Rows that lack what is measured are left out, unless it `keeps_gaps`.
+    """
+    named = [x for x in dict.fromkeys(axes) if x]
+    measured = [x for x in named if is_measured(table, x)]
     # A seed that is repeated counts once, unless an axis tells its runs apart.
     apart = [x for x in ("run", "folder", "code_version") if x in named]
     pieces = [own for _, own in table.groupby(apart, dropna=False)] if apart else [table]
@@ -190,9 +221,8 @@ def compare(table: pd.DataFrame, axes: Axes) -> Comparison:
         )
     if axes.has_threshold:
         table = _thresholds(table, named)
-    measured = [x for x in named if x not in (*settings, *_NAMES)]
-    table = table.dropna(subset=measured)
-    if table.empty:
+    table = table if keeps_gaps else table.dropna(subset=measured)
+    if table.dropna(subset=measured).empty:
         raise InputError(f"No finished run has {' and '.join(measured)}: check `tempdiv status`.")
     if axes.col and table[axes.col].nunique() > _MOST_PANELS:
         raise InputError(f"--col {axes.col} has over {_MOST_PANELS} values: give it to --hue.")

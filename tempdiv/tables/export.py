@@ -1,4 +1,4 @@
-"""Tables as CSV files."""
+"""Tables as files."""
 
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,18 @@ from tempdiv.runs import files
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> Path:
-    """Text that a spreadsheet would take for a formula gets the ' that keeps it text.
-
-    A file that already holds this table is left alone.
-    """
+    """Text that a spreadsheet would take for a formula gets the ' that keeps it text."""
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.assign(**{str(name): x.map(_as_text) for name, x in texts.items()})
-    text = table.rename(columns=_as_text).to_csv(index=False, float_format="%.6g").encode()
-    if not path.is_file() or path.read_bytes() != text:
+    text = table.rename(columns=_as_text).to_csv(index=False, float_format="%.6g")
+    return write_text(text, path)
+
+
+def write_text(text: str, path: Path) -> Path:
+    """A file that already holds this text is left alone."""
+    if not path.is_file() or path.read_bytes() != text.encode():
         with files.replacing(path) as file:
-            file.write(text)
+            file.write(text.encode())
     return path
 
 

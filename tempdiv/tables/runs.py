@@ -30,7 +30,7 @@ _SHIPPED.append("continues")
 _OWN_COLUMNS = [
     *["state", "reading", "flag", "validation_loss", "window", "memory_fitted", *Roles._fields],
     *["chosen", "converged", "same_seed_as", "code_version", "generalisation_gap", "excluded"],
-    *["folder", "drift", "share", "threshold", "level", "series", "doubt", "shift"],
+    *["folder", "drift", "share", "threshold", "level", "series", "doubt", "shift", "has_failed"],
 ]
 _warn = logging.getLogger("tempdiv").warning
 _SEED = r"(?:^|[/_])seed-?\d+(?=/|$)|/ckpt\.eqx$"
@@ -47,6 +47,7 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     - `flag`: "spike" or "drift", for a seed that left its siblings' path.
     - `window`, the memory's, where `memory_fitted`.
     - `memorising` and `generalising`, the names of its problem's two references.
+    - `has_failed`: whether it diverged, met an error, or ended far worse than any reference.
     - Its final metrics. One with the name of another column is renamed `metric_NAME`.
     - `chosen`: False where a sweep with `best_of` found a better learning rate.
     - `converged`: False for every seed of a configuration in which most are like neither reference.
@@ -69,6 +70,7 @@ def unaudited_results(root: str | os.PathLike) -> pd.DataFrame:
         row = {"run": name, **settings(config), "state": status.state, "step": status.step}
         row |= {"reading": None, "flag": None, "validation_loss": math.nan}
         row |= {"window": math.nan, "memory_fitted": False, **_roles(folder, status)}
+        row["has_failed"] = status.state in ("diverged", "failed", "damaged")
         if status.state == "done" and config and (measured := folder.rows()):
             row |= _apart(measured[-1], taken) | _findings(folder, row, measured[-1])
             curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
@@ -108,7 +110,7 @@ def audited(table: pd.DataFrame, root: Path) -> pd.DataFrame:
     code_versions = versions.mixed(root / run for run in table["run"])
     return table.assign(
         same_seed_as=table["run"].map(repeated.get),
-        code_version=table["run"].map(lambda run: code_versions.get(root / run)),
+        code_version=[code_versions.get(root / run) for run in table["run"]],
     )
 
 
@@ -117,7 +119,10 @@ def _findings(folder: RunFolder, row: dict[str, Any], last: dict[str, Any]) -> d
     dim = folder.references().get("dim", row["task_dim"])
     roles, once = Roles(row["memorising"], row["generalising"]), folder.final()
     found = {"reading": analysis.reading(last, dim, roles)}
-    found |= {"validation_loss": once.get("validation_loss")}
+    found |= {
+        "has_failed": analysis.has_failed(last),
+        "validation_loss": once.get("validation_loss"),
+    }
     if "memory" in once:
         found |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
     if math.isfinite(row["task_diversity"]):

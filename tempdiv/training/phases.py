@@ -77,7 +77,7 @@ def _hand_over(
     key: PRNGKeyArray,
     state: Any,
     start: Start,
-    step: Int[Array, ""],
+    step: np.int32 | Int[Array, ""],
 ) -> tuple[Any, Start]:
     """The state and the start of the schedule that takes over. It compiles once for each shape."""
     place = after.phase_after(before, schedule_step(step, start))

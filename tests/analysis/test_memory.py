@@ -116,7 +116,7 @@ def test_a_known_window_is_recovered_within_a_fifth(schedule, window, ridge_weig
         (schedules.Stationary(PRIOR, 3), 50, 0.2, "not changed"),
         (schedules.Mala(PRIOR, 3, 1e-2), 50, 1, "flat"),
         (schedules.Mala(PRIOR, 3, 1e-3), 1e-3, 0, "present tasks alone"),
-        (schedules.Mala(PRIOR, 3, 1e-3), 1e6, 0, "as long as the run"),
+        (schedules.Mala(PRIOR, 3, 1e-3), 1e6, 0, "as long as the history"),
     ],
 )
 def test_no_window_is_given_where_none_can_be_told(schedule, window, ridge_weight, reason):

@@ -131,6 +131,15 @@ def test_only_a_predictor_that_has_learned_the_rule_reads_as_generalising(preset
     assert readings["memoriser of 24"] == "between"
 
 
+@pytest.mark.parametrize(("size", "expected"), [(24, 0.5), (64, 0.7), (256, 0.85)])
+def test_a_memoriser_of_very_many_tasks_has_the_skill_that_the_manual_gives(size, expected):
+    _, _, xs, ys = setting("small")
+    sets = np.random.default_rng(0).normal(size=(4, size, 4))
+    rules = [regression_rules(xs, ys, tasks) for tasks in sets]
+    skills = [1 - np.mean((dmmse - ridge) ** 2) / np.mean(ridge**2) for _, ridge, dmmse in rules]
+    assert np.mean(skills) == pytest.approx(expected, abs=0.05)
+
+
 def test_skill_is_the_same_with_no_task_set_and_the_verdict_rests_on_it():
     experiment, pool, _, _ = setting("small")
     fresh = tempdiv.experiment(M="inf", eval_batch_size=COUNT)

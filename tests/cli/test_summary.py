@@ -20,7 +20,10 @@ def settings_of(*words):
     """Those that `train` makes of these flags, without training."""
     given = get_command(make_app()).commands["train"].make_context("train", list(words)).params
     own = ["config", "seeds", "out", "force_restart", "resume", "dry_run", "as_json", "plugin"]
-    given = {k: x for k, x in given.items() if x is not None and k not in [*own, "device"]}
+    given = {
+        k: x for k, x in given.items() if x is not None and k not in [*own, "device", "tensorboard"]
+    }
+    given = {name.removeprefix("setting_"): x for name, x in given.items()}
     return new_run(given, None, None, None).config
 
 

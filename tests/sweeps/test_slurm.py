@@ -100,13 +100,16 @@ def test_a_packed_job_survives_a_requeue_bit_for_bit(command, tmp_path):
 
 
 @on_slurm
-def test_a_job_gets_the_plugins(command, my_parts, tmp_path):
+def test_a_job_gets_the_plugins_and_logs_its_run(command, my_parts, tmp_path):
     (tmp_path / "grid.toml").write_text(toml(**MINE))
-    assert command("sweep", "grid.toml", "--slurm", "--plugin=my_parts.py", "--out=out")[0] == 0
+    words = "--plugin=my_parts.py", "--out=out", "--tensorboard=board"
+    assert command("sweep", "grid.toml", "--slurm", *words)[0] == 0
     wait_until(lambda: not slurm("squeue", "--noheader"), seconds=400)
     (row,) = tempdiv.results("out").to_dict("records")
     assert (row["state"], row["model"]) == ("done", "gru")
     assert row["weight_norm"] > 0
+    (log,) = (tmp_path / "board/out" / row["run"]).iterdir()
+    assert log.read_bytes().count(b"weight_norm") == 2
 
 
 @on_slurm

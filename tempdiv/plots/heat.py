@@ -1,0 +1,154 @@
+"""A metric over a grid of two settings, such as the phase diagram of M by training step."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from contourpy import contour_generator
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from tempdiv.analysis.verdict import MEASURES
+from tempdiv.plots import style
+from tempdiv.plots.comparison import panels_of, places
+from tempdiv.plots.page import Page
+from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text
+from tempdiv.tables.labels import Labels
+
+# With a white edge, black shows on every colour.
+_OUTLINED: list[Any] = [withStroke(linewidth=2.2, foreground="white")]
+
+
+class _Scale(NamedTuple):
+    """One axis of the grid: each row's place on it, and all the places, ascending.
+
+    Values that are not numbers have `words`, one for each place.
+    """
+
+    name: str
+    of_rows: pd.Series
+    centres: np.ndarray
+    words: list[str]
+
+    @classmethod
+    def of(cls, values: pd.Series) -> "_Scale":
+        of_rows, words = places(values)
+        return cls(str(values.name), of_rows, np.unique(of_rows).astype(float), words)
+
+    @property
+    def is_log(self) -> bool:
+        """Whether the values are spaced more evenly by their ratios than by their differences."""
+        if self.words or len(self.centres) < 3 or self.centres[0] <= 0:
+            return False
+        gaps, ratios = np.diff(self.centres), np.diff(np.log(self.centres))
+        return ratios.std() / ratios.mean() < gaps.std() / gaps.mean()
+
+    def scaled(self, values: Any) -> np.ndarray:
+        return np.log(values) if self.is_log else np.asarray(values, float)
+
+    def unscaled(self, values: np.ndarray) -> np.ndarray:
+        return np.exp(values) if self.is_log else values
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Half way between neighbours, and as far again at each end."""
+        at = self.scaled(self.centres)
+        padded = (
+            np.pad(at, 1, "reflect", reflect_type="odd") if len(at) > 1 else at + np.arange(-1, 2)
+        )
+        return self.unscaled((padded[1:] + padded[:-1]) / 2)
+
+
+def heat_figure(
+    found: Comparison, page: Page | None = None, labels: Labels | None = None, note: str = ""
+) -> Figure:
+    """Each cell has the mean over seeds, and is empty where there is no run.
+
+    A contour shows where the share crosses ½, or the skill ¾.
+    """
+    page, labels = page or Page(), labels or Labels()
+    x, y, heat = found.axes.x, found.axes.y, found.axes.value
+    across, up = _Scale.of(found.rows[x]), _Scale.of(found.rows[y])
+    rows = found.rows.assign(_x=across.of_rows, _y=up.of_rows, _heat=_values(found.rows, heat))
+    panels = panels_of(rows, found.axes.col, labels)
+    colours = {"cmap": "viridis", "norm": _norm(heat, rows["_heat"])}
+
+    with page.drawing():
+        figure, axes = page.panels(len(panels), bool(found.axes.col), sharey=True)
+        for ax, (title, own) in zip(axes, panels, strict=True):
+            means = own.groupby(["_y", "_x"])["_heat"].mean().unstack()
+            means = means.reindex(index=up.centres, columns=across.centres).to_numpy(float)
+            ax.pcolormesh(across.edges, up.edges, means, rasterized=True, **colours)
+            _contour(ax, across, up, means, heat)
+            _mark(ax, own, found)
+            _label(ax, ax.xaxis, across, labels, page.most_ticks(ax))
+            _label(ax, ax.yaxis, up, labels, 8)
+            ax.set_title(title)
+        style.label_edges(axes, labels.axis(x), labels.axis(y))
+        bar = figure.colorbar(axes[0].collections[0], ax=axes, label=labels.axis(heat), pad=0.02)
+        bar.ax.tick_params(labelsize=axes[0].get_yticklabels()[0].get_fontsize())
+        style.legend(figure)
+        return page.finish(figure, note)
+
+
+def _values(rows: pd.DataFrame, name: str) -> pd.Series:
+    """A threshold beyond the usable M is coloured as the last of those."""
+    if name not in THRESHOLDS:
+        return rows[name]
+    least, most = (rows[THRESHOLDS[name].prefix + x] for x in ("least", "most"))
+    return rows[name].clip(least, most)
+
+
+def _norm(name: str, values: pd.Series) -> Normalize:
+    if name.endswith(("share", "skill")):
+        return Normalize(min(0, max(values.min(), -1)), max(1, values.max()))
+    is_wide = 0 < 30 * values.min() < values.max()
+    return (LogNorm if is_wide else Normalize)(values.min(), values.max())
+
+
+def _contour(ax: Axes, across: _Scale, up: _Scale, means: np.ndarray, name: str) -> None:
+    """It is interpolated on each axis's own scale, as a threshold is in log M."""
+    for measure in MEASURES:
+        if not name.endswith(measure.name) or min(means.shape) < 2:
+            continue
+        grid = across.scaled(across.centres), up.scaled(up.centres), np.ma.masked_invalid(means)
+        for line in contour_generator(*grid).lines(measure.level):
+            xs, ys = np.transpose(line)  # pyright: ignore[reportCallIssue, reportArgumentType]
+            look = {"color": "black", "linewidth": 1, "path_effects": _OUTLINED}
+            label = f"{measure.name} = {measure.level:g}"
+            ax.plot(across.unscaled(xs), up.unscaled(ys), label=label, **look)
+
+
+def _mark(ax: Axes, rows: pd.DataFrame, found: Comparison) -> None:
+    """The cells that have a doubtful run, and the thresholds that are only bounds."""
+    drawn = len(ax.collections)
+    if found.shows_verdict:
+        cells = rows.dropna(subset="_heat").drop_duplicates(["_x", "_y", "doubt"])
+        style.mark_doubts(ax, cells["_x"], cells["_y"], cells["doubt"], "a cell with a run")
+    if found.axes.value in THRESHOLDS:
+        for bound, marker, side in [(0, "v", "below"), (np.inf, "^", "above")]:
+            if len(own := rows[rows[found.axes.value] == bound]):
+                ax.scatter(own["_x"], own["_y"], c="black", marker=marker, label=f"{side} every M")
+    for marks in ax.collections[drawn:]:
+        marks.set_path_effects(_OUTLINED)
+
+
+def _label(ax: Axes, axis: Axis, scale: _Scale, labels: Labels, most_ticks: int) -> None:
+    which = "x" if axis is ax.xaxis else "y"
+    ax.set(**{f"{which}scale": "log" if scale.is_log else "linear"})
+    if scale.name == "step" and not scale.is_log:
+        axis.set_major_locator(MaxNLocator(4, integer=True))
+        axis.set_major_formatter(EngFormatter(sep=""))
+    elif scale.words:
+        words = list(map(labels.entry, scale.words))
+        slant = {"rotation": 25, "ha": "right"} if which == "x" else {}
+        axis.set_ticks(scale.centres, words, parse_math=False, **slant)
+    else:
+        shown = scale.centres[:: -(-len(scale.centres) // most_ticks)]
+        axis.set_ticks(shown, [as_text(float(x)) for x in shown])
+    axis.set_ticks([], minor=True)
+    ax.set(**{f"{which}lim": scale.edges[[0, -1]]})

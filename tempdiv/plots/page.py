@@ -1,0 +1,124 @@
+"""Laying a figure's panels out, on the screen or at an exact width on a page."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import textwrap
+import warnings
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tempdiv.errors import InputError
+from tempdiv.plots import style
+
+# In points. A caption is usually set in 9, and no text here is under 7.
+_IN_PRINT = {
+    **dict.fromkeys(["font.size", "axes.titlesize", "axes.labelsize"], 8),
+    **dict.fromkeys(["xtick.labelsize", "ytick.labelsize"], 7),
+    **dict.fromkeys(["legend.fontsize", "legend.title_fontsize"], 7),
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "legend.columnspacing": 1.2,
+}
+# In inches.
+_MARGIN, _NARROW_PANEL, _LEAST_AXES, _TALLEST, _TICK_ROOM = 0.6, 1.05, 0.6, 9.0, 0.24
+
+
+@dataclasses.dataclass(frozen=True)
+class Page:
+    """Where a figure will stand: on the screen or, given a `width` in inches, in print."""
+
+    width: float | None = None
+
+    def drawing(self) -> contextlib.AbstractContextManager:
+        """The sizes of text and lines, for all that is drawn within it."""
+        return matplotlib.rc_context(_IN_PRINT if self.width else {})  # pyright: ignore[reportArgumentType]
+
+    def panels(self, count: int, has_titles: bool, **sharing: Any) -> tuple[Figure, list[Axes]]:
+        """A figure with this many panels, in as many rows as they need."""
+        columns = count if count <= 4 else math.ceil(math.sqrt(count))
+        if self.width:
+            most = max(1, int((self.width - _MARGIN) / _NARROW_PANEL))
+            columns = math.ceil(count / math.ceil(count / most))
+        rows = math.ceil(count / columns)
+        size = (3.4, 3.0) if has_titles else (5.6, 3.4)
+        figure, grid = style.panels(rows, columns, size, **sharing)
+        if self.width:
+            height = float(np.clip(0.6 * self.width / columns, 1.3, 2.6))
+            figure.set_size_inches(self.width, rows * (height + 0.2 * has_titles) + 0.15)
+            figure.set_dpi(300)
+        for ax in grid.flat[count:]:
+            ax.remove()
+        for ax in figure.axes if self.width else []:
+            ax.tick_params(labelsize=_IN_PRINT["xtick.labelsize"])  # Ticks are made when drawn.
+        return figure, list(figure.axes)
+
+    def most_ticks(self, ax: Axes) -> int:
+        """The numbers that there is room for along a panel."""
+        if not self.width:
+            return 8
+        columns = ax.get_gridspec().ncols  # pyright: ignore[reportOptionalMemberAccess]
+        return int(np.clip((self.width - _MARGIN) / columns / _TICK_ROOM, 2, 8))
+
+    def finish(self, figure: Figure, note: str = "") -> Figure:
+        """Put a `note` above, make room for it and the legend, and refuse what does not fit."""
+        if note:
+            size = _IN_PRINT["legend.fontsize"] if self.width else "medium"
+            figure.suptitle(note, fontsize=size, parse_math=False, wrap=True)
+        if not self.width:
+            return figure
+        extras = [*figure.legends, *figure.texts]
+        room = sum(x.get_window_extent().height for x in extras) / figure.dpi
+        figure.set_figheight(figure.get_figheight() + room)
+        with warnings.catch_warnings(action="ignore"):  # Of a layout that matplotlib cannot make.
+            figure.draw_without_rendering()
+            _wrap_labels(figure)
+            figure.draw_without_rendering()
+        if problem := _misfit(figure):
+            raise InputError(
+                f"--width {self.width:g} cannot hold this figure, as {problem}. Give a larger "
+                "--width, or fewer panels, or shorter text with --label."
+            )
+        return figure
+
+
+def _wrap_labels(figure: Figure) -> None:
+    """Break each title and axis label that is longer than its panel into lines."""
+    for ax in figure.axes:
+        for label, side in [(ax.title, 0), (ax.xaxis.label, 0), (ax.yaxis.label, 1)]:
+            length, room = label.get_window_extent().size[side], 1.1 * ax.bbox.size[side]
+            if length > room:
+                letters = max(1, int(len(label.get_text()) * room / length))
+                label.set_text(textwrap.fill(label.get_text(), letters, break_long_words=False))
+
+
+def _misfit(figure: Figure) -> str | None:
+    """What is wrong with the figure at its present size, if anything."""
+    if figure.get_figheight() > _TALLEST:
+        return f"it would be {figure.get_figheight():.0f} inches tall"
+    inches = figure.dpi_scale_trans.inverted()
+    panels = [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
+    if min(min(ax.bbox.transformed(inches).size) for ax in panels) < _LEAST_AXES:
+        return f"a panel would be under {_LEAST_AXES} inches"
+
+    labels = [x for ax in figure.axes for x in (ax.title, ax.xaxis.label, ax.yaxis.label)]
+    for artist in [*labels, *figure.legends, *figure.texts]:
+        box = artist.get_window_extent()
+        if box.width and not all(figure.bbox.padded(2).contains(*x) for x in box.corners()):
+            return "some of its text would pass the edge"
+    rows_of_text = [labels, *(_upright_ticks(ax) for ax in panels)]
+    for texts in [*rows_of_text, *(ax.get_yticklabels() for ax in panels)]:
+        boxes = [x.get_window_extent() for x in texts if x.get_text() and x.get_visible()]
+        if any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2)):
+            return "some of its text would overlap"
+    return None
+
+
+def _upright_ticks(ax: Axes) -> list[Any]:
+    """The boxes of slanted labels overlap even where their letters do not."""
+    return [x for x in ax.get_xticklabels() if not x.get_rotation()]

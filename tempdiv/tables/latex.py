@@ -1,0 +1,160 @@
+"""A figure's numbers as a LaTeX table, ruled with booktabs."""
+
+import math
+from typing import Any
+
+from pylatexenc.latexencode import unicode_to_latex
+
+from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text, in_order, in_words
+from tempdiv.tables.families import THRESHOLD_PARTS
+from tempdiv.tables.labels import Labels
+
+_DOUBTS = {
+    "between": (r"\circ", "a run is between the references"),
+    "neither": (r"\times", "a run is like neither"),
+}
+
+
+def as_latex(found: Comparison, labels: Labels) -> str:
+    """A `tabular`, to be put in a table of your own. It needs the package booktabs."""
+    headings, rows = _points(found, labels) if found.is_scatter else _means(found, labels)
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        rf"\begin{{tabular}}{{l{'c' * (len(headings[-1]) - 1)}}}",
+        r"\toprule",
+        *map(_line, headings),
+        r"\midrule",
+        *(row if isinstance(row, str) else _line(row) for row in rows),
+        r"\bottomrule",
+        *(_across(len(headings[-1]), rf"\footnotesize {x}") for x in _footnotes(found)),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def with_error(mean: float, error: float) -> str:
+    """The error has one significant digit, or two if it starts with 1, and the mean as many places.
+
+    With no error, the mean has three significant digits.
+    """
+    if not math.isfinite(mean):
+        return "--"
+    if not error > 0:
+        return f"${_rounded(mean, _places(mean, 3))}$"
+    two_digits = f"{error:.1e}"
+    places = _places(float(two_digits), 2 if two_digits.startswith("1") else 1)
+    return rf"${_rounded(mean, places)} \pm {_rounded(error, places)}$"
+
+
+def _means(found: Comparison, labels: Labels) -> tuple[list[list[str]], list[list[str] | str]]:
+    """The longer of the two axes runs down the page, and each panel is a group of rows."""
+    (x, y, _, col, heat), table = found.axes, found.summary()
+    down, across = x, y if heat else "series"
+    if table[across].nunique(dropna=False) > table[down].nunique(dropna=False):
+        down, across = across, down
+    table = table.assign(_cell=[_cell(row, found) for row in table.to_dict("records")])
+
+    def values(name: str) -> list[str]:
+        ordered = found.rows[name] if name == "series" else table[name].sort_values(key=in_order)
+        return list(dict.fromkeys(map(as_text, ordered)))
+
+    def title(name: str) -> str:
+        return "" if name == "series" else _text(labels.axis(name))
+
+    columns, measure = values(across), _text(labels.axis(found.axes.value))
+    headings = [[title(down), *(_text(labels.entry(x)) or measure for x in columns)]]
+    if columns != [""]:
+        spanning = ", by ".join(filter(None, [measure, title(across)]))
+        headings.insert(0, ["", rf"\multicolumn{{{len(columns)}}}{{c}}{{{spanning}}}"])
+
+    rows: list[list[str] | str] = []
+    for panel in values(col) if col else [None]:
+        own = table[table[col].map(as_text) == panel] if col else table
+        if col:
+            name = _text(labels.entry(in_words(col, own[col].iloc[0])))
+            rows += [r"\addlinespace"] if rows else []
+            rows.append(_across(len(columns) + 1, rf"\emph{{{name}}}"))
+        places = zip(own[down].map(as_text), own[across].map(as_text), strict=True)
+        cells = dict(zip(places, own["_cell"], strict=True))
+        for value in (v for v in values(down) if any((v, x) in cells for x in columns)):
+            rows.append(
+                [_text(labels.entry(value)), *(cells.get((value, x), "--") for x in columns)]
+            )
+    return headings, rows
+
+
+def _points(found: Comparison, labels: Labels) -> tuple[list[list[str]], list[list[str] | str]]:
+    """A row for each point of a scatter."""
+    names = [x for x in dict.fromkeys(["run", *found.axes]) if x and x in found.rows]
+
+    def shown(value: Any) -> str:
+        if isinstance(value, float) and math.isfinite(value) and not value.is_integer():
+            return with_error(value, math.nan)
+        return _text(labels.entry(as_text(value)))
+
+    rows = [list(map(shown, row)) for row in found.rows[names].itertuples(index=False)]
+    return [[_text(labels.axis(name)) for name in names]], [*rows]
+
+
+def _cell(row: dict[Any, Any], found: Comparison) -> str:
+    name = found.axes.value
+    if name in THRESHOLDS:
+        return _threshold(*(row[THRESHOLDS[name].prefix + x] for x in THRESHOLD_PARTS))
+    text = with_error(row.get("mean", row[name]), row["sem"])
+    marks = "".join(mark for doubt, (mark, _) in _DOUBTS.items() if row[doubt])
+    return rf"{text}\rlap{{$^{{{marks}}}$}}" if marks and found.shows_verdict else text
+
+
+def _threshold(at: float, low: float, high: float, least: float, most: float) -> str:
+    """With its interval. Beyond the usable M, a number is only a bound."""
+
+    def shown(value: float) -> str:
+        bounds = {0: f"{{<}}{least:.0f}", math.inf: f"{{>}}{most:.0f}"}
+        return f"${bounds.get(value) or _rounded(value, _places(value, 2))}$"
+
+    if math.isnan(at):
+        return "--"
+    return (
+        shown(at)
+        if math.isnan(low) or low == high
+        else f"{shown(at)} ({shown(low)}, {shown(high)})"
+    )
+
+
+def _footnotes(found: Comparison) -> list[str]:
+    if found.is_scatter:
+        return []
+    if found.axes.has_threshold:
+        return [r"With 95\% intervals over seeds."]
+    table = found.summary()
+    least, most = table["seeds"][table["seeds"] > 0].agg(["min", "max"])
+    seeds = f"{least}" if least == most else f"{least} to {most}"
+    notes = [rf"Mean $\pm$ standard error over {seeds} seeds." if most > 1 else "One seed."]
+    for doubt, (mark, meaning) in _DOUBTS.items():
+        if found.shows_verdict and table[doubt].any():
+            notes.append(f"$^{{{mark}}}$: {meaning}.")
+    return notes
+
+
+def _text(text: str) -> str:
+    """Users' text stays text."""
+    escaped = unicode_to_latex(" ".join(text.split()), unknown_char_warning=False)
+    return escaped.replace("|", r"\textbar{}")  # In LaTeX's default font, | gives a dash.
+
+
+def _line(cells: list[str]) -> str:
+    first, *others = cells  # After a line's end, a bare [ or * would be read as its option.
+    return " & ".join([f"{{{first}}}", *others]) + r" \\"
+
+
+def _across(columns: int, text: str) -> str:
+    return rf"\multicolumn{{{columns}}}{{l}}{{{text}}} \\"
+
+
+def _places(value: float, digits: int) -> int:
+    """The decimal places that give `value` this many significant digits."""
+    return digits - 1 - math.floor(math.log10(abs(value))) if value else 0
+
+
+def _rounded(value: float, places: int) -> str:
+    return f"{round(value, places) + 0:.{max(places, 0)}f}"  # Adding zero turns −0 into 0.

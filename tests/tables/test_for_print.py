@@ -1,0 +1,176 @@
+"""Heat maps, exact widths, labels and LaTeX, on made-up runs whose numbers are known."""
+
+import itertools
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pypdf
+import pytest
+from matplotlib.text import Text
+from synthetic import write_run
+
+import tempdiv
+from tempdiv.plots import style
+from tempdiv.runs.folder import Status
+from tempdiv.tables.latex import with_error
+
+SIZES = [2, 8, 32, 128]
+TEXT = r"50% of $x_1$ & #2 {\a} ~^ <γ|ν>"
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """The stationary share ends at ½ at M = 16. Under drift M = 128 is missing, and 2 failed."""
+    root = tmp_path_factory.mktemp("sweep")
+    for size, sets, seed in itertools.product(SIZES, [None, 100], range(2)):
+        share = 0.1 * np.log2(size) + 0.1 + 0.2 * bool(sets) + 0.02 * seed - 0.01
+        if (size, sets) != (128, 100):
+            folder = write_run(root, share, M=size, R=sets, seed=seed)
+        if (size, sets) == (2, 100):
+            folder.write_status(Status("diverged", 6000))
+    return root
+
+
+def texts(figure):
+    figure.draw_without_rendering()
+    return {x.get_text(): x for x in figure.findobj(Text) if x.get_text() and x.get_visible()}
+
+
+def test_a_phase_diagram_has_each_cells_mean_its_gaps_and_the_threshold(sweep):
+    stationary, drifting, _ = tempdiv.figure(sweep, heat="share", col="drift").axes
+    final = np.array([0.2, 0.4, 0.6, 0.8])
+    np.testing.assert_allclose(stationary.collections[0].get_array(), [final / 2, final])
+    cells = drifting.collections[0].get_array()
+    assert cells.mask.tolist() == [[True, False, False, True]] * 2
+    np.testing.assert_allclose(cells[1, 1:3], [0.6, 0.8])
+
+    assert (stationary.get_xscale(), stationary.get_yscale()) == ("log", "linear")
+    (contour,) = stationary.lines
+    assert contour.get_xdata()[contour.get_ydata() == 12_000] == pytest.approx([16])
+
+
+def test_a_heat_map_of_two_settings_needs_no_steps(sweep, command):
+    assert command("plot", sweep, "--heat=ood_loss", "--x=M", "--y=R", "--out=.")[0] == 0
+    table = pd.read_csv("ood_loss_over_M_R.csv").set_index(["num_resamples", "task_diversity"])
+    assert table.loc[(1, 8), ["ood_loss", "seeds"]].tolist() == pytest.approx([1.6, 2])
+    assert table.loc[(100, 2), "seeds"] == 0
+
+
+@pytest.mark.slow
+def test_a_sweeps_own_figures_have_the_phase_diagrams(sweep, tmp_path):
+    written = {x.name for x in tempdiv.plot(sweep, tmp_path)}
+    assert written >= {f"runs_resample_{x}-diagram.pdf" for x in ("share", "skill")}
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"heat": "shar"}, "--heat is shar, no setting or metric.*Did you mean share"),
+        ({"heat": "share"}, "would hold runs that differ in drift. Add --col drift"),
+        ({"heat": "share", "hue": "R"}, "--hue does not apply"),
+        ({"heat": "share", "x": "ood_loss"}, "--x is ood_loss, which forms no grid"),
+        ({"heat": "reading", "col": "R"}, "no measured number"),
+        ({"heat": "share", "x": "M", "y": "M"}, "must differ"),
+        ({"x": "M", "width": 0.9}, "--width 0.9 cannot hold this figure"),
+        ({"x": "M", "width": 3.25, "label": {"still": "long " * 30}}, "would pass the edge"),
+        ({"width": "wide"}, "--width is wide: give a number"),
+        ({"x": "M", "label": ["stil=x"]}, "names stil, which is not on this figure.*mean still"),
+        ({"x": "M", "label": ["M"]}, "give NAME=TEXT"),
+    ],
+    ids=str,
+)
+def test_what_cannot_be_drawn_is_refused(sweep, asked, message):
+    with pytest.raises(tempdiv.InputError, match=message):
+        tempdiv.figure(sweep, **asked)
+
+
+@pytest.mark.parametrize("axes", [["--x=M"], ["--heat=skill", "--col=drift"]])
+def test_a_pdf_has_exactly_its_width_and_only_truetype_fonts(sweep, command, axes):
+    with matplotlib.rc_context({"savefig.bbox": "tight"}):
+        assert command("plot", sweep, *axes, "--width=3.25", "--out=.")[0] == 0
+    (page,) = pypdf.PdfReader(next(Path().glob("*.pdf"))).pages
+    assert page.mediabox.width == pytest.approx(3.25 * 72)
+    fonts = page["/Resources"]["/Font"].values()
+    kinds = {x.get_object()["/DescendantFonts"][0].get_object()["/Subtype"] for x in fonts}
+    assert kinds == {"/CIDFontType2"}
+    assert "task diversity M" in page.extract_text()
+
+
+def test_labels_replace_words_and_all_text_stays_legible_in_one_column(sweep):
+    renamed = ["M=tasks (K=16)", "R=100=fast", "share=$a$", "still=stationary"]
+    shown = texts(tempdiv.figure(sweep, x="M", width=3.25, label=renamed))
+    assert shown.keys() >= {"tasks (K=16)", "fast", "$a$", "stationary"}
+    assert not shown.keys() & {"task diversity M", "R = 100", "still"}
+    assert not shown["$a$"].get_parse_math()
+    assert min(x.get_fontsize() for x in shown.values()) >= 7
+    by_setting = tempdiv.figure(sweep, x="M", hue="R", label={"R": "resamples"})
+    assert "resamples = 100" in texts(by_setting)
+
+
+# Machado, Oliveira and Fernandes (2009): what each kind of dichromat sees of linear RGB.
+DICHROMATS = [
+    [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+]
+
+
+@pytest.mark.parametrize("vision", DICHROMATS)
+def test_any_two_series_differ_in_shape_or_to_a_colour_blind_eye(vision):
+    def seen(look):
+        linear = np.array(matplotlib.colors.to_rgb(look["color"])) ** 2.2
+        return np.clip(np.dot(vision, linear), 0, 1) ** (1 / 2.2)
+
+    for one, other in itertools.combinations(style.distinct_looks(30), 2):
+        has_own_shape = all(one[x] != other[x] for x in ("marker", "linestyle"))
+        assert has_own_shape or np.linalg.norm(seen(one) - seen(other)) > 0.12
+
+
+@pytest.mark.parametrize(
+    ("mean", "error", "expected"),
+    [
+        (0.7134, 0.0321, r"$0.71 \pm 0.03$"),
+        (0.7134, 0.0141, r"$0.713 \pm 0.014$"),
+        (0.2, 0.00999, r"$0.200 \pm 0.010$"),
+        (1234.5, 61, r"$1230 \pm 60$"),
+        (-0.001, 0.3, r"$0.0 \pm 0.3$"),
+        (0.71345, float("nan"), "$0.713$"),
+        (float("nan"), float("nan"), "--"),
+    ],
+)
+def test_a_mean_has_the_digits_that_its_error_supports(mean, error, expected):
+    assert with_error(mean, error) == expected
+
+
+def test_the_table_has_the_figures_means_and_labels(sweep, tmp_path):
+    tempdiv.figure(sweep, x="M", label={"M": "50% & more"}, latex=tmp_path / "table.tex")
+    text = (tmp_path / "table.tex").read_text()
+    assert re.findall(r"\\(\w+)rule", text) == ["top", "mid", "bottom"]
+    assert r"{50\% \& more} & still & R = 100 \\" in text
+    assert r"{8} & $0.400 \pm 0.010$ & $0.600 \pm 0.010$ \\" in text
+    assert r"{128} & $0.800 \pm 0.010$ & -- \\" in text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs a TeX with booktabs")
+def test_every_kind_of_table_compiles_with_a_users_text(sweep, command, tmp_path):
+    kinds = [
+        ["--x=M", f"--label=M=[{TEXT}", f"--label=still={TEXT}"],
+        ["--heat=share", "--col=drift"],
+        ["--y=skill_threshold"],
+        ["--x=ood_loss", "--y=share"],
+    ]
+    for words in kinds:
+        assert command("plot", sweep, *words, "--latex", "--out=.")[0] == 0
+    tables = "\n\n".join(x.read_text() for x in sorted(tmp_path.glob("*.tex")))
+    preamble = r"\documentclass{article}\usepackage{booktabs}\pdfpagewidth=20in\begin{document}"
+    Path("paper.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True)
+    assert done.returncode == 0, done.stdout
+    printed = "".join(x.extract_text() for x in pypdf.PdfReader("paper.pdf").pages)
+    assert tables.count("toprule") == 4 and "50% of $x" in printed and "—" not in printed
