@@ -1,24 +1,27 @@
 """tempdiv's training step and rollouts, beside the plain baseline and the matrix-product rate.
 
-python benchmarks/speed.py [--repeats N] [--pack N] [RACE ...]
+python benchmarks/speed.py [--repeats N] [--pack N] [--csv FILE] [RACE ...]
 
 The races are paper, small, seeds, rollouts, markov, markov-rollouts, packs and paper-packs.
 """
 
 import argparse
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 from plain import Plain, weights_of
 from race import Contender, Lap, command_rollouts, command_steps, packed_steps, race, show, timed
 
 import tempdiv
 from tempdiv import training
 from tempdiv.hardware import Hardware
+from tempdiv.tables.export import write_csv
 from tempdiv.training import batches
 
 
@@ -121,12 +124,20 @@ def main() -> None:
     parser.add_argument("races", nargs="*", default=[*RACES, "packs"])
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--pack", type=int, default=8, help="On a GPU, try 256, or 28 of paper.")
+    parser.add_argument("--csv", type=Path, help="Write the times to this table too.")
     arguments = parser.parse_args()
     races = RACES | {"packs": packs("small", arguments.pack, 30)}
     races["paper-packs"] = packs("paper", arguments.pack, 2)
     print(Hardware.probed().kind, flush=True)
+    rows = []
     for name in arguments.races:
-        show(name, race(races[name], arguments.repeats))
+        show(name, results := race(races[name], arguments.repeats))
+        first, *_ = results.values()
+        for contender, result in results.items():
+            ratio = result.seconds / first.seconds
+            rows.append({"race": name, "contender": contender, **result._asdict(), "ratio": ratio})
+    if arguments.csv:
+        write_csv(pd.DataFrame(rows), arguments.csv)
 
 
 if __name__ == "__main__":
