@@ -93,6 +93,7 @@ def sweep(
     from tempdiv.config.values import count
     from tempdiv.runs.board import Board
     from tempdiv.sweeps import grid, local
+    from tempdiv.sweeps.folder import unfinished
     from tempdiv.sweeps.resources import Resources
     from tempdiv.sweeps.slurm import check_cluster, submit
 
@@ -117,6 +118,8 @@ def sweep(
         seconds = local.rehearse(runs, out, division, for_cluster=True)
         _list(runs, out, resources.packs(runs), seconds, as_json)
     elif slurm:
+        for name in runs.runs.keys() - unfinished(runs, out).keys():  # These get no job.
+            board.update(out / name)
         _announce(submit(runs, out, resources, tensorboard), len(runs.runs), out, as_json)
     elif dry_run:
         division = local.Division.of(runs, number, size, device)

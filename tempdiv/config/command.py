@@ -8,6 +8,7 @@ from tempdiv.config import plugins, registry
 from tempdiv.config.configuration import Config
 from tempdiv.config.precedence import PRESETS, preset_layer
 from tempdiv.config.rules import simpler
+from tempdiv.config.specs import ScheduleSpec
 
 
 def drifts(config: Config) -> bool:
@@ -20,6 +21,8 @@ def stationary_flags(config: Config) -> list[str]:
     """The flags of `train` for a run that differs from this one only in having no drift."""
     of_drift = {"moving_tasks", *registry.of_drift()}
     settings = {name: x for name, x in config.given().items() if name not in of_drift}
+    if config.stages()[0].spec(ScheduleSpec).start_size != "task_diversity":
+        settings.pop("tasks", None)  # They are a pool, and would set another M.
     phases = [
         {name: x for name, x in phase.items() if name not in of_drift}
         for phase in settings.pop("phase", ())

@@ -193,7 +193,11 @@ def _compared(results: pd.DataFrame, histories: pd.DataFrame, axes: Axes) -> Com
     if "step" in axes and not axes.has_threshold:
         names = dict.fromkeys([*axes, "reading", "has_failed"])
         final = [x for x in names if x in kept and x not in histories]
+        unmeasured = kept[~kept["run"].isin(histories["run"])].assign(step=histories["step"].max())
         kept = histories.merge(kept[["run", *final]], on="run")
+        if axes.heat and len(unmeasured):  # These keep their cells, which stay empty.
+            known = unmeasured.columns.intersection(kept.columns)
+            kept = pd.concat([kept, unmeasured[known].dropna(axis=1, how="all")], ignore_index=True)
         if "reading" not in axes:  # It is of a run's end, and is marked there alone.
             is_last = kept["step"] == kept.groupby("run")["step"].transform("max")
             kept["reading"] = kept["reading"].where(is_last)

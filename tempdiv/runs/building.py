@@ -1,26 +1,56 @@
 """The experiments of several seeds. Those that share one share its compiled programs."""
 
 from collections.abc import Iterable
+from typing import Any, NoReturn
 
+import equinox as eqx
+import jax
+import numpy as np
+
+from tempdiv import training
 from tempdiv.config import Config
 from tempdiv.config.build import build
-from tempdiv.runs.parts import describe
 from tempdiv.training import Experiment
 
 
 def build_seeds(configs: Iterable[Config]) -> list[Experiment]:
     """An experiment for each of these, which differ only in the seed.
 
-    It is the same object for all, unless a plugin has made its part from `config.seed`. Sharing
-    matters, since two of Optax's optimisers never share a program, however alike they are.
+    It is the same object for all, unless a plugin's part reads `config.seed`. Sharing matters,
+    since two of Optax's optimisers never share a program, however alike they are.
     """
     first, *others = configs
-    shared = build(first)
-    if not others or all(spec.is_shipped() for spec in first.specs()):
-        return [shared] * (1 + len(others))
+    if others and _reads_seed(first):
+        return [build(config) for config in (first, *others)]
+    return [build(first)] * (1 + len(others))
 
-    description = describe(shared)
-    # A part that holds on to the configuration may read its seed at any time.
-    holds_config = Config.__name__ in description.values()
-    own = (build(config) for config in others)
-    return [shared, *(x if holds_config or describe(x) != description else shared for x in own)]
+
+def trace(experiment: Experiment) -> None:
+    """Go through a start, and an update and an evaluation of each phase, computing nothing."""
+    key, step = jax.random.key(0), np.int32(0)
+    state = eqx.filter_eval_shape(training.init, experiment, key)
+    for t in [0, *experiment.boundaries]:
+        own = experiment.during(t)
+        state = eqx.filter_eval_shape(training.enter, experiment, key, state, t)
+        eqx.filter_eval_shape(training.step, own, key, state, step)
+        eqx.filter_eval_shape(training.evaluate, own, key, state.model, state.tasks, step)
+
+
+class _Unusable:
+    """Stands for the seed. It is no number, and cannot be printed or compared either."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError("The seed was read.")
+
+    __repr__ = __eq__ = __bool__ = _refuse
+
+
+def _reads_seed(config: Config) -> bool:
+    """A part may read it as it is built, or only once it computes, so both are tried."""
+    if all(spec.is_shipped() for spec in config.specs()):
+        return False
+    try:
+        trace(build(config.model_copy(update={"seed": _Unusable()})))
+    except Exception:  # If the seed was not the cause, the real run raises that again.
+        return True
+    return False

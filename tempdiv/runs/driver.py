@@ -10,7 +10,6 @@ from typing import Any, cast
 
 import equinox as eqx
 import jax
-import numpy as np
 
 from tempdiv import training
 from tempdiv.config import Config
@@ -18,11 +17,11 @@ from tempdiv.config.build import build
 from tempdiv.errors import InputError, within_memory
 from tempdiv.machine import allow_open_files
 from tempdiv.runs import computing, files, locks, signals, stretches, versions
-from tempdiv.runs.building import build_seeds
+from tempdiv.runs.building import build_seeds, trace
 from tempdiv.runs.capacity import check_memory, sizes
 from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.runs.origin import blank_checkpoint
+from tempdiv.runs.origin import blank_checkpoint, started
 from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.recorder import Recorder, evaluation, stored_checkpoint
 from tempdiv.runs.reports import require_rules_for_memory
@@ -160,12 +159,7 @@ def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
     if recipe.memory_size:
         require_rules_for_memory(experiment)
     if isinstance(recipe, Config) and not all(x.is_shipped() for x in recipe.specs()):
-        state, step = first.state, np.int32(0)
-        for t in [0, *experiment.boundaries]:
-            own = experiment.during(t)
-            state = eqx.filter_eval_shape(training.enter, experiment, first.key, state, t)
-            eqx.filter_eval_shape(training.step, own, first.key, state, step)
-            eqx.filter_eval_shape(training.evaluate, own, first.key, first.model, state.tasks, step)
+        trace(started(experiment, recipe))
     return first
 
 

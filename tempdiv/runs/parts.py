@@ -91,11 +91,6 @@ class Parts(BaseModel):
         return found
 
 
-def describe(experiment: "Experiment") -> dict[str, Any]:
-    """Each class and value within an experiment, by its path."""
-    return dict(_describe("experiment", experiment, ()))
-
-
 def is_closure(path: str) -> bool:
     """Whether this is a path into the functions of one of Optax's optimisers."""
     return re.match(r"optimiser\.\d", path) is not None

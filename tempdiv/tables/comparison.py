@@ -210,9 +210,7 @@ def compare(table: pd.DataFrame, axes: Axes, keeps_gaps: bool = False) -> Compar
     named = [x for x in dict.fromkeys(axes) if x]
     measured = [x for x in named if is_measured(table, x)]
     # A seed that is repeated counts once, unless an axis tells its runs apart.
-    apart = [x for x in ("run", "folder", "code_version") if x in named]
-    pieces = [own for _, own in table.groupby(apart, dropna=False)] if apart else [table]
-    table = described(pd.concat(map(independent, pieces or [table])))
+    table = described(pd.concat(map(independent, _parted(table, named))))
     table = _at_neutral(table, named)
     if {"skill", "skill_threshold"} & {*named} and table["skill"].isna().all():
         raise InputError(
@@ -293,6 +291,12 @@ def _drift(row: dict[Any, Any]) -> str:
     return ", ".join(own if kind in ("mala", "resample") else [kind, *own])
 
 
+def _parted(table: pd.DataFrame, named: list[str]) -> list[pd.DataFrame]:
+    """The runs, split by those of the `named` axes that part even seeds of one configuration."""
+    keys = [x for x in ("run", "folder", "code_version") if x in named]
+    return [own for _, own in table.groupby(keys, dropna=False)] if keys and len(table) else [table]
+
+
 def _count(table: pd.DataFrame, keys: list[str]) -> int:
     return len(table[list(dict.fromkeys(keys))].drop_duplicates()) if keys else 1
 
@@ -315,15 +319,13 @@ def _at_neutral(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 def _thresholds(table: pd.DataFrame, named: list[str]) -> pd.DataFrame:
     """A row for each set of runs that differ only in M and the seed."""
     keys = training(table, but=["task_diversity"])
-    for name in set(named) - {*keys, *THRESHOLDS, "drift", "folder"}:
+    for name in set(named) - {*keys, *THRESHOLDS, "drift", "folder", "code_version"}:
         raise InputError(
             f"A threshold is found over M and the seeds, so it has no {name}: give a setting."
         )
     rows = []
     finite = table[table["share"].notna() & (table["state"] == "done")]
-    # Where an axis is the folder, each folder's runs have thresholds of their own.
-    places = [own for _, own in finite.groupby("folder")] if "folder" in named else [finite]
-    for place in places:
+    for place in _parted(finite, named):
         for _, runs in groups(place, but=["task_diversity"]):
             found = families.thresholds(runs.assign(drift=0)).drop(columns="drift").iloc[0]
             rows.append({**runs.iloc[0], "task_diversity": None, **found})

@@ -41,11 +41,12 @@ def independent(table: pd.DataFrame) -> pd.DataFrame:
 def repeats(table: pd.DataFrame) -> dict[str, str]:
     """For each run with the settings and the seed of another, the one that counts in its place.
 
-    That is the one that has got furthest, among those that are not `excluded`.
+    Among those that are not `excluded`, that is the one that got furthest and measured most.
     """
-    ranks = {"excluded": True, "step": False}
-    ranks = {name: is_ascending for name, is_ascending in ranks.items() if name in table}
-    ordered = table.sort_values(list(ranks), ascending=list(ranks.values()), kind="stable")
+    ranks = table.reindex(columns=["excluded", "step"])
+    ranks["measured"] = table.select_dtypes("number").count(axis=1)
+    ranks = ranks.sort_values(["excluded", "step", "measured"], ascending=[True, False, False])
+    ordered = table.loc[ranks.index]
     runs = _simplified(ordered.drop_duplicates("run").dropna(subset="seed"))
     keys = [*training(runs), "seed", "init_from"]
     counted = runs.groupby(keys, dropna=False)["run"].transform("first")

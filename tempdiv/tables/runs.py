@@ -12,8 +12,9 @@ from typing import Any
 import pandas as pd
 
 from tempdiv import analysis
-from tempdiv.config import Config, command, phases
+from tempdiv.config import Config, command, phases, registry
 from tempdiv.config.general import CHANGEABLE
+from tempdiv.config.rules import simpler
 from tempdiv.config.values import frozen
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
@@ -89,6 +90,10 @@ def unaudited_results(root: str | os.PathLike) -> pd.DataFrame:
         if len(seeds) >= 3 and len(losses):
             table.loc[seeds.index[analysis.drifts(losses.to_numpy().T)], "flag"] = "drift"
             table.loc[seeds.index[analysis.spikes(losses.to_numpy().T)], "flag"] = "spike"
+    places = dict(zip(table["run"], table.index, strict=True))
+    for run, counted in repeats(table).items():  # A repeat may come to count instead.
+        for name in ("flag", "converged", "chosen"):
+            table.loc[places[run], name] = table.loc[places[counted], name]
     return table.sort_values([*training(table), "seed"], ignore_index=True)
 
 
@@ -168,6 +173,7 @@ def settings(config: Recipe | None) -> dict[str, Any]:
     if isinstance(config, Parts):
         values |= {path: x for path, x in config.parts.items() if not is_closure(path)}
         values |= {"experiment": config.name, "seed": config.seed}
+        values |= _optimiser_numbers(config)
         return values | {"task_diversity": values["task_diversity"] or math.inf}
     values |= {name: x for name, x in config if name not in CHANGEABLE}
     if config.phase:
@@ -178,14 +184,21 @@ def settings(config: Recipe | None) -> dict[str, Any]:
     return values | {"task_diversity": config.stages()[-1].num_tasks or math.inf}
 
 
-def _phased(config: Config) -> dict[str, str]:
+def _optimiser_numbers(config: Parts) -> dict[str, str]:
+    """Those in one of Optax's optimisers, such as its rate. Their names change with its version."""
+    numbers = {x for path, x in config.parts.items() if is_closure(path) and isinstance(x, float)}
+    return {"optimiser_numbers": ", ".join(map(str, sorted(numbers)))} if numbers else {}
+
+
+def _phased(config: Config) -> dict[str, Any]:
     """A run's phases in words, and its kind of drift if only they have one."""
     own = list(config.phase or ())
     if "task_diversity" in own[-1]:  # The table's M is then not the one that the others inherit.
         own = [{"task_diversity": config.task_diversity, **x} for x in own]
-    found = {"phase": phases.in_words(frozen(own))}
-    if config.nonstat == "none" and command.drifts(config):
-        found["nonstat"] = IN_PHASES
+    found: dict[str, Any] = {"phase": phases.in_words(frozen(own))}
+    has_own_drift = (config.given() | simpler(config.given()))["nonstat"] != "none"
+    if command.drifts(config) and not has_own_drift:
+        found |= dict.fromkeys(registry.of_drift()) | {"nonstat": IN_PHASES}
     return found
 
 

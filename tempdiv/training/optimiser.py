@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from tempdiv.errors import InputError
-from tempdiv.training.matrices import ranks
+from tempdiv.training.matrices import BLOCKS, ranks
 
 
 class Adam(eqx.Module):
@@ -71,6 +71,5 @@ def _decayed(params: PyTree) -> set[tuple]:
     matrices = {path: rank for path, rank in ranks(params).items() if rank >= 2}
     if not matrices:
         raise InputError("Weight decay acts on matrices, and this model has none: leave it out.")
-    blocks = jax.tree_util.GetAttrKey("blocks")
-    in_blocks = {path for path, rank in matrices.items() if rank == 2 and blocks in path}
+    in_blocks = {path for path, rank in matrices.items() if rank == 2 and BLOCKS in path}
     return in_blocks or set(matrices)

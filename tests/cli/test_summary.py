@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import numpy as np
 import pytest
 from helpers import MINE, flags
 from typer.main import get_command
@@ -74,6 +75,12 @@ def test_the_stationary_command_is_short_and_loads_the_runs_plugins(my_parts):
     assert not commands.drifts(tempdiv.configure(R=1))
     tempdiv.load_plugins(my_parts)
     assert commands.stationary_flags(tempdiv.configure(**MINE))[:2] == ["--plugin", str(my_parts)]
+
+
+def test_the_stationary_twin_of_a_cycle_has_its_m_and_not_its_pool(tmp_path):
+    np.save(tmp_path / "pool.npy", np.ones((32, 4)))
+    cycle = tempdiv.configure(cycle_period=5, tasks=tmp_path / "pool.npy")
+    assert settings_of(*commands.stationary_flags(cycle)).task_diversity == 8
 
 
 def test_pmc_says_which_prior_is_nearer_and_how_that_sits_with_the_verdict(command, finished):

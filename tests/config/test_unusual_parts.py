@@ -15,6 +15,7 @@ from tempdiv import analysis, problems, processes, training
 from tempdiv.config import MetricSpec, setting
 from tempdiv.distributions import Point
 from tempdiv.predictors import AbstractPredictor
+from tempdiv.runs.building import build_seeds
 from tempdiv.sweeps.job import carry_out
 
 KEY = jax.random.key(0)
@@ -52,6 +53,18 @@ def test_only_the_matrices_of_stacked_blocks_are_decayed_and_scaled():
     assert changed(model, scaled) == {".embedding.weight", ".blocks.linear.weight"}
 
 
+class Attention(eqx.Module):
+    """Its weights share their first size only by chance."""
+
+    heads: jax.Array
+    out: jax.Array
+
+
+def test_weights_that_only_look_stacked_are_scaled():
+    model = [Attention(jnp.ones((8, 2, 4)), jnp.ones((8, 8)))]
+    assert changed(model, training.Scaled(lambda key: model, 2.0)(KEY)) == {"[0].heads", "[0].out"}
+
+
 def test_a_setting_may_have_the_name_of_a_commands_own(command):
     class Gadget(MetricSpec):
         name = "gadget"
@@ -65,15 +78,41 @@ def test_a_setting_may_have_the_name_of_a_commands_own(command):
     assert json.loads(command("train", *flags(**BRIEF), *words)[1])["gadget"] == 42
 
 
+class Probe:
+    def __init__(self, number):
+        self.number = number
+
+    def __call__(self, model, tasks):
+        return self.number
+
+
+@pytest.mark.parametrize(
+    ("make", "is_shared"),
+    [
+        (lambda config: Probe(config.seed), False),
+        (lambda config: Probe(len(f"{config.seed}")), False),
+        (lambda config: lambda model, tasks: config.seed, False),
+        (lambda config: lambda model, tasks: config.task_dim, True),
+    ],
+)
+def test_seeds_share_an_experiment_unless_a_part_reads_the_seed(make, is_shared):
+    class Mine(MetricSpec):
+        name = "mine"
+
+        def build(self, config, process):
+            return make(config)
+
+    first, second = build_seeds(tiny(metrics="mine", seed=x, **BRIEF) for x in (3, 4))
+    assert (first is second) == is_shared
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("is_lazy", [False, True])
-def test_each_seed_builds_a_plugins_part_from_its_own_seed(tmp_path, is_lazy):
+def test_each_seed_builds_a_plugins_part_from_its_own_seed(tmp_path):
     class Seed(MetricSpec):
         name = "own-seed"
 
         def build(self, config, process):
-            seed = config.seed
-            return (lambda *_: config.seed) if is_lazy else (lambda *_: seed)
+            return Probe(config.seed)
 
     configs = [tiny(metrics="own-seed", seed=x, **BRIEF) for x in (3, 4)]
     assert carry_out({tmp_path / "sweep" / f"{x.seed}": x for x in configs}) == {}

@@ -54,6 +54,14 @@ def test_a_phase_diagram_has_each_cells_mean_its_gaps_and_the_threshold(sweep):
     assert contour.get_xdata()[contour.get_ydata() == 12_000] == pytest.approx([16])
 
 
+def test_a_run_that_never_reached_an_evaluation_keeps_its_empty_column(tmp_path):
+    folders = [write_run(tmp_path, 0.5, M=size) for size in SIZES]
+    folders[1].metrics.unlink()
+    folders[1].write_status(Status("diverged", 3))
+    cells = tempdiv.figure(tmp_path, heat="share").axes[0].collections[0].get_array()
+    assert cells.mask.tolist() == [[False, True, False, False]] * 2
+
+
 def test_a_heat_map_of_two_settings_needs_no_steps(sweep, command):
     assert command("plot", sweep, "--heat=ood_loss", "--x=M", "--y=R", "--out=.")[0] == 0
     table = pd.read_csv("ood_loss_over_M_R.csv").set_index(["num_resamples", "task_diversity"])

@@ -1,15 +1,20 @@
 """A mean is over independent seeds of one thing, and each run stands where it belongs."""
 
+import dataclasses
 import itertools
 import shutil
 
+import optax
 import pandas as pd
 import pytest
-from helpers import toml
+from helpers import TINY, toml
 from synthetic import still_share, write_run
 
 import tempdiv
 from tempdiv.runs import files
+from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.runs.parts import Parts
+from tempdiv.sweeps.folder import register
 
 
 @pytest.fixture
@@ -69,8 +74,36 @@ def test_one_run_written_in_three_ways_is_one_seed(tmp_path, command):
 def test_the_copy_counts_if_the_original_is_excluded_or_unfinished(tmp_path, command):
     first, _ = (write_run(tmp_path / name, share) for name, share in [("a", 0.2), ("b", 0.3)])
     assert plotted(command, tmp_path, "--x=M", "--exclude=a")["share"].tolist() == [0.3]
-    first.write_status(type(first.status())("stopped", 6000))
+    first.write_status(Status("stopped", 6000))
     assert plotted(command, tmp_path, "--x=M")["share"].tolist() == [0.3]
+
+
+def test_the_copy_of_a_flagged_run_is_flagged_too(tmp_path, command):
+    for seed in range(4):
+        folder = write_run(tmp_path / "runs/a", 0.3 if seed else 0.9, seed=seed)
+        rows = [folder.rows()[-1] | {"step": 1000 * x} for x in range(1, 13)]
+        rows[9]["id_mse"] *= 1 if seed else 5
+        files.keep_json_lines(folder.metrics, rows)
+    shutil.copytree("runs/a", "runs/b")
+    (point,) = plotted(command, "runs", "--x=M", "--exclude=flagged").to_dict("records")
+    assert (point["seeds"], point["share"]) == (3, pytest.approx(0.3))
+
+
+def test_of_two_repeats_the_one_that_measured_more_counts(tmp_path, command):
+    old = write_run(tmp_path / "a", 0.2)
+    rows = [{k: x for k, x in row.items() if "skill" not in k} for row in old.rows()]
+    files.keep_json_lines(old.metrics, rows)
+    write_run(tmp_path / "b", 0.2)
+    assert plotted(command, tmp_path, "--x=M", "--y=skill")["skill"].tolist() == [0.45]
+
+
+def test_experiments_that_differ_only_within_optax_are_no_repeats(tmp_path):
+    for rate in (1e-3, 1e-2):
+        experiment = dataclasses.replace(tempdiv.experiment(**TINY), optimiser=optax.adam(rate))
+        folder = RunFolder(tmp_path / f"{rate}/mine")
+        folder.write_config(Parts.of(experiment, "mine", {}))
+        folder.write_status(Status("stopped"))
+    assert tempdiv.results(tmp_path)["same_seed_as"].tolist() == [None, None]
 
 
 def launch_with(folder, digest):
@@ -94,11 +127,12 @@ def test_seeds_of_two_versions_of_a_plugin_are_warned_of_and_can_be_parted(
     assert "2 versions of the code" in tempdiv.figure("runs", x="M").get_suptitle()
     parted = plotted(command, "runs", "--x=M", "--hue=code_version").set_index("code_version")
     assert parted["share"].to_dict() == {"aaaaaaaa": 0.2, "bbbbbbbb": 0.8}
+    launch_with(write_run(tmp_path / "runs", 0.8, M=32), "a")
+    parted = plotted(command, "runs", "--y=threshold", "--hue=code_version")
+    assert parted["threshold"].tolist() == pytest.approx([16, 0])
 
 
 def test_a_sweep_warns_before_it_adds_seeds_under_an_edited_plugin(tmp_path, my_parts, caplog):
-    from tempdiv.sweeps.folder import register
-
     tempdiv.load_plugins(my_parts)
     folder = write_run(tmp_path, 0.2, optimiser="lion")
     plugins = {"optimiser lion": {"path": str(my_parts), "sha256": "a" * 64}}
@@ -124,8 +158,15 @@ def test_a_run_that_drifts_in_phases_is_not_at_the_stationary_runs_place(tmp_pat
     write_run(tmp_path, 0.5, R=30)
     write_run(tmp_path, 0.8, phase=[{"num_steps": 6000, "R": 10, "M": 16}] * 2)
     write_run(tmp_path, 0.3, R=30, phase=[{"num_steps": 2}, {"num_steps": 2, "nonstat": "none"}])
+    write_run(tmp_path, 0.7, R=1, phase=[{"num_steps": 20, "R": 10}, {"num_steps": 20}])
     table = plotted(command, tmp_path, "--x=R").set_index("share")
-    assert table["num_resamples"].to_dict() == {0.2: "1", 0.5: "30", 0.3: "30", 0.8: "in phases"}
+    assert table["num_resamples"].to_dict() == {
+        0.2: "1",
+        0.5: "30",
+        0.3: "30",
+        0.7: "in phases",
+        0.8: "in phases",
+    }
     assert "2 steps, still" in table.loc[0.3, "series"]
 
 
