@@ -35,6 +35,8 @@ def groups(
 
 def independent(table: pd.DataFrame) -> pd.DataFrame:
     """Each seed of a configuration once, and each configuration written in one way."""
+    if "run" not in table:  # The first release's tables of posteriors name no runs.
+        return table
     return _simplified(table[~table["run"].isin(list(repeats(table)))])
 
 

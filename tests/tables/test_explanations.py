@@ -59,8 +59,12 @@ def test_a_cycle_is_compared_with_its_own_seeds_stationary_run_over_whole_cycles
 
 @pytest.mark.slow
 def test_a_window_from_one_drift_predicts_the_others_thresholds(tmp_path):
+    def walked(gamma):
+        """A small step in four dimensions is rejected with a chance of 3γ^1.5/16."""
+        return gamma * (1 - 3 * gamma**1.5 / 16) / 2
+
     def row(config, t):
-        rate = (config.mala_step_size or 0) / 2 + ((config.num_resamples or 1) - 1) / 12_000
+        rate = walked(config.mala_step_size or 0) + ((config.num_resamples or 1) - 1) / 12_000
         seen = config.num_tasks * (1 + 600 * rate)
         return {"ood_ridge_share": 0.5 + np.log(seen / 20) / 10 + (config.seed - 1) / 1000}
 
@@ -77,5 +81,6 @@ def test_a_window_from_one_drift_predicts_the_others_thresholds(tmp_path):
     assert table["drift"].tolist() == [1e-3, 1e-2, 21]
     assert table[["window", "seeds_with_window"]].values.tolist() == [[600, 2]] * 3
     assert table["effective"].tolist() == pytest.approx(table["threshold"].tolist(), rel=1e-4)
-    assert table["total"].tolist() == pytest.approx([20 / 7, 20 / 61, 20 / 21], rel=1e-4)
+    rates = np.array([walked(1e-3), walked(1e-2), 20 / 12_000])
+    assert table["total"].tolist() == pytest.approx(20 / (1 + 12_000 * rates), rel=1e-4)
     assert (table["effective_low"] < table["effective"]).all()
