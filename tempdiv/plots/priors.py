@@ -131,7 +131,9 @@ def histograms_figure(tracks: Sequence[Track]) -> Figure:
 def _draw_histograms(ax: Axes, snapshots: Sequence[dict[str, np.ndarray]]) -> None:
     steps = np.array([x["step"] for x in snapshots])
     # Phases may differ in M. The tasks that a snapshot lacks are NaN, and are not drawn.
-    tasks = pd.DataFrame([x["tasks"][:_MOST_TASKS, 0] for x in snapshots]).to_numpy(float)
+    tasks = pd.DataFrame([pd.Series(x["tasks"][:_MOST_TASKS, 0]) for x in snapshots]).to_numpy(
+        float
+    )
     reach = max(3.0, 1.1 * np.nanmax(np.abs(tasks), initial=0))
     bins = np.linspace(-reach, reach, 81)
     density = [np.histogram(x["samples"], bins)[0] / len(x["samples"]) for x in snapshots]
