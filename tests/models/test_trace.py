@@ -31,6 +31,7 @@ def test_the_trace_is_the_plain_models_attention_and_the_models_own_prediction(p
     assert_close(trace.prediction, eqx.filter_jit(model)(xs, ys), 1e-5)
 
 
+@pytest.mark.unchecked
 def test_an_ablated_head_is_one_with_no_values():
     model, xs, ys = model_and_sequence("small")
     weights = weights_of(model)

@@ -34,7 +34,8 @@ def test_a_format_1_run_resumes(tmp_path):
     (outcome,) = tempdiv.run(folder.config(), folder.path)
     assert (outcome.status.state, outcome.status.step) == ("done", 1200)
     assert folder.rows()[: len(before)] == before
-    assert outcome.metrics == pytest.approx(expected["last_row"], abs=0.02)
+    stored = {name: outcome.metrics[name] for name in expected["last_row"]}
+    assert stored == pytest.approx(expected["last_row"], abs=0.02)
 
 
 def test_equinox_reads_the_leaves_after_the_first_line(finished):

@@ -70,7 +70,7 @@ def test_running_out_of_memory_names_the_settings_to_lower(command, finished, mo
     monkeypatch.setattr(training, "snapshot", fail)
     assert "Reduce --batch-size" in command("train", *flags(), "--out=run")[2]
     assert "Reduce --batch-size" in command("status", "run")[1]
-    assert command("pmc", finished)[2].endswith("out of memory. Reduce --rollouts.\n")
+    assert command("pmc", finished)[2].endswith("out of memory. Reduce --rollouts or --length.\n")
 
 
 @pytest.mark.slow
