@@ -1,6 +1,6 @@
 """The tables of docs/memory.md, from the runs of `tempdiv sweep forecast`.
 
-python benchmarks/law.py FOLDER [--out docs/tables] [--scale small] [PIECE ...]
+python benchmarks/law.py FOLDER [--out docs/tables] [--figure FILE] [--scale small] [PIECE ...]
 
 The piece `predictions` needs only the still and resampled runs. Make it once, before the others are
 trained: `registered` scores it. `held-out` and `errors` compare the two shapes of window and their
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import tempdiv
 from tempdiv import analysis
@@ -87,6 +88,17 @@ class Study:
             for kind, own in [*cells.groupby("kind"), *kinds.items()]:
                 rows.append(shared | {"kind": kind, "cells": len(own), **series.errors(own)})
         return pd.DataFrame(rows)
+
+    def collapse(self) -> Figure:
+        """By the usual shape of window, for the cells of the fit and of the first test."""
+        tables = {}
+        for process, series in sorted(self.usual.items()):
+            series = dataclasses.replace(series, shape=laws.USUAL_SHAPE)
+            fitted = _resampled(series)
+            table = series.table(fitted.evidence().fit())
+            is_fitted = table["cell"].isin([x.name for x in fitted.cells])
+            tables[process] = table[is_fitted | ~table["kind"].isin(["still", "resample"])]
+        return tempdiv.plots.collapse_figure(tables)
 
     def _laws(self) -> list[tuple[dict[str, str], laws.Series]]:
         """Each problem's series, for each measure and each shape of window."""
@@ -186,9 +198,12 @@ def main() -> None:
     pieces = ["registered", "held-out", "errors", "arrivals", "scaling", "savings"]
     parser.add_argument("pieces", nargs="*", default=pieces)
     parser.add_argument("--out", type=Path, default=Path("docs/tables"))
+    parser.add_argument("--figure", type=Path, help="Draw the collapse in this file too.")
     parser.add_argument("--scale", default="small")
     arguments = parser.parse_args()
     study = Study(arguments.folder, arguments.scale, arguments.out)
+    if arguments.figure:
+        study.collapse().savefig(arguments.figure)
     for piece in arguments.pieces:
         table = getattr(study, piece.replace("-", "_"))()
         write_csv(table, arguments.out / f"law_{piece}.csv")
