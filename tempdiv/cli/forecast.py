@@ -20,11 +20,11 @@ def forecast(
     window_shape: Annotated[
         str,
         typer.Option(
-            help="Whether a task that has gone fades exponentially, or counts in full within the "
-            "window and then not at all.",
-            metavar="fading|sharp",
+            help="Whether a task that has gone counts in full within the window and then not at "
+            "all, or fades exponentially.",
+            metavar="sharp|fading",
         ),
-    ] = "fading",
+    ] = "sharp",
     as_json: AsJson = False,
     *,
     settings: dict[str, Any],

@@ -84,8 +84,8 @@ def forecast(
 
     Args:
         folder: Has stationary runs over M, and some runs under drift.
-        window_shape: With "fading", a task that has gone counts exponentially less with time. With
-            "sharp", it counts in full within the window, and then not at all.
+        window_shape: With "sharp", a task that has gone counts in full within the window, and then
+            not at all. With "fading", it counts exponentially less with time.
         **settings: Those of the run to predict, such as `M=8, R=50`. Any beside M and the drift
             choose among the folder's runs.
 

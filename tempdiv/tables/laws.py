@@ -24,7 +24,8 @@ from tempdiv.training import diversity
 WindowShape = Literal["sharp", "fading"]
 """A task counts in full within the window and not at all beyond it, or it fades exponentially."""
 
-USUAL_SHAPE: WindowShape = "fading"
+USUAL_SHAPE: WindowShape = "sharp"
+"""It predicted held-out cells better, or as well, by both share and skill."""
 
 RIVALS = ("constant", "midpoint", "no_window", "total")
 """The accounts of a drifting cell that need no window."""
