@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 TEMPDIV = [sys.executable, "-P", "-m", "tempdiv.cli"]
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"

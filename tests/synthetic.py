@@ -4,8 +4,8 @@ import numpy as np
 
 import tempdiv
 from tempdiv.config.naming import folder_name
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder, Status
 
 
 def still_share(diversity):

@@ -9,7 +9,7 @@ import pytest
 from helpers import TEMPDIV, TINY, flags, tiny, toml
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs no accelerator")
 

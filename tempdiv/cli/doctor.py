@@ -12,7 +12,7 @@ from .output import AsJson, print_json, print_table, warn
 def doctor(as_json: AsJson = False) -> None:
     """Check that this machine computes correctly, and time a step."""
     tempdiv.use_all_cores()
-    from tempdiv.measure.doctor import describe, examine
+    from tempdiv.runs.doctor import describe, examine
 
     machine = describe()
     if not as_json:

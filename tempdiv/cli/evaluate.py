@@ -59,7 +59,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a checkpoint's loss, and its distances to the reference predictors."""
-    from tempdiv.runs import header
+    from tempdiv.store import header
 
     from . import verdict
 

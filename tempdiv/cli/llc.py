@@ -41,7 +41,7 @@ def llc(
     import pandas as pd
 
     from tempdiv.measure.coefficient import is_drifting
-    from tempdiv.runs import files, header
+    from tempdiv.store import files, header
     from tempdiv.tables.export import write_csv
 
     is_curve = header.is_series(checkpoint)

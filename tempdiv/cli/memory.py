@@ -40,8 +40,8 @@ def memory(
 ) -> None:
     """Find which past task sets a model still reflects, and how fast it follows new ones."""
     from tempdiv.config.values import blaming, within
-    from tempdiv.runs import files, header
     from tempdiv.runs.reports import memory_report
+    from tempdiv.store import files, header
 
     with blaming("--threshold", threshold):
         stationary = None if threshold is None else within(threshold, 1, 2**24)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import tempdiv
-from tempdiv.runs.files import to_json
+from tempdiv.store.files import to_json
 
 if TYPE_CHECKING:
     from tempdiv.problems import Roles

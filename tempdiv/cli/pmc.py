@@ -41,7 +41,7 @@ def pmc(
     import tempdiv
     from tempdiv import arrays
     from tempdiv.measure.readout import save_readout
-    from tempdiv.runs import files, header
+    from tempdiv.store import files, header
 
     tempdiv.use_all_cores()
     path, kind = header.locate(checkpoint), "posterior" if prompt else "prior"

@@ -58,8 +58,8 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
     """From a preset, a file and flags. A folder of seeds in --init-from brings all its seeds."""
     from tempdiv.config.naming import folder_name
     from tempdiv.config.precedence import parse_layer, preset_name
-    from tempdiv.runs import header
-    from tempdiv.runs.configuring import read_settings, resolve
+    from tempdiv.store import header
+    from tempdiv.store.configuring import read_settings, resolve
 
     (ours, theirs), stored = authors.translate(given), read_settings(file) if file else {}
     stored_preset, stored_seeds = stored.pop("preset", None), stored.pop("seeds", None)
@@ -78,8 +78,8 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
 def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
     """The run or the seeds in a folder, as --resume takes them."""
     from tempdiv.config.precedence import parse_layer
-    from tempdiv.runs import header
-    from tempdiv.runs.configuring import revised, stored
+    from tempdiv.store import header
+    from tempdiv.store.configuring import revised, stored
 
     ours, theirs = authors.translate(given)
     for name in (

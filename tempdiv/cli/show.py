@@ -14,7 +14,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a run's settings as TOML that `train --config` takes, with its state as comments."""
-    from tempdiv.runs.configuring import as_file, as_toml, stored
+    from tempdiv.store.configuring import as_file, as_toml, stored
 
     config, folders = stored(run.parent if run.name in ("ckpt.eqx", "config.json") else run)
     settings = as_file(config) | ({"seeds": len(folders)} if len(folders) > 1 else {})

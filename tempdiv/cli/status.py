@@ -11,7 +11,7 @@ import typer
 from .output import AsJson, print_json, print_table
 
 if TYPE_CHECKING:
-    from tempdiv.runs.folder import Status
+    from tempdiv.store.folder import Status
 
 _STATES = ["done", "running", "stopped", "pending", "failed", "diverged", "damaged"]
 
@@ -24,7 +24,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show which runs are done, running, stopped, pending, failed, diverged and damaged."""
-    from tempdiv.runs import versions
+    from tempdiv.store import versions
     from tempdiv.sweeps.folder import statuses
 
     found = statuses(folder)

@@ -62,7 +62,7 @@ def train(
     Flags win over --config, which wins over the preset. The defaults shown are those of small.
     """
     from tempdiv.runs.board import Board
-    from tempdiv.runs.seeds import place_seeds
+    from tempdiv.store.seeds import place_seeds
 
     board = Board(tensorboard)
     if resume:
@@ -124,7 +124,7 @@ def train(
 def _rehearse(config: "Config", out: Path, done: list[int], as_json: bool) -> None:
     from tempdiv.config.build import build
     from tempdiv.runs import driver
-    from tempdiv.runs.configuring import as_file, as_toml
+    from tempdiv.store.configuring import as_file, as_toml
     from tempdiv.sweeps.local import sequences_per_step
 
     left, weights = sum(config.last_step - x for x in done), driver.count_weights(build(config))

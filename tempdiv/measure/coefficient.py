@@ -15,7 +15,7 @@ from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.measure.probes import measuring_key
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.training import Experiment, Measuring, batches
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {

@@ -9,8 +9,8 @@ from tempdiv.config.registry import flag
 from tempdiv.config.values import blaming, numbers, whole
 from tempdiv.measure.probes import probe
 from tempdiv.problems import Problem
-from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.reports import error_report, floats, shift_reports
+from tempdiv.store.checkpoint import Checkpoint
 
 Values = Iterable[float] | float | str | None
 """One number, several, or text such as "0,1,2"."""

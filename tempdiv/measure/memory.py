@@ -4,8 +4,8 @@ from tempdiv import analysis
 from tempdiv.config.general import MOST_MEMORY_SEQUENCES
 from tempdiv.config.values import count
 from tempdiv.measure.probes import measuring_key
-from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.reports import fit_window
+from tempdiv.store.checkpoint import Checkpoint
 
 
 def memory(

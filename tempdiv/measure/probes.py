@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from tempdiv.config.values import count
-from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.store.checkpoint import Checkpoint
 
 
 def measuring_key(run: Checkpoint, seed: int | str | None) -> PRNGKeyArray:

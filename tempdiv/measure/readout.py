@@ -13,8 +13,8 @@ from tempdiv.config.rules import check_length
 from tempdiv.config.values import count
 from tempdiv.errors import InputError
 from tempdiv.measure.probes import probe
-from tempdiv.runs import files
-from tempdiv.runs.checkpoint import Checkpoint
+from tempdiv.store import files
+from tempdiv.store.checkpoint import Checkpoint
 
 
 def pmc(

@@ -15,7 +15,7 @@ from tempdiv import analysis, devices, processes
 from tempdiv.errors import InputError
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.problems import Roles
-from tempdiv.runs import checkpoint
+from tempdiv.store import checkpoint
 from tempdiv.training import Experiment
 from tempdiv.training.measure import new_sequence, references_of
 

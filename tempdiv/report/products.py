@@ -26,9 +26,9 @@ from tempdiv.plots.tracking import View, experiment_figure, tracking_figure, tra
 from tempdiv.plots.transition import threshold_figure, transition_figure
 from tempdiv.report.comparison import phase_diagrams
 from tempdiv.report.writing import Drawing, Product
-from tempdiv.runs import checkpoint, header
-from tempdiv.runs.configuring import configure
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store import checkpoint, header
+from tempdiv.store.configuring import configure
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.folder import find_runs
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import cycles, families, laws, shifts, windows

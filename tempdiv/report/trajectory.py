@@ -9,7 +9,7 @@ import jax
 from tempdiv.config.values import count
 from tempdiv.errors import InputError
 from tempdiv.measure.trajectory import Trajectory, trace_paths
-from tempdiv.runs import header
+from tempdiv.store import header
 from tempdiv.sweeps.folder import find_runs
 
 

@@ -18,7 +18,7 @@ from tempdiv.config import registry
 from tempdiv.errors import InputError
 from tempdiv.plots import style
 from tempdiv.report import saving
-from tempdiv.runs import files
+from tempdiv.store import files
 from tempdiv.tables.export import write_csv, write_text
 
 Drawing = partial[Figure]

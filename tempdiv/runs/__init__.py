@@ -1,4 +1,4 @@
-"""Runs on disk: the folder, the checkpoint, and the loop that drives a run.
+"""The driver: it trains a run into its folder, and calls the instruments that the run asks for.
 
-This file imports nothing, so that reading a folder does not start JAX.
+This file imports nothing, so that a command can handle signals before JAX has started.
 """

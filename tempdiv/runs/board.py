@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tempdiv.errors import InputError, explain
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 _PREFIX, _SUFFIX = "events.out.tfevents.", ".tempdiv"
 

@@ -10,7 +10,7 @@ from tempdiv.config.registry import settings
 from tempdiv.errors import InputError, either
 from tempdiv.hardware import Hardware
 from tempdiv.machine import usable_memory
-from tempdiv.runs.parts import Recipe
+from tempdiv.store.parts import Recipe
 from tempdiv.training.step import micro_batch_size
 
 

@@ -1,26 +1,16 @@
-"""Computing for a run: in a thread of its own, but as its caller would, and in bounded memory."""
+"""Computing for a run: in a thread of its own, but as its caller would."""
 
 import contextlib
 import functools
-import gc
-import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import equinox as eqx
 import jax
 
 from tempdiv.runs import signals
-from tempdiv.training import Experiment
 
 T = TypeVar("T")
-
-_MOST_SHAPES = 24
-# Each compiled kernel takes a few mappings, and by default Linux allows a process 65,530.
-_MOST_MAPPINGS = 30_000
-_shapes: list[Any] = []
 
 
 def compute(work: Callable[[], T]) -> T:
@@ -41,20 +31,6 @@ def compile_ahead(*programs: functools.partial) -> list[Future]:
             futures.append(pool.submit(_as_this_thread(lowered.compile)))
     pool.shutdown(wait=False)
     return futures
-
-
-def make_room(experiment: Experiment) -> None:
-    """Before a new shape compiles, forget the compiled programs if there are very many."""
-    shape = jax.tree.flatten(jax.tree.map(lambda x: getattr(x, "shape", x), experiment))
-    if shape in _shapes:
-        return
-    mappings = Path("/proc/self/maps").read_bytes().count(b"\n") if sys.platform == "linux" else 0
-    if len(_shapes) >= _MOST_SHAPES or mappings > _MOST_MAPPINGS:
-        _shapes.clear()
-        eqx.clear_caches()
-        jax.clear_caches()
-        gc.collect()
-    _shapes.append(shape)
 
 
 def _as_this_thread(work: Callable[[], T]) -> Callable[[], T]:

@@ -16,16 +16,18 @@ from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.errors import InputError, within_memory
 from tempdiv.machine import allow_open_files
-from tempdiv.runs import computing, files, locks, signals, stretches, versions
+from tempdiv.programs import make_room
+from tempdiv.runs import computing, signals, stretches
 from tempdiv.runs.building import build_seeds, trace
 from tempdiv.runs.capacity import check_memory, sizes
-from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.folder import RunFolder, Status
 from tempdiv.runs.origin import blank_checkpoint, started
-from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.recorder import Recorder, evaluation, stored_checkpoint
 from tempdiv.runs.reports import require_rules_for_memory
-from tempdiv.runs.seeds import place_seeds
+from tempdiv.store import files, locks, versions
+from tempdiv.store.checkpoint import Checkpoint
+from tempdiv.store.folder import RunFolder, Status
+from tempdiv.store.parts import Parts, Recipe
+from tempdiv.store.seeds import place_seeds
 from tempdiv.training import Experiment
 
 
@@ -81,7 +83,7 @@ def run(
     first = experiments[0]
     is_shared = all(x is first for x in experiments)
     layout = stretches.Layout.of(len(places) if is_shared else 1, first.batch_size)
-    computing.make_room(first)
+    make_room(first)
     with signals.deferred(), within_memory(sizes(recipe)), contextlib.ExitStack() as stack:
         compiling = []
         if force_restart or not places[0][0].checkpoint.exists():

@@ -11,10 +11,10 @@ from tempdiv.config import registry
 from tempdiv.config.build import build
 from tempdiv.config.precedence import parse_layer
 from tempdiv.errors import InputError
-from tempdiv.runs import header
-from tempdiv.runs.configuring import resolve
 from tempdiv.runs.origin import started
 from tempdiv.schedules import Start
+from tempdiv.store import header
+from tempdiv.store.configuring import resolve
 from tempdiv.training import Experiment
 
 

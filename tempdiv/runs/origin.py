@@ -16,11 +16,12 @@ from tempdiv.arrays import read_tasks
 from tempdiv.config import Config, registry
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
-from tempdiv.runs import checkpoint, computing, header
-from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.parts import Recipe
+from tempdiv.runs import computing
 from tempdiv.schedules import Start
 from tempdiv.schedules.base import schedule_step, stream_step
+from tempdiv.store import checkpoint, header
+from tempdiv.store.checkpoint import Checkpoint
+from tempdiv.store.parts import Recipe
 from tempdiv.training import Experiment, Trained
 
 

@@ -12,12 +12,13 @@ import jax
 from tempdiv.config import Config
 from tempdiv.errors import within_memory
 from tempdiv.machine import allow_open_files
-from tempdiv.runs import computing, signals, stretches
+from tempdiv.programs import make_room
+from tempdiv.runs import signals, stretches
 from tempdiv.runs.building import build_seeds
 from tempdiv.runs.capacity import check_memory, sizes
 from tempdiv.runs.driver import rehearse
 from tempdiv.runs.recorder import Recorder
-from tempdiv.runs.seeds import place_seeds
+from tempdiv.store.seeds import place_seeds
 from tempdiv.training import Experiment
 
 _ENDS = ("done", "diverged")
@@ -48,7 +49,7 @@ def run_pack(
                     ((folder, _),) = place_seeds(config, path)
                     check_memory(config)
                     if not groups:
-                        computing.make_room(experiment)
+                        make_room(experiment)
                     if not folder.checkpoint.exists():
                         rehearse(experiment, config)
                     stack.enter_context(folder.lock())

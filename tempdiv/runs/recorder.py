@@ -16,14 +16,15 @@ from tempdiv.config import Config
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError, within_memory
 from tempdiv.keys import is_key
-from tempdiv.runs import checkpoint, files, launches, origin
+from tempdiv.runs import origin
 from tempdiv.runs.capacity import sizes
-from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.computing import compute
-from tempdiv.runs.folder import RunFolder, State, Status
-from tempdiv.runs.parts import Parts, Recipe
 from tempdiv.runs.reports import final_report, floats
 from tempdiv.schedules.mala import LOW_ACCEPTANCE
+from tempdiv.store import checkpoint, files, launches
+from tempdiv.store.checkpoint import Checkpoint
+from tempdiv.store.folder import RunFolder, State, Status
+from tempdiv.store.parts import Parts, Recipe
 from tempdiv.training import Experiment, TrainState
 
 _warn = logging.getLogger("tempdiv").warning

@@ -13,9 +13,9 @@ from tempdiv.config.build import build
 from tempdiv.config.general import MOST_MEMORY_TASKS
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream
-from tempdiv.runs.checkpoint import Checkpoint
-from tempdiv.runs.parts import Recipe
 from tempdiv.schedules.base import schedule_step
+from tempdiv.store.checkpoint import Checkpoint
+from tempdiv.store.parts import Recipe
 from tempdiv.training.phases import moved, renewals
 
 

@@ -18,9 +18,9 @@ from tempdiv.errors import explain, within_memory
 from tempdiv.keys import is_key
 from tempdiv.runs import computing
 from tempdiv.runs.capacity import sizes
-from tempdiv.runs.checkpoint import Checkpoint
 from tempdiv.runs.recorder import Recorder
 from tempdiv.schedules import Start
+from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.training import Experiment, TrainState
 from tempdiv.training.phases import clock
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from tempdiv.runs import files
+from tempdiv.store import files
 
 # These say how to reach Slurm. Its other variables are about the caller's own allocation, or are
 # defaults of srun and squeue, which would break a job's step or hide jobs from the queue.

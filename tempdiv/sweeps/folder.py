@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from tempdiv.config import Config
 from tempdiv.errors import InputError
-from tempdiv.runs import files, versions
-from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.runs.parts import Recipe
+from tempdiv.store import files, versions
+from tempdiv.store.folder import RunFolder, Status
+from tempdiv.store.parts import Recipe
 from tempdiv.sweeps import cluster
 from tempdiv.sweeps.grid import Sweep
 

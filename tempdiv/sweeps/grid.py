@@ -15,9 +15,9 @@ from tempdiv.config.naming import folder_name
 from tempdiv.config.precedence import Layer, parse_layer, preset_name, read_toml
 from tempdiv.config.rules import simpler
 from tempdiv.errors import InputError, suggest
-from tempdiv.runs.configuring import resolve
-from tempdiv.runs.files import FORMAT
-from tempdiv.runs.seeds import with_seeds
+from tempdiv.store.configuring import resolve
+from tempdiv.store.files import FORMAT
+from tempdiv.store.seeds import with_seeds
 from tempdiv.sweeps.studies import FOLDER, SCALES, STUDIES
 
 MOST_RUNS = 100_000

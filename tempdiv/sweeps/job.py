@@ -8,8 +8,8 @@ from typing import Any
 
 from tempdiv.config import Config
 from tempdiv.errors import InputError, explain
-from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.locks import Busy
+from tempdiv.store.folder import RunFolder
+from tempdiv.store.locks import Busy
 
 
 def carry_out(

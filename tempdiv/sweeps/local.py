@@ -16,8 +16,8 @@ from tempdiv.errors import InputError, explain
 from tempdiv.hardware import Hardware
 from tempdiv.machine import usable_cores, usable_memory
 from tempdiv.runs import signals
-from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.runs.seeds import place_seeds
+from tempdiv.store.folder import RunFolder, Status
+from tempdiv.store.seeds import place_seeds
 from tempdiv.sweeps.folder import has_work, register, unfinished
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.sweeps.job import record_failure

@@ -16,8 +16,8 @@ from typing import Any
 from tempdiv.config import Config, load_plugins
 from tempdiv.errors import explain
 from tempdiv.machine import keep_to, to_parent
-from tempdiv.runs.seeds import place_seeds
 from tempdiv.runs.signals import Interrupted
+from tempdiv.store.seeds import place_seeds
 from tempdiv.sweeps.job import carry_out
 
 

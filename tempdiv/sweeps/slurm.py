@@ -19,9 +19,10 @@ from tempdiv import hardware
 from tempdiv.config import Config, load_plugins
 from tempdiv.errors import InputError
 from tempdiv.hardware import Hardware
-from tempdiv.runs import files, locks, signals
+from tempdiv.runs import signals
 from tempdiv.runs.board import Board, log_name
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store import files, locks
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps import cluster
 from tempdiv.sweeps.folder import has_work, register, unfinished
 from tempdiv.sweeps.grid import Sweep

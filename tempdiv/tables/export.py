@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from tempdiv.runs import files
+from tempdiv.store import files
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> Path:

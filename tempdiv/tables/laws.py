@@ -15,7 +15,7 @@ from tempdiv.analysis.verdict import SHARE, Measure
 from tempdiv.config import Config, registry
 from tempdiv.config.build import build
 from tempdiv.errors import InputError
-from tempdiv.runs.parts import Recipe
+from tempdiv.store.parts import Recipe
 from tempdiv.tables import families
 from tempdiv.tables.comparison import described, varied
 from tempdiv.tables.groups import groups, independent, training

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from tempdiv.runs.driver import run
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables.export import write_csv
 from tempdiv.tables.runs import final, settings, settings_first

@@ -18,9 +18,9 @@ from tempdiv.config.rules import simpler
 from tempdiv.config.values import frozen
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
-from tempdiv.runs import versions
-from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.runs.parts import Parts, Recipe, is_closure
+from tempdiv.store import versions
+from tempdiv.store.folder import RunFolder, Status
+from tempdiv.store.parts import Parts, Recipe, is_closure
 from tempdiv.sweeps.folder import find_runs, registered
 from tempdiv.tables.families import IN_PHASES, best_rates, doubts, lacks_skill
 from tempdiv.tables.groups import groups, repeats, training

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tempdiv.config.fields import Setting
 from tempdiv.config.registry import PARTS
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.folder import find_runs
 from tempdiv.tables.groups import groups, independent, training
 from tempdiv.tables.runs import final

@@ -9,7 +9,7 @@ import pytest
 from helpers import TINY, flags, tiny, toml
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 
 @pytest.fixture

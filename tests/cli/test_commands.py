@@ -13,7 +13,7 @@ import tempdiv
 from tempdiv import training
 from tempdiv.cli.main import make_app
 from tempdiv.cli.progress import _Clock
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 METRICS = {
     f"{side}_{name}"

@@ -14,8 +14,8 @@ from helpers import TINY, flags, tiny
 import tempdiv
 from tempdiv import training
 from tempdiv.cli import settings
-from tempdiv.runs.configuring import as_file, as_toml
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.configuring import as_file, as_toml
+from tempdiv.store.folder import RunFolder
 
 SHRUNK = "--num-blocks 1 --embed-size 4 --mlp-size 4 --batch-size 4 --eval-batch-size 4"
 # The settings of each training command in the README of matomatical/temporal-task-diversity.

@@ -14,7 +14,7 @@ from tempdiv.cli.main import make_app
 from tempdiv.cli.settings import new_run
 from tempdiv.config import command as commands
 from tempdiv.config.precedence import PRESETS
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 
 def settings_of(*words):

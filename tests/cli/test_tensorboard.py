@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tempdiv
 from tempdiv.runs.board import Board
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 
 def logged(folder):

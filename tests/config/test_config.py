@@ -7,7 +7,7 @@ import pytest
 import tempdiv
 from tempdiv.config.naming import folder_name
 from tempdiv.config.precedence import PRESETS, parse_layer
-from tempdiv.runs.configuring import resolve
+from tempdiv.store.configuring import resolve
 
 TABLE_1 = {
     "task_dim": 8,

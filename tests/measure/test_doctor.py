@@ -5,8 +5,8 @@ import jax
 import pytest
 
 from tempdiv import bayes
-from tempdiv.measure import doctor
 from tempdiv.models import layers
+from tempdiv.runs import doctor
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import flags
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 CYCLE = {"R": None, "pool_size": 5, "cycle_period": 7, "pmc_period": 0, "pmc_rollouts": None}
 

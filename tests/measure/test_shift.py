@@ -13,7 +13,7 @@ from helpers import flags, weights
 import tempdiv
 from tempdiv import analysis, bayes, processes
 from tempdiv.config.registry import PARTS
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 from tempdiv.training import batches
 
 KEY = jax.random.key(0)

@@ -16,7 +16,7 @@ from release.store import parameters
 
 import tempdiv
 from tempdiv.cli.main import make_app
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 FOLDERS = {"4071c0a": FIXTURES / "release", "d7132bd": FIXTURES / "release-d7132bd"}

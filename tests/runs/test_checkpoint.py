@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import tempdiv
 from tempdiv import training
-from tempdiv.runs import header
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store import header
+from tempdiv.store.folder import RunFolder
 
 STORED = (FORMAT_1 / "ckpt.eqx").read_bytes()
 

@@ -10,7 +10,7 @@ from helpers import TINY, assert_same_run, flags, tiny, toml
 from matplotlib.figure import Figure
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.folder import register, unfinished
 
 

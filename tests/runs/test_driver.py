@@ -8,7 +8,7 @@ from helpers import assert_same_run, flags, saved_step, stop_after, tiny, weight
 
 import tempdiv
 from tempdiv import training
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 
 def contents(folder):

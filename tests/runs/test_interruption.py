@@ -11,7 +11,7 @@ import pytest
 from helpers import assert_same_run, flags, saved_step, stop_after, tiny, wait_until
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 
 def launches(folder):

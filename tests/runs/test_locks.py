@@ -8,7 +8,7 @@ import pytest
 from helpers import tiny
 
 from tempdiv.errors import InputError
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.job import carry_out
 
 pytestmark = pytest.mark.filterwarnings("ignore:flock not supported")

@@ -10,7 +10,7 @@ from helpers import TINY, assert_close, assert_same_run, flags, stop_after, tiny
 
 import tempdiv
 from tempdiv import schedules, training
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 STILL = {"nonstat": "none", "pmc_period": 0, "num_steps": 300}
 TASKS = np.array([[1, 2], [3, -1], [0, 0]])

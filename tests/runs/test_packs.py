@@ -11,8 +11,8 @@ from helpers import TINY, assert_close, assert_same_run, saved_step, tiny, toml,
 import tempdiv
 from tempdiv import training
 from tempdiv.hardware import Hardware
-from tempdiv.runs.folder import RunFolder
 from tempdiv.runs.stretches import Layout
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.packs import plan
 

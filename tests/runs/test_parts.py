@@ -16,9 +16,9 @@ import tempdiv
 from tempdiv import priors, processes, schedules
 from tempdiv.distributions import Normal
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.runs import header
-from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.parts import Parts
+from tempdiv.store import header
+from tempdiv.store.folder import RunFolder
+from tempdiv.store.parts import Parts
 
 slow = pytest.mark.slow
 

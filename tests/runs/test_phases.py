@@ -22,7 +22,7 @@ from helpers import (
 import tempdiv
 from tempdiv import priors, schedules, training
 from tempdiv.config.build import build
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 KEY = jax.random.key(0)
 BRIEF = {"M": 3, "D": 2, "K": 4, "num_blocks": 1, "embed_size": 4, "mlp_size": 4, "batch_size": 8}

@@ -13,7 +13,7 @@ from helpers import TINY, saved_step, toml, wait_until
 
 import tempdiv
 from tempdiv.hardware import Hardware
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps import workers
 
 

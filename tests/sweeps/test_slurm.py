@@ -10,8 +10,8 @@ import pytest
 from helpers import MINE, TINY, assert_same_run, saved_step, toml, wait_until
 
 import tempdiv
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.resources import Resources
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import TINY, toml
 
 import tempdiv
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store.folder import RunFolder, Status
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ from helpers import toml
 from scipy import stats
 
 import tempdiv
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register
 
 STEPS = range(500, 12_001, 500)

@@ -16,7 +16,7 @@ from synthetic import write_run
 
 import tempdiv
 from tempdiv.plots import style
-from tempdiv.runs.folder import Status
+from tempdiv.store.folder import Status
 from tempdiv.tables.latex import with_error
 
 SIZES = [2, 8, 32, 128]

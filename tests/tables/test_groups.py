@@ -11,9 +11,9 @@ from helpers import TINY, toml
 from synthetic import still_share, write_run
 
 import tempdiv
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder, Status
-from tempdiv.runs.parts import Parts
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder, Status
+from tempdiv.store.parts import Parts
 from tempdiv.sweeps.folder import register
 
 

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 import tempdiv
 from tempdiv.plots import style
 from tempdiv.report import saving, writing
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register
 
 TABLE = pd.DataFrame({"x": [1.0, np.inf], "name": ["a", None], "window": [(1, 2), None]})

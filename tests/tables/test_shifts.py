@@ -8,8 +8,8 @@ from helpers import toml
 
 import tempdiv
 from tempdiv.plots import style
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register, unfinished
 from tempdiv.tables import shifts
 

@@ -8,8 +8,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import tempdiv
-from tempdiv.runs import files
-from tempdiv.runs.folder import RunFolder, Status
+from tempdiv.store import files
+from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register
 from tempdiv.tables import families
 

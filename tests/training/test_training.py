@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import tempdiv
 from tempdiv import analysis, devices, processes, schedules, training
-from tempdiv.runs.folder import RunFolder
+from tempdiv.store.folder import RunFolder
 
 KEY = jax.random.key(0)
 BRIEF = TINY | {"num_steps": 6, "R": None, "gamma": 0.1, "pmc_period": None, "pmc_rollouts": None}

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from tempdiv.config.configuration import StoredConfig
 from tempdiv.errors import InputError
-from tempdiv.runs.files import check_format
+from tempdiv.store.files import check_format
 
 KIND = "tempdiv checkpoint"
 _BLANK = "0" * 64

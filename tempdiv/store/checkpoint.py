@@ -21,9 +21,10 @@ from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.errors import InputError
 from tempdiv.predictors import AbstractPredictor
-from tempdiv.runs import computing, files, header
-from tempdiv.runs.header import Header, Leaf
+from tempdiv.programs import make_room
 from tempdiv.schedules import Start
+from tempdiv.store import files, header
+from tempdiv.store.header import Header, Leaf
 from tempdiv.training import Experiment, TrainState
 
 
@@ -109,7 +110,7 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
             f"present ones, its random numbers need {changed}."
         )
     experiment = experiment.during(found.step - 1)
-    computing.make_room(experiment)
+    make_room(experiment)
     started = dataclasses.replace(experiment, start=_start_shapes(found, experiment))
     template = eqx.filter_eval_shape(training.init, started, jax.random.key(0))
     for stored, expected in itertools.zip_longest(found.leaves, _describe(template)):

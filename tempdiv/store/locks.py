@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from tempdiv.errors import InputError
-from tempdiv.runs import files
+from tempdiv.store import files
 
 
 class Busy(InputError):

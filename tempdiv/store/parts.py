@@ -49,7 +49,7 @@ class Parts(BaseModel):
 
     @classmethod
     def of(cls, experiment: "Experiment", name: str, settings: Mapping[str, Any]) -> "Parts":
-        from tempdiv.runs.fingerprints import fingerprints
+        from tempdiv.store.fingerprints import fingerprints
 
         for key in settings.keys() - set(_SETTINGS):
             hint = suggest(key, _SETTINGS, "Change it in the experiment.")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tempdiv.config import Config, plugins
 from tempdiv.errors import InputError
-from tempdiv.runs import header
-from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.parts import Parts
+from tempdiv.store import header
+from tempdiv.store.folder import RunFolder
+from tempdiv.store.parts import Parts
 
 Versions = dict[str, set[str]]
 """For each thing that settings only name, such as a plugin's part, the digests of its contents."""

@@ -17,8 +17,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv import bayes, devices, training
 from tempdiv.processes import Sequence
-from tempdiv.runs import header
 from tempdiv.runs.experiment import experiment as make_experiment
+from tempdiv.store import header
 from tempdiv.training import Experiment, Trained, TrainState, batches
 
 Check = dict[str, Any]

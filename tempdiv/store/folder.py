@@ -17,8 +17,8 @@ from tempdiv.config import Config
 from tempdiv.config.general import AT_THE_END
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
-from tempdiv.runs import files, header, locks
-from tempdiv.runs.parts import Parts, Recipe
+from tempdiv.store import files, header, locks
+from tempdiv.store.parts import Parts, Recipe
 
 State = Literal["pending", "running", "stopped", "done", "diverged", "failed", "damaged"]
 

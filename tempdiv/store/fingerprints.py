@@ -12,7 +12,7 @@ import optax
 
 import tempdiv
 from tempdiv import keys
-from tempdiv.runs import header
+from tempdiv.store import header
 from tempdiv.training import Experiment
 
 

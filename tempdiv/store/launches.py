@@ -9,9 +9,9 @@ import jax
 
 from tempdiv import devices
 from tempdiv.config import Config, plugins
-from tempdiv.runs import files, header
-from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.parts import Recipe
+from tempdiv.store import files, header
+from tempdiv.store.folder import RunFolder
+from tempdiv.store.parts import Recipe
 from tempdiv.training import Experiment
 
 

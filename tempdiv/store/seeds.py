@@ -7,9 +7,9 @@ from tempdiv.config import Config
 from tempdiv.config.general import MOST_SEEDS
 from tempdiv.config.values import count
 from tempdiv.errors import InputError
-from tempdiv.runs import header
-from tempdiv.runs.folder import RunFolder
-from tempdiv.runs.parts import Recipe
+from tempdiv.store import header
+from tempdiv.store.folder import RunFolder
+from tempdiv.store.parts import Recipe
 
 Kind = TypeVar("Kind", bound=Recipe)
 

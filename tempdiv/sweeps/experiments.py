@@ -1,4 +1,4 @@
-"""The table of some experiments made from parts, which are trained first if need be."""
+"""A sweep of experiments that are made from parts, and so have no settings for a worker."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+import tempdiv
 from tempdiv.errors import InputError
 from tempdiv.runs.driver import run
-from tempdiv.tables.runs import results
 from tempdiv.training import Experiment
 
 
@@ -35,4 +35,4 @@ def run_experiments(
             on_metrics(row | {"run": f"{name}/seed-{row['seed']}"})
 
         run(experiment, Path(out, name), seeds=seeds, on_metrics=report, **settings)
-    return results(out)
+    return tempdiv.results(out)

@@ -11,8 +11,8 @@ import tomli_w
 from tempdiv.config import Config
 from tempdiv.config.precedence import Layer, parse_layer, preset_layer, read_toml
 from tempdiv.errors import InputError
-from tempdiv.runs import header
-from tempdiv.runs.folder import RunFolder, read_config
+from tempdiv.store import header
+from tempdiv.store.folder import RunFolder, read_config
 
 
 def configure(preset: str | None = None, **settings: Any) -> Config:
