@@ -1,6 +1,8 @@
 """What measuring and starting cost, and how time and memory grow with each size.
 
-python benchmarks/costs.py [--repeats N] [measuring starting drawing R M K rollouts seeds]
+python benchmarks/costs.py [--repeats N] [NAME ...]
+
+The names are measuring, starting, drawing, feeding, R, M, K, rollouts and seeds.
 """
 
 import argparse
@@ -95,6 +97,20 @@ def drawing(repeats: int) -> None:
         show(f"{preset}, {prior}", race(contenders, repeats))
 
 
+def yielded(preset: str, **settings: Any) -> Lap:
+    """One of `tempdiv.batches`, as a loop in Python gets it."""
+    config = tempdiv.configure(preset, **settings)
+    return timed(lambda: sum(1 for _ in tempdiv.batches(config)), config.num_steps)
+
+
+def feeding(repeats: int) -> None:
+    """The time of a batch for another framework, beside that of tempdiv's own step."""
+    drifts: dict[str, Any] = {"stationary": {}, "R = 100": {"R": 100}, "γ = 0.01": {"gamma": 0.01}}
+    contenders = {"step": partial(command_steps, "small", 1)}
+    contenders |= {name: partial(yielded, "small", **x) for name, x in drifts.items()}
+    show("feeding", race(contenders, repeats))
+
+
 def first_step(cache: str, **settings: Any) -> None:
     def stop(done: int, total: int) -> None:
         if done:
@@ -130,7 +146,7 @@ SIZES: dict[str, dict[int, Contender]] = {
 
 
 def main() -> None:
-    others = {"measuring": measuring, "starting": starting, "drawing": drawing}
+    others = {"measuring": measuring, "starting": starting, "drawing": drawing, "feeding": feeding}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[*others, *SIZES])
     parser.add_argument("--repeats", type=int, default=3)

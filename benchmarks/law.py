@@ -21,9 +21,9 @@ import tempdiv
 from tempdiv import analysis
 from tempdiv.analysis.law import interval, jackknife_margin
 from tempdiv.analysis.verdict import MEASURES
+from tempdiv.store.writing import write_csv
 from tempdiv.tables import laws
 from tempdiv.tables.comparison import described
-from tempdiv.tables.export import write_csv
 
 SCALED = ["num_steps", "learning_rate", "batch_size"]
 FITTED_RESAMPLES = (None, 10, 30, 100)

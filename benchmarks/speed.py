@@ -21,7 +21,7 @@ from race import Contender, Lap, command_rollouts, command_steps, packed_steps, 
 import tempdiv
 from tempdiv import training
 from tempdiv.hardware import Hardware
-from tempdiv.tables.export import write_csv
+from tempdiv.store.writing import write_csv
 from tempdiv.training import batches
 
 

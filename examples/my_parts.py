@@ -4,8 +4,11 @@
     tempdiv train --plugin my_parts.py --nonstat oldest-out --period 50
     tempdiv train --plugin my_parts.py --process saturating --prior uniform --model gru \\
         --head-type fixed --optimiser lion --learning-rate 3e-4 --metrics weight-norm
+    tempdiv order --plugin my_parts.py runs/small_M8_oldest-out_period-50_seed0
+    tempdiv eval --plugin my_parts.py runs/small_M8_oldest-out_period-50_seed0 --flipped 0.1,0.3
 
-Each part is a class that computes, and a spec that gives it a name and settings.
+A part of a run is a class that computes, and a spec that gives it a name and settings. An
+instrument or a test condition is one class.
 """
 
 from functools import partial
@@ -28,6 +31,7 @@ from tempdiv.config import (
     setting,
 )
 from tempdiv.distributions import Normal
+from tempdiv.instruments import Condition, Instrument
 from tempdiv.predictors import AbstractPredictor
 
 
@@ -201,3 +205,37 @@ class WeightNormSpec(MetricSpec):
 
     def build(self, config, process):
         return weight_norm
+
+
+class OrderSensitivity(Instrument):
+    """Measure how far the last prediction moves when the examples before it are reversed.
+
+    In regression and on urns, a Bayesian's would not move at all.
+    """
+
+    name = "order"
+    sequences: int = setting("The sequences to average over.", 256, between=(1, 2**16))
+
+    def measure(self, subject, on_progress):
+        batch = subject.new_sequences(self.sequences)
+        backwards = jax.tree.map(lambda x: x.at[:, :-1].set(x[:, -2::-1]), batch)
+        before, after = (subject.predict(x).mean()[:, -1] for x in (batch, backwards))
+        return {"order_sensitivity": jnp.mean((after - before) ** 2)}
+
+
+class Flipped(Condition):
+    """Test with the sign of each label flipped, by a chance of P."""
+
+    name = "flipped"
+    between = (0, 1)
+    placeholder = "P"
+
+    def source(self, problem, value):
+        if not isinstance(problem.process.tokeniser, processes.Interleaved):
+            raise tempdiv.InputError("--flipped needs labels that are single numbers.")
+        return problem
+
+    def draw(self, source, key, value):
+        drawn, targets = super().draw(source, key, value)
+        flips = jax.random.bernoulli(jax.random.fold_in(key, 7), value, drawn.ys.shape)
+        return processes.Sequence(drawn.xs, jnp.where(flips, -drawn.ys, drawn.ys)), targets

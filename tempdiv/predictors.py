@@ -15,7 +15,8 @@ class AbstractPredictor(eqx.Module):
     """An in-context learner: a sequence in, a prediction for each of its labels out.
 
     Only `__call__` is required. A predictor that knows a faster way to the same result may replace
-    `predict` or `rollout`.
+    `predict` or `rollout`. One with `trace(xs, ys)`, which returns a `models.Trace`, offers its
+    attention too, unless its `has_attention` is false.
     """
 
     @abc.abstractmethod
@@ -33,6 +34,29 @@ class AbstractPredictor(eqx.Module):
     ) -> Real[Array, " K"]:
         """Continue the labels `prompt`, drawing each new one given all before it."""
         return plain_rollout(self, key, xs, prompt)
+
+
+class Recorded(eqx.Module):
+    """What a model outside JAX predicted for a measurement's sequences, in their order."""
+
+    predictions: AbstractPrediction
+
+
+def predict_drawn(
+    predictor: AbstractPredictor | Recorded,
+    xs: Float[Array, "B K D"],
+    ys: Real[Array, "B K *label"],
+    indices: Int[Array, " B"],
+) -> AbstractPrediction:
+    """Predict those of a measurement's sequences that have these numbers."""
+    if isinstance(predictor, Recorded):
+        return jax.tree.map(lambda x: x[indices], predictor.predictions)
+    return predictor.predict(xs, ys)
+
+
+def offers_attention(model: object) -> bool:
+    """Whether `model.trace` gives a matrix of attention for each head."""
+    return hasattr(model, "trace") and getattr(model, "has_attention", True)
 
 
 def plain_rollout(

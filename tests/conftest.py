@@ -93,11 +93,11 @@ def forget_plugins(monkeypatch, tmp_path_factory):
     """Each test starts with the shipped parts alone."""
     from tempdiv.config import plugins, registry
 
-    shipped, root = dict(registry.PARTS), str(tmp_path_factory.getbasetemp())
+    shipped, root = registry.declared(), str(tmp_path_factory.getbasetemp())
     monkeypatch.setattr(sys, "path", list(sys.path))
     modules = set(sys.modules)
     yield
-    if shipped != registry.PARTS or plugins.installed():
+    if shipped != registry.declared() or plugins.installed():
         registry.replace(shipped)
         plugins.installed.cache_clear()
     for name in set(sys.modules) - modules:

@@ -19,6 +19,7 @@ from tempdiv.sweeps.grid import STUDIES
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
+LANGUAGE = ROOT / "examples/8-language-models.ipynb"
 COMMANDS = typer.main.get_command(make_app()).commands
 MOST = {
     **dict.fromkeys(["num_steps", "batch_size", "embed_size", "mlp_size"], 8),
@@ -36,9 +37,7 @@ def samples(page):
 
 
 def is_own(parameter, command):
-    """`forecast` borrows the settings of `train`."""
-    is_borrowed = command == "forecast" and parameter.name.startswith("setting_")
-    return parameter.opts[0].startswith("--") and not (parameter.hidden or is_borrowed)
+    return parameter.opts[0].startswith("--") and not parameter.hidden
 
 
 def test_the_table_of_flags_has_exactly_the_real_ones():
@@ -118,11 +117,18 @@ def test_a_notebook_is_stored_after_one_clean_run(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=name)
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(x, marks=pytest.mark.examples) if x == LANGUAGE else x for x in NOTEBOOKS],
+    ids=name,
+)
 def test_a_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_NUMPY_RANK_PROMOTION")
     notebook = nbformat.read(path, 4)
     (sizes,) = [x for x in notebook.cells if "parameters" in x.metadata.get("tags", [])]
     sizes.source = "steps = 60"
+    if path == LANGUAGE:
+        pytest.importorskip("transformers")
+        sizes.source = "model_name, sequences, rollouts = 'distilbert/distilgpt2', 2, 2"
     NotebookClient(notebook, timeout=900).execute(cwd=tmp_path)
     assert "image/png" in nbformat.writes(notebook)

@@ -11,7 +11,7 @@ from jax.core import Tracer
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
-from tempdiv import devices
+from tempdiv import devices, sampler
 from tempdiv.errors import InputError
 
 Loss = Callable[[PyTree, PRNGKeyArray], Float[Array, ""]]
@@ -72,12 +72,12 @@ def learning_coefficient(
     loss: Loss,
     params: PyTree,
     *,
-    n_beta: float = 60,
-    step_size: float = 1e-4,
-    localisation: float = 100,
-    chains: int = 8,
-    draws: int = 500,
-    burn_in: int = 500,
+    n_beta: float = sampler.N_BETA,
+    step_size: float = sampler.STEP_SIZE,
+    localisation: float = sampler.LOCALISATION,
+    chains: int = sampler.CHAINS,
+    draws: int = sampler.DRAWS,
+    burn_in: int = sampler.BURN_IN,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Coefficient:
     """λ̂ = nβ(mean L(w) − L(w*)) around `params`, where `loss(params, key)` is one batch's mean.

@@ -12,7 +12,7 @@ from tempdiv import devices
 from tempdiv.analysis.mixtures import nearest_mixture
 from tempdiv.analysis.skill import blind, skill
 from tempdiv.bayes import Reference
-from tempdiv.predictors import AbstractPredictor
+from tempdiv.predictors import AbstractPredictor, Recorded, predict_drawn
 from tempdiv.problems import Roles
 from tempdiv.processes import Sequence
 
@@ -47,7 +47,7 @@ def _blended(names: Collection[str], roles: Roles, blend: Collection[str]) -> li
 
 
 def compare(
-    predictor: AbstractPredictor,
+    predictor: AbstractPredictor | Recorded,
     references: Mapping[str, Reference],
     draw: Callable[[Int[Array, ""]], Sequence],
     count: int,
@@ -69,7 +69,7 @@ def compare(
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
         batch = jax.vmap(draw)(indices)
-        prediction = predictor.predict(batch.xs, batch.ys)
+        prediction = predict_drawn(predictor, batch.xs, batch.ys, indices)
         mean, right, apart = prediction.mean(), prediction.as_mean(batch.ys), prediction.distance
         # Vector labels are averaged below. Scalar ones may have inputs of no columns.
         dim = max(batch.xs.shape[-1], 1) if mean.ndim == 2 else 1

@@ -1,15 +1,17 @@
 """Predictive Monte Carlo: a predictor's implicit prior (Effiezal Aswadi et al. 2026, §5.3)."""
 
+import functools
 from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from tempdiv import devices, priors, problems
 from tempdiv.analysis.energy import energy_distance, energy_to_set
-from tempdiv.predictors import AbstractPredictor
+from tempdiv.distributions import AbstractPrediction
+from tempdiv.predictors import AbstractPredictor, draw_label
 from tempdiv.priors import AbstractPrior, Gaussian
 from tempdiv.processes import AbstractProcess, Regression, Sequence
 
@@ -92,6 +94,45 @@ def roll_out(
     return sample_tasks(predictor, jax.random.split(key, 3)[0], prompt, count, length, posed)
 
 
+def roll_out_outside(
+    predict: Callable[[Array, Array], AbstractPrediction],
+    key: PRNGKeyArray,
+    posed: problems.Problem,
+    count: int,
+    length: int,
+    prompt: Sequence | None,
+) -> Float[Array, " count *task"]:
+    """`roll_out` for a model that JAX cannot trace, with the same random numbers.
+
+    All rollouts move on together, so `predict` is called once for each position. The labels that
+    are not drawn yet are 0.
+    """
+    prompt = posed.prompt() if prompt is None else prompt
+    begin = functools.partial(_begin_rollout, jax.random.split(key, 3)[0], posed, length)
+    new_xs, label_keys = jax.jit(jax.vmap(begin))(jnp.arange(count))
+    xs = jax.vmap(lambda own: jnp.concatenate([prompt.xs, own]))(new_xs)
+    ys = jnp.tile(jnp.pad(prompt.ys, (0, length))[None], (count, 1))
+    for k in range(len(prompt.ys), ys.shape[1]):
+        ys = _add_labels(label_keys, predict(xs, ys), ys, jnp.int32(k))
+    return jax.jit(jax.vmap(lambda x, y: posed.estimate_task(x, y)))(new_xs, ys[:, -length:])
+
+
+@jax.jit
+def _add_labels(
+    keys: Array, predictions: AbstractPrediction, ys: Real[Array, "count K"], k: Int[Array, ""]
+) -> Real[Array, "count K"]:
+    at_k = jax.tree.map(lambda x: x[:, k], predictions)
+    return ys.at[:, k].set(jax.vmap(draw_label, (0, 0, None))(keys, at_k, k))
+
+
+def _begin_rollout(
+    key: PRNGKeyArray, posed: problems.Problem, length: int, index: Int[Array, ""]
+) -> tuple[Float[Array, "length D"], PRNGKeyArray]:
+    """A rollout's inputs, and the key of its labels."""
+    input_key, label_key = jax.random.split(jax.random.fold_in(key, index))
+    return posed.draw_inputs(input_key, length), label_key
+
+
 def judge(
     samples: Float[Array, " count *task"],
     key: PRNGKeyArray,
@@ -167,8 +208,7 @@ def _sample_each(
     """All get the same inputs and keys, so one loop draws those and one estimator is compiled."""
 
     def fit(index: Int[Array, ""]) -> Float[Array, " predictors *task"]:
-        input_key, label_key = jax.random.split(jax.random.fold_in(key, index))
-        xs = posed.draw_inputs(input_key, length)
+        xs, label_key = _begin_rollout(key, posed, length, index)
         all_xs = jnp.concatenate([prompt.xs, xs])
         labels = jnp.stack([x.rollout(label_key, all_xs, prompt.ys)[-length:] for x in predictors])
         return jax.lax.map(lambda ys: posed.estimate_task(xs, ys), labels)

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv import devices
 from tempdiv.analysis.distances import part_of_mean
 from tempdiv.bayes import Reference
-from tempdiv.predictors import AbstractPredictor
+from tempdiv.predictors import AbstractPredictor, Recorded, predict_drawn
 from tempdiv.processes import AbstractProcess, Sequence, Targets
 
 
@@ -39,7 +39,7 @@ def shift_errors(
 
 
 def target_errors(
-    predictor: AbstractPredictor,
+    predictor: AbstractPredictor | Recorded,
     references: Mapping[str, Reference],
     draw: Callable[[Int[Array, ""]], tuple[Sequence, Targets]],
     count: int,
@@ -54,7 +54,7 @@ def target_errors(
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:
         batch, targets = jax.vmap(draw)(indices)
         means = {name: jax.vmap(rule)(batch.xs, batch.ys) for name, rule in references.items()}
-        prediction = predictor.predict(batch.xs, batch.ys)
+        prediction = predict_drawn(predictor, batch.xs, batch.ys, indices)
         means["model"] = prediction.mean()
         errors = {
             name: {

@@ -1,11 +1,14 @@
 """Predictors that know no prior. Prediction k reads `xs[:k + 1]` and `ys[:k]`."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from tempdiv import devices
 from tempdiv.bayes import jacobi
+from tempdiv.processes.base import joined
 
 # The fits of one sequence that are made side by side. Each holds a copy of the sequence.
 _FITS_AT_ONCE = 64
@@ -57,3 +60,20 @@ def autoregression(
 def warm_up(order: int) -> int:
     """The examples after which AR(p) has twice as many equations as unknowns."""
     return order - 1 + 2 * (order + 1)
+
+
+def restarted(
+    rule: Callable[[Array, Array], Array], count: Int[ArrayLike, ""], lookback: int = 0
+) -> Callable[[Array, Array], Array]:
+    """`rule`, made to forget the first `count` examples once they are over.
+
+    It keeps the last `lookback` of them, on which the next example depends.
+    """
+
+    def predict(xs: Float[Array, "K D"], ys: Real[Array, " K *label"]) -> Array:
+        # The forgotten examples move to the end, where a causal rule never reads them.
+        first = count - lookback
+        later = rule(jnp.roll(xs, -first, axis=0), jnp.roll(ys, -first, axis=0))
+        return joined(rule(xs, ys), jnp.roll(later, first, axis=0), count)
+
+    return predict

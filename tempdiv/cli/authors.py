@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tempdiv.errors import InputError
-
-from .output import warn
+from tempdiv.text import as_flag, warn
 
 if TYPE_CHECKING:
     from tempdiv.config import Config
@@ -28,8 +27,8 @@ def flags() -> dict[str, Any]:
     def hidden(kind: Any, declaration: str) -> Any:
         return Annotated[kind, typer.Option(declaration, hidden=True)]
 
-    found = {x: hidden(str | None, _flag(x)) for x in _VALUES}
-    found |= {x: hidden(bool | None, f"{_flag(x)}/{_flag('no_' + x)}") for x in _SWITCHES}
+    found = {x: hidden(str | None, as_flag(x)) for x in _VALUES}
+    found |= {x: hidden(bool | None, f"{as_flag(x)}/{as_flag('no_' + x)}") for x in _SWITCHES}
     return found | {"no_force_restart": hidden(bool | None, "--no-force-restart")}
 
 
@@ -40,7 +39,9 @@ def translate(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
     def put(name: str, value: Any, source: str) -> None:
         if name in ours:
-            raise InputError(f"{_flag(source)} sets {_flag(name)}, which is given too: keep one.")
+            raise InputError(
+                f"{as_flag(source)} sets {as_flag(name)}, which is given too: keep one."
+            )
         ours[name] = value
 
     if theirs.get("compute_energy_distance"):
@@ -49,7 +50,7 @@ def translate(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         put("pmc_period", 0, "no_compute_energy_distance")
     for name in theirs.keys() & _RENAMED.keys():
         if name.startswith("energy") and not theirs.get("compute_energy_distance"):
-            raise InputError(f"{_flag(name)} needs --compute-energy-distance: add that.")
+            raise InputError(f"{as_flag(name)} needs --compute-energy-distance: add that.")
         put(_RENAMED[name], theirs[name], name)
     if "lr_warmup" in theirs:
         put("warmup_fraction", 0.1 * theirs["lr_warmup"], "lr_warmup")
@@ -89,13 +90,9 @@ def dense_window(theirs: dict[str, Any], config: "Config") -> dict[str, Any]:
 def folder(theirs: dict[str, Any], out: Path | None, name: str) -> Path:
     """The run's folder, where `name` is the one that its settings give."""
     if out and (clash := theirs.keys() & {"run_name", "output_root"}):
-        raise InputError(f"{_flag(min(clash))} and the run's folder are both given: keep one.")
+        raise InputError(f"{as_flag(min(clash))} and the run's folder are both given: keep one.")
     return out or Path(theirs.get("output_root", "runs"), theirs.get("run_name") or name)
 
 
 def _is_zero(text: str) -> bool:
     return "0" in text and not text.strip("0.")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

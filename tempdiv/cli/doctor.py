@@ -5,8 +5,9 @@ from typing import Any
 import typer
 
 import tempdiv
+from tempdiv.text import warn
 
-from .output import AsJson, print_json, print_table, warn
+from .output import AsJson, print_json, print_table
 
 
 def doctor(as_json: AsJson = False) -> None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import tempdiv
+from tempdiv.text import warn
 
-from .output import AsJson, print_json, print_table, warn
+from .output import AsJson, print_json, print_table
 
 if TYPE_CHECKING:
     from tempdiv.tables.forecasts import Forecast

@@ -1,93 +1,78 @@
 """The `tempdiv` command, and its exit statuses."""
 
 import contextlib
-import functools
 import gc
 import inspect
 import io
 import os
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Collection
+from typing import Annotated
 
 import typer
 
 import tempdiv
-from tempdiv.errors import InputError, within_memory
-from tempdiv.runs.signals import Interrupted
+from tempdiv.errors import InputError
+from tempdiv.text import warn
 
-from . import (
-    doctor,
-    evaluate,
-    forecast,
-    llc,
-    memory,
-    parts,
-    plot,
-    pmc,
-    settings,
-    show,
-    status,
-    sweep,
-    train,
-    trajectory,
-    usage,
-)
-from .output import Device, warn
+from . import doctor, export, forecast, parts, plot, show, status, sweep, train, trajectory, usage
+from .assembly import Entry, Plugin, assemble
+from .help import COMMAND_GROUPS, Command, Commands
+
+_TRAIN, _MEASURE, _COMPARE, _LOOK_UP = COMMAND_GROUPS
 
 _COMMANDS = {
-    "train": train.train,
-    "eval": evaluate.evaluate,
-    "pmc": pmc.pmc,
-    "memory": memory.memory,
-    "trajectory": trajectory.trajectory,
-    "llc": llc.llc,
-    "plot": plot.plot,
-    "forecast": forecast.forecast,
-    "sweep": sweep.sweep,
-    "status": status.status,
-    "show": show.show,
-    "parts": parts.parts,
-    "doctor": doctor.doctor,
+    "train": Entry(train.train, _TRAIN, sizes="--batch-size, --task-diversity or the model's size"),
+    "sweep": Entry(sweep.sweep, _TRAIN),
+    "export": Entry(export.export, _MEASURE),
+    "plot": Entry(plot.plot, _COMPARE, computes=False),
+    "forecast": Entry(forecast.forecast, _COMPARE),
+    "trajectory": Entry(trajectory.trajectory, _COMPARE, sizes="--sequences"),
+    "status": Entry(status.status, _LOOK_UP, computes=False),
+    "show": Entry(show.show, _LOOK_UP, computes=False),
+    "parts": Entry(parts.parts, _LOOK_UP, computes=False),
+    "doctor": Entry(doctor.doctor, _LOOK_UP),
 }
 
-_SIZES = {
-    train.train: "--batch-size, --task-diversity or the model's size",
-    evaluate.evaluate: "--eval-batch-size",
-    pmc.pmc: "--rollouts or --length",
-    llc.llc: "--chains, --draws or --burn-in",
-    trajectory.trajectory: "--sequences",
-    memory.memory: "--sequences",
-}
-
-_ONLY_READ = [plot.plot, status.status, show.show, parts.parts]
 # These leave the accelerator to others, even if a plugin makes an array as it is imported.
 _NEVER_COMPUTE = ["sweep", "status", "show", "parts"]
-
-# A setting's parameter starts with this, so that a plugin's can have the name of a command's own.
-_SETTING = "setting_"
-
-Plugin = Annotated[
-    list[str] | None,
-    typer.Option(
-        help="Load the parts that this defines. May be repeated.",
-        show_default="TEMPDIV_PLUGINS",
-        metavar="FILE_OR_MODULE",
-    ),
-]
+_NEED_NO_PLUGINS = {"-h", "--help", "--version"}
 
 
-def make_app(with_settings: bool = True) -> typer.Typer:
-    """The commands, with flags for the parts that are known by now."""
+def make_app(only: Collection[str] | None = None) -> typer.Typer:
+    """The commands, with flags for the parts that are known by now.
+
+    Making flags takes time, so with `only`, the commands that it does not name get none.
+    """
     app = typer.Typer(
+        cls=Commands,
         pretty_exceptions_enable=False,
-        rich_markup_mode=None,  # Plain help appears in half the time.
-        context_settings={"help_option_names": ["-h", "--help"]},
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(_root)
-    for name, command in _COMMANDS.items():
-        app.command(name)(_completed(command, with_settings))
+    for name, entry in _entries().items():
+        function = assemble(name, entry) if only is None or name in only else lambda: None
+        options = {"help": inspect.getdoc(entry.function), "rich_help_panel": entry.group}
+        app.command(name, cls=Command, **options)(function)
     return app
+
+
+def _entries() -> dict[str, Entry]:
+    """Every instrument is a command. A plugin's takes the place of one that was shipped later."""
+    from tempdiv.config import registry
+
+    from .instruments import command_of, sizes_of
+
+    instruments = registry.TOOLS["instrument"]
+    order = dict.fromkeys(["eval", "pmc", "memory", "llc", *instruments])
+    entries = {
+        name: Entry(
+            command_of(instruments[name]), _MEASURE, sizes_of(instruments[name]), borrows=True
+        )
+        for name in order
+    }
+    return entries | {name: entry for name, entry in _COMMANDS.items() if name not in entries}
 
 
 def main() -> None:
@@ -95,13 +80,12 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
     os.environ.pop("MPLBACKEND", None)  # Figures need none, and a notebook's may not import here.
-    # The list of commands needs no settings, and reading those takes half of its time.
-    has_command = bool(_COMMANDS.keys() & sys.argv[1:] or "_TEMPDIV_COMPLETE" in os.environ)
     try:
-        if has_command:
+        if set(sys.argv[1:]) - _NEED_NO_PLUGINS or _is_completing():
             _load_plugins()
+        app = make_app(None if _is_completing() else sys.argv[1:])
         try:
-            sys.exit(make_app(has_command)(prog_name="tempdiv", standalone_mode=False))
+            sys.exit(app(prog_name="tempdiv", standalone_mode=False))
         except typer.TyperException as error:
             _fail(2, usage.explain(error))
     except InputError as error:
@@ -128,53 +112,8 @@ def _root(
         print(context.get_help())
 
 
-def _completed(command: Callable[..., None], with_settings: bool) -> Callable[..., None]:
-    """`command` with --plugin, --device, a clean stop and, for `settings`, a flag for each."""
-
-    @functools.wraps(command)
-    def stoppable(plugin: object, **flags: Any) -> None:
-        given = {name: flags.pop(_SETTING + name) for name in setting_flags}
-        if command not in _ONLY_READ:
-            _prepare(command, flags)
-        if takes_settings:
-            flags["settings"] = given
-        try:
-            with within_memory(_SIZES.get(command, "the number of runs")):
-                command(**flags)
-        except Interrupted as stop:
-            warn(f"Stopped by {stop.signal.name} and saved. Run the same command to resume.")
-            sys.stdout.flush()
-            # A computation may still be running, and an orderly exit would wait for it.
-            os._exit(128 + stop.signal)
-
-    own, kind = dict(inspect.signature(command).parameters), inspect.Parameter.KEYWORD_ONLY
-    if command not in _ONLY_READ and "device" not in own:
-        own["device"] = inspect.Parameter("device", kind, default="auto", annotation=Device)
-    takes_settings, setting_flags = own.pop("settings", None) is not None, {}
-    if takes_settings and with_settings:
-        is_train = command is train.train
-        setting_flags = settings.train_flags() if is_train else settings.flags(hidden=True)
-    if "tensorboard" in setting_flags:  # A plugin could have this flag before `train` did.
-        own.pop("tensorboard", None)
-    more = {"plugin": Plugin} | {_SETTING + name: x for name, x in setting_flags.items()}
-    added = [inspect.Parameter(name, kind, default=None, annotation=x) for name, x in more.items()]
-    stoppable.__signature__ = inspect.Signature([*own.values(), *added])  # pyright: ignore[reportAttributeAccessIssue]
-    return stoppable
-
-
-def _prepare(command: Callable[..., None], flags: dict[str, Any]) -> None:
-    """Settle the device. A sweep checks it for itself, since its workers must find it unclaimed."""
-    from tempdiv import hardware, tuning
-
-    tuning.tuning_for("cpu")  # Refuses a bad TEMPDIV_TUNING before any work.
-    device = hardware.choose(flags.pop("device"))
-    if device == "auto" and not flags.get("slurm"):
-        hardware.warn_of_idle_gpu()
-    if command is sweep.sweep:
-        flags["device"] = device
-    elif device in ("gpu", "tpu"):
-        tempdiv.use_all_cores()
-        hardware.require(device, hardware.Hardware.here().platform)
+def _is_completing() -> bool:
+    return "_TEMPDIV_COMPLETE" in os.environ
 
 
 def _load_plugins() -> None:
@@ -185,7 +124,7 @@ def _load_plugins() -> None:
     named = usage.scan("plugin").get("plugin", [])
     if named or plugins.installed():
         hardware.choose(usage.scan("device").get("device", ["auto"])[-1])
-        if next((x for x in sys.argv[1:] if x in _COMMANDS), None) in _NEVER_COMPUTE:
+        if usage.command_name() in _NEVER_COMPUTE:
             hardware.keep_to_cpu()
         tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
     with contextlib.redirect_stdout(sys.stderr):  # What they print is no result.

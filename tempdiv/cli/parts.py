@@ -1,6 +1,5 @@
 """`tempdiv parts`."""
 
-import inspect
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,12 @@ from .output import AsJson, print_json
 
 if TYPE_CHECKING:
     from tempdiv.config import Spec
+    from tempdiv.config.part import Declared
+
+_TOOLS = {
+    "Instruments, which are commands": "instrument",
+    "Test conditions, which are flags of eval": "test condition",
+}
 
 
 def parts(as_json: AsJson = False) -> None:
@@ -15,37 +20,55 @@ def parts(as_json: AsJson = False) -> None:
     from tempdiv.config import registry
 
     found = [_describe(spec) for kind in registry.PARTS.values() for spec in kind.values()]
+    tools = [_identify(tool) for kind in registry.TOOLS.values() for tool in kind.values()]
     if as_json:
-        print_json({"parts": found})
+        print_json({"parts": found, "tools": tools})
         return
     for (kind, flag), specs in itertools.groupby(found, lambda x: (x["kind"], x["flag"])):
         print(f"{kind.capitalize()}s, chosen by {flag}")
         for x in specs:
-            print(f"  {x['name']:14} {x['help']}" + (f"  [{x['plugin']}]" if x["plugin"] else ""))
+            print(_line(x))
             for own in x["settings"]:
                 default = "" if own["default"] is None else f" = {own['default']}"
                 print(f"  {'':14}   {registry.flag(own['name'])}{default}")
         print()
+    for heading, kind in _TOOLS.items():
+        print(heading)
+        for x in (x for x in tools if x["kind"] == kind):
+            print(_line(x))
+        print()
     print("`tempdiv train --help` explains each setting, and --plugin adds parts of your own.")
 
 
+def _line(described: dict[str, Any]) -> str:
+    source = f"  [{described['plugin']}]" if described["plugin"] else ""
+    return f"  {described['name']:14} {described['help']}{source}"
+
+
+def _identify(declared: "type[Declared]") -> dict[str, Any]:
+    from tempdiv.config import part, plugins
+
+    return {
+        "kind": declared.kind,
+        "name": declared.name,
+        "help": part.summary(declared),
+        "plugin": None if declared.is_shipped() else str(plugins.source_of(declared)),
+    }
+
+
 def _describe(spec: "type[Spec]") -> dict[str, Any]:
-    from tempdiv.config import plugins, precedence, registry
+    from tempdiv.config import precedence, registry
 
     usual = {name: x.default for name, x in registry.settings().items()}
     usual |= precedence.preset_layer("small") | dict(spec.defaults)
-    return {
-        "kind": spec.kind,
+    return _identify(spec) | {
         "flag": registry.flag(spec.chooser),
-        "name": spec.name,
-        "help": inspect.cleandoc(spec.__doc__ or "").partition("\n")[0],
-        "plugin": None if spec.is_shipped() else str(plugins.source_of(spec)),
         "settings": [
             {
                 "name": x,
                 "default": usual[x],
                 "help": registry.describe(x),
             }
-            for x in spec.uses()
+            for x in registry.uses(spec)
         ],
     }

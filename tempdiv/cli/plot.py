@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from tempdiv.progress import show_progress
+
 from .output import AsJson, print_json
-from .progress import show_progress
 
 
 def _axis(text: str, default: str = "none") -> Any:

@@ -1,17 +1,20 @@
 """A flag for each setting, and what those flags and a file make of a run."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, either
 
 from . import authors
 from .output import offering
 
 if TYPE_CHECKING:
     from tempdiv.config import Config
+    from tempdiv.config.fields import Setting
 
 
 class Asked(NamedTuple):
@@ -22,36 +25,91 @@ class Asked(NamedTuple):
     seeds: Any
 
 
-def flags(hidden: bool = False) -> dict[str, Any]:
-    """A flag for each setting. Values stay text, for the library to check."""
+def option_for(
+    setting: "Setting",
+    *,
+    flags: list[str] | None = None,
+    group: str | None = None,
+    hidden: bool = False,
+    as_switch: bool = False,
+    default: Any = None,
+    words: str | None = None,
+    choices: list[str] | None = None,
+) -> Any:
+    """The annotation of a setting's flag. Values stay text, for the library to check.
+
+    `default`, `words` and `choices` replace what the help would show of the setting's own. With
+    `as_switch`, a setting that is false by default takes no value.
+    """
+    shared: dict[str, Any] = {"help": words or setting.description, "hidden": hidden}
+    shared["rich_help_panel"] = group
+    flags = flags or setting.flags
+    if as_switch and setting.default is False:
+        return Annotated[bool | None, typer.Option(*flags, show_default=False, **shared)]
+    choices = list(map(str, setting.choices)) if choices is None else choices
+    default = setting.default if default is None else default
+    option = typer.Option(
+        *flags,
+        show_default=setting.traits.shown or (default is not None and str(default)),
+        metavar=_placeholder(setting, choices),
+        autocompletion=offering(choices),
+        **shared,
+    )
+    return Annotated[str | None, option]
+
+
+def run_flags(hidden: bool = False) -> dict[str, Callable[..., Any]]:
+    """For each setting of a run, `option_for` with all but its flags filled in."""
     from tempdiv.config import registry
     from tempdiv.config.precedence import PRESETS, read_toml
 
-    found, shown = {}, read_toml(PRESETS["small"]) | {"pmc_length": "K"}
-    for name, x in registry.settings().items():
-        option = typer.Option(
-            *x.flags,
-            help=registry.describe(name),
-            show_default=str(shown.get(name, x.default)).replace("None", "none"),
-            metavar="VALUE",
-            autocompletion=offering(registry.choices(name)),
+    small, groups = read_toml(PRESETS["small"]), _groups()
+    return {
+        name: functools.partial(
+            option_for,
+            registry.settings()[name],
+            group=group,
             hidden=hidden,
+            default=small.get(name),
+            words=registry.describe(name),
+            choices=registry.choices(name),
         )
-        found[name] = Annotated[str | None, option]
-    return found
+        for name, group in groups.items()
+    }
 
 
-def train_flags() -> dict[str, Any]:
+def preset_flag(hidden: bool = False) -> Any:
     from tempdiv.config.precedence import PRESETS
 
     option = typer.Option(
         "--preset",
-        help=f"One of {', '.join(PRESETS)}.",
+        help=f"The settings to start from: {either(PRESETS)}.",
         show_default="small",
         metavar="NAME",
         autocompletion=offering(PRESETS),
+        hidden=hidden,
     )
-    return {"preset": Annotated[str | None, option]} | flags() | authors.flags()
+    return Annotated[str | None, option]
+
+
+def _groups() -> dict[str, str]:
+    """Each setting's title in the help. The settings are declared in the order of those groups."""
+    from tempdiv.config import registry
+    from tempdiv.config.general import GROUPS
+
+    titles, title = {}, ""
+    for name in registry.settings():
+        title = titles[name] = GROUPS.get(name, title)
+    return titles
+
+
+def _placeholder(setting: "Setting", choices: list[str]) -> str:
+    if setting.traits.placeholder:
+        return setting.traits.placeholder
+    if choices:
+        return "|".join(choices) if len("".join(choices)) <= 24 else "NAME"
+    kinds = {bool: "true|false", int: "INTEGER", float: "NUMBER"}
+    return next((word for kind, word in kinds.items() if kind in setting.types), "TEXT")
 
 
 def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: Any) -> Asked:
@@ -61,17 +119,22 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
     from tempdiv.store import header
     from tempdiv.store.configuring import read_settings, resolve
 
-    (ours, theirs), stored = authors.translate(given), read_settings(file) if file else {}
-    stored_preset, stored_seeds = stored.pop("preset", None), stored.pop("seeds", None)
-    preset, seeds = ours.pop("preset", stored_preset), stored_seeds if seeds is None else seeds
+    ours, theirs = authors.translate(given)
+    stored = read_settings(file) if file else {}
+    preset = ours.pop("preset", stored.pop("preset", None))
+    stored_seeds = stored.pop("seeds", None)
+    seeds = stored_seeds if seeds is None else seeds
     layers = [parse_layer(stored, file, ["preset", "seeds"]), parse_layer(ours)]
     config = resolve(preset, *layers)
     layers[-1] |= parse_layer(authors.dense_window(theirs, config))
     sources = header.seeds_in(config.init_from) if config.init_from else {}
     if sources and not any("seed" in x for x in layers):
-        layers[-1]["seed"], seeds = min(sources), len(sources) if seeds is None else seeds
+        layers[-1]["seed"] = min(sources)
+        seeds = len(sources) if seeds is None else seeds
     config = resolve(preset, *layers)
-    name = folder_name(preset_name(preset), config) + f"_seed{config.seed}" * (seeds is None)
+    name = folder_name(preset_name(preset), config)
+    if seeds is None:
+        name += f"_seed{config.seed}"
     return Asked(config, authors.folder(theirs, out, name), seeds)
 
 
@@ -82,13 +145,14 @@ def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
     from tempdiv.store.configuring import revised, stored
 
     ours, theirs = authors.translate(given)
-    for name in (
-        x for x, value in (others | {x: ours.get(x) for x in ("preset", "seed")}).items() if value
-    ):
-        raise InputError(
-            f"--{name} does not apply with --resume, which has the run's: leave it out."
-        )
-    config, seeds = stored(folder)[0], list(header.seeds_in(folder))
+    unwanted = others | {name: ours.get(name) for name in ("preset", "seed")}
+    for name, value in unwanted.items():
+        if value:
+            raise InputError(
+                f"--{name} does not apply with --resume, which has the run's: leave it out."
+            )
+    config, _ = stored(folder)
+    seeds = list(header.seeds_in(folder))
     if seeds and seeds[-1] - seeds[0] >= len(seeds):
         raise InputError(f"The seeds in {folder} are not consecutive: resume each by its folder.")
     config = revised(config, parse_layer(ours | authors.dense_window(theirs, config)))

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from tempdiv.config import Config, HeadSpec, command, phases, registry
+from tempdiv.instruments import verdict
+from tempdiv.instruments.memory import window_in_words
+from tempdiv.instruments.metric_tables import metrics_table
 from tempdiv.problems import Problem
+from tempdiv.text import paragraph
 
-from . import verdict
-from .output import as_command, print_metrics, print_table, suggest, window_in_words
+from .output import as_command, print_table, suggest
 
 Report = dict[str, Any]
 
@@ -46,7 +49,7 @@ def _print_posteriors(reports: list[Report], config: Config) -> None:
 
 
 def _print_one(report: Report, config: Config, problem: Problem) -> None:
-    print_metrics(report, problem.roles, _own_metrics(config))
+    print(metrics_table(report, problem.roles, _own_metrics(config)))
     if shifts := report.get("shifts"):
         names = ["mse_best", "mse_mean", "mse_last"]
         print()
@@ -54,15 +57,15 @@ def _print_one(report: Report, config: Config, problem: Problem) -> None:
     if memory := report.get("memory"):
         print("\n" + window_in_words(memory, problem.roles))
     print()
-    verdict.say(_trained(config), verdict.references_in_words(report, problem))
-    verdict.print_evidence(report, problem)
-    verdict.say(verdict.in_words(report["reading"], report, problem))
+    print(paragraph(_trained(config), verdict.references_in_words(report, problem)))
+    print(verdict.evidence(report, problem))
+    print(paragraph(verdict.in_words(report["reading"], report, problem)))
     print("\nCheckpoint:", report["checkpoint"])
 
 
 def _print_several(reports: list[Report], config: Config, problem: Problem, out: Path) -> None:
     roles = problem.roles
-    verdict.say(_trained(config), verdict.references_in_words(reports[0], problem))
+    print(paragraph(_trained(config), verdict.references_in_words(reports[0], problem)))
     print()
     names = ["seed", "id_mse", "ood_mse", *(f"ood_mse_{x}" for x in roles), f"ood_{roles.share}"]
     names += ["ood_skill", *_own_metrics(config), "reading"]
@@ -71,7 +74,7 @@ def _print_several(reports: list[Report], config: Config, problem: Problem, out:
     print()
     verdicts = collections.Counter(verdict.in_words(x["reading"], x, problem) for x in reports)
     for words, number in verdicts.items():
-        verdict.say(f"{number} of {len(reports)} seeds:", words)
+        print(paragraph(f"{number} of {len(reports)} seeds:", words))
     print("\nCheckpoints:", out / "seed-*" / "ckpt.eqx")
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tempdiv.errors import InputError, either
+from tempdiv.progress import show_progress
 from tempdiv.sweeps.studies import SCALES, STUDIES
+from tempdiv.text import duration, warn
 
-from .output import AsJson, Device, TensorBoard, duration, offering, print_json, suggest, warn
-from .progress import show_progress
+from .output import AsJson, Device, TensorBoard, offering, print_json, suggest
 from .status import describe, report
 
 if TYPE_CHECKING:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import tempdiv
+from tempdiv.progress import show_progress
 from tempdiv.runs import signals
+from tempdiv.text import duration, warn
 
-from .output import AsJson, TensorBoard, duration, print_json, warn
-from .progress import show_progress
+from .output import AsJson, TensorBoard, print_json
 from .settings import new_run, stored_run
 
 if TYPE_CHECKING:

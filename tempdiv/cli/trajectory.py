@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import tempdiv
+from tempdiv.progress import show_progress
 
 from .output import AsJson, print_json, print_table
-from .progress import show_progress
 
 
 def trajectory(

@@ -16,6 +16,14 @@ def scan(*names: str) -> dict[str, list[str]]:
     return {name: x for name, x in found.items() if x}
 
 
+def command_name() -> str | None:
+    """The first word that is neither a flag nor the value of --plugin."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugin", action="append", nargs="?")
+    _, rest = parser.parse_known_args()
+    return next((word for word in rest if not word.startswith("-")), None)
+
+
 def explain(error: Any) -> str:
     """For an unknown flag, suggest the one that it abbreviates or resembles, but never --help."""
     if not (hasattr(error, "possibilities") and error.ctx):

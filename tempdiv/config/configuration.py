@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, create_model
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, create_model
 
-from tempdiv.config import phases, plugins, registry, values
+from tempdiv.config import phases, registry, storing
 from tempdiv.config.general import CHANGEABLE, General
+from tempdiv.config.part import Part
 from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.registry import PARTS, flag
 from tempdiv.config.rules import Stack
-from tempdiv.config.specs import ProblemSpec, Spec
 from tempdiv.errors import InputError
 
-Kind = TypeVar("Kind", bound=Spec)
+Kind = TypeVar("Kind", bound=Part)
 
 if TYPE_CHECKING:
     _Fields = General
@@ -33,12 +33,16 @@ class Config(_Fields):
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
+    _taken: frozenset[str] = frozenset()
+
     if TYPE_CHECKING:  # Pydantic adds it to a frozen model.
 
         def __hash__(self) -> int: ...
 
     def __init__(self, **settings: Any):
-        super().__init__(**Config.of(parse_layer(settings)).model_dump())
+        checked = Config.of(parse_layer(settings))
+        super().__init__(**checked.model_dump())
+        self._taken = checked._taken
 
     @classmethod
     def of(cls, *layers: Layer, tasks_shape: tuple[int, ...] | None = None) -> Self:
@@ -57,26 +61,17 @@ class Config(_Fields):
         """As a file has it. It opens without its plugins, and settings added since get defaults."""
         if isinstance(fields, cls):
             return fields
-        plugins.load_installed()
-        known, found = registry.settings(), {k: values.frozen(x) for k, x in dict(fields).items()}
-        found = {x: known[x].default for x in PARTS} | found
-        specs = [PARTS[x].get(name) for x in PARTS for name in registry.names(found[x])]
-        used = {name for spec in specs if spec for name in spec.uses()}
-        if all(x and x.is_shipped() for x in specs) and found.keys() - cls.model_fields.keys():
-            raise ValueError(min(found.keys() - cls.model_fields.keys()))
-        for name, x in known.items():
-            if found.get(name) is not None and name in cls.model_fields.keys() - PARTS.keys():
-                found[name] = x.parse(found[name])
-            elif name not in found and (x.chooser is None or name in used):
-                if x.field.is_required() and name in cls.model_fields:
-                    raise ValueError(name)
-                found[name] = x.default
-        return cls.holding(found)
+        settings, taken = storing.read(dict(fields))
+        config = cls.holding(settings)
+        config._taken = taken
+        return config
 
     @classmethod
     def holding(cls, settings: Mapping[str, Any]) -> Self:
         """Just these settings, unchecked."""
-        return cls.model_construct(**{k: x for k, x in settings.items() if x is not None})
+        config = cls.model_construct(**{k: x for k, x in settings.items() if x is not None})
+        config._taken = storing.taken_now(settings)
+        return config
 
     def __getattr__(self, name: str) -> Any:
         if name in registry.settings():
@@ -91,23 +86,24 @@ class Config(_Fields):
     @property
     def num_tokens(self) -> int:
         """In a sequence."""
-        return self.num_examples * self.spec(ProblemSpec).tokens_per_example
+        return self.num_examples * PARTS["process"][self.process].tokens_per_example
 
     @property
     def last_step(self) -> int:
         return self.num_steps if self.train else 0
 
-    def specs(self, kind: type[Kind] = Spec) -> list[Kind]:
+    def specs(self, kind: type[Kind] = Part) -> list[Kind]:
         """The chosen parts of one kind, or of all, each with its settings."""
-        chosen = [(x, name) for x in PARTS for name in registry.names(getattr(self, x))]
-        if missing := [f"{flag(x)} {name}" for x, name in chosen if name not in PARTS[x]]:
+        chosen = storing.chosen(dict(self))
+        if missing := [f"{flag(x)} {name}" for x, name in chosen if not self._has(x, name)]:
             raise InputError(
                 f"No plugin that is loaded has {', '.join(missing)}: "
                 "add --plugin with its file or module, or set TEMPDIV_PLUGINS."
             )
+        specs = (self._class_of(*part) for part in chosen)
         return [
-            spec.model_construct(**{x: getattr(self, x) for x in spec.model_fields})
-            for spec in (PARTS[x][name] for x, name in chosen)
+            spec.model_construct(**{name: self._value(spec, name) for name in spec.model_fields})
+            for spec in specs
             if issubclass(spec, kind)
         ]
 
@@ -156,6 +152,37 @@ class Config(_Fields):
             if pair[0] != pair[1] and not (None in pair and name in measuring)
         }
 
+    def _has(self, chooser: str, name: str) -> bool:
+        """Whether the part is known. One of tempdiv's never stands in for a plugin's."""
+        spec = PARTS[chooser].get(name)
+        return spec is not None and not (spec.is_shipped() and f"{chooser} {name}" in self._taken)
 
-StoredConfig = Annotated[Config, BeforeValidator(Config.stored)]
+    def _class_of(self, chooser: str, name: str) -> type[Part]:
+        if registry.is_later_part(chooser, name) and f"{chooser} {name}" not in self._taken:
+            return registry.SHIPPED[chooser, name]
+        return PARTS[chooser][name]
+
+    def _value(self, spec: type[Part], name: str) -> Any:
+        """Of one of a part's own settings, whose name may be both tempdiv's and a plugin's."""
+        value = getattr(self, name)
+        if name not in registry.later_settings():
+            return value
+        is_plugins = registry.is_hidden(name) and name in registry.uses(spec)
+        if not is_plugins:
+            is_unset = value is None or name in self._taken
+            return registry.later_settings()[name].default if is_unset else value
+        if value is not None and name not in self._taken:
+            raise InputError(
+                f"This run has tempdiv's own {flag(name)} {value}, and the {spec.kind} {spec.name} "
+                "now has a setting of that name: rename the plugin's."
+            )
+        return value
+
+
+def for_file(config: Config) -> dict[str, Any]:
+    """The fields from which `Config.stored` gives this configuration again, in any process."""
+    return storing.written(config.model_dump(), config._taken)
+
+
+StoredConfig = Annotated[Config, BeforeValidator(Config.stored), PlainSerializer(for_file)]
 """The type of a configuration within a file."""

@@ -30,6 +30,8 @@ class Traits:
     At its `neutral` value a part does what the default part does, as γ = 0 is stationary. A
     `traced` setting may be a JAX tracer: by default, a float may. A `shaping` one cannot change
     under `--init-from`: by default, those of models and heads cannot.
+
+    In `--help`, `placeholder` stands for the value, and `shown` describes a default of None.
     """
 
     between: tuple[float, float] | None = None
@@ -41,6 +43,8 @@ class Traits:
     neutral: float | None = None
     traced: bool | None = None
     shaping: bool | None = None
+    placeholder: str | None = None
+    shown: str | None = None
 
 
 def setting(text: str, default: Any = ..., **traits: Any) -> Any:
@@ -59,8 +63,17 @@ class Setting:
         self.types = get_args(field.annotation) or (field.annotation,)
 
     @property
+    def words(self) -> list[str]:
+        """Its name, and its alias if it has one."""
+        return [word for word in (self.name, self.traits.alias) if word]
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.owner.__module__.startswith("tempdiv.")
+
+    @property
     def flags(self) -> list[str]:
-        words = (x.replace("_", "-") for x in (self.name, self.traits.alias) if x)
+        words = (word.replace("_", "-") for word in self.words)
         return [f"--plugin-{x}" if x in _OF_EVERY_COMMAND else f"--{x}" for x in words]
 
     @property
@@ -83,6 +96,10 @@ class Setting:
     def choices(self) -> tuple[Any, ...]:
         return self.types if get_origin(self.field.annotation) is Literal else ()
 
+    @property
+    def description(self) -> str:
+        return self.field.description or f"The {self.name.replace('_', ' ')}."
+
     def parse(self, value: Any) -> Any:
         """The value that a user means. A ValueError gives the remedy."""
         if self.choices:
@@ -93,7 +110,7 @@ class Setting:
             )
         else:
             value = values.frozen((self.traits.parse or self._validate)(value))
-        if value != self.traits.neutral and value in (math.inf, -math.inf):
+        if isinstance(value, float) and math.isinf(value) and value != self.traits.neutral:
             raise ValueError("give a finite number")
         return value
 

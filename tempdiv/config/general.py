@@ -18,6 +18,18 @@ MOST_ROLLOUTS = 10**6
 MOST_MEMORY_SEQUENCES = 2**14
 MOST_MEMORY_TASKS = 2**12
 
+GROUPS = {
+    "nonstat": "The task set and its drift",
+    "prior": "The prior",
+    "process": "The problem",
+    "model": "The model",
+    "train": "Training",
+    "eval_period": "Measuring along the way",
+    "shift": "Measuring at the end",
+    "checkpoint_period": "Saving",
+}
+"""The titles of the settings in `--help`, each under the first setting of its group."""
+
 
 class General(BaseModel):
     """Those with no default here take one from each preset."""
@@ -28,6 +40,7 @@ class General(BaseModel):
     task_diversity: int | Literal["inf"] = setting(
         "M, the number of tasks at one time; inf gives every sequence a new one.",
         parse=values.diversity,
+        placeholder="INTEGER|inf",
         alias="M",
     )
     moving_tasks: int | None = setting(
@@ -37,6 +50,7 @@ class General(BaseModel):
         "An .npy file of the first tasks, or of a cycle's pool, with a task in each row.",
         None,
         parse=values.path,
+        placeholder="FILE.npy",
     )
     prior: str = setting("Where tasks come from", "gaussian", short="")
     reweight: float | None = setting(
@@ -74,12 +88,14 @@ class General(BaseModel):
         "In a --config file, write [[phase]] tables.",
         None,
         parse=values.tables,
+        placeholder="TOML",
     )
     extended_from: tuple[int, ...] | None = setting(
         "The lengths that the run had before --resume extended it. R and the warm-up keep to the "
         "first.",
         None,
         parse=values.lengths,
+        placeholder="STEPS,…",
     )
     batch_size: int = setting("B, the sequences in an update.", between=(1, 2**20), short="B")
     learning_rate: float = setting("η, the peak learning rate.", between=(1e-12, 1e38), short="lr")
@@ -102,6 +118,7 @@ class General(BaseModel):
         None,
         parse=values.path,
         short="from-",
+        placeholder="CKPT",
     )
 
     eval_period: int = setting("Steps between evaluations.", between=(1, 10**12))
@@ -117,25 +134,32 @@ class General(BaseModel):
         "Also measure delta_tail_…, from this position on. The first is 0.", None, between=(0, 4095)
     )
     metrics: tuple[str, ...] | None = setting(
-        "More metrics for each evaluation, with commas between", None
+        "More metrics for each evaluation, with commas between", None, placeholder="NAME,…"
     )
     pmc_period: int = setting(
         "Steps between snapshots of the implicit prior; 0 for none.", 0, between=(0, 10**12)
     )
     pmc_window: tuple[int, ...] | None = setting(
-        "START:END:PERIOD, a stretch of steps with snapshots of its own.", None, parse=values.window
+        "A stretch of steps with snapshots of its own.",
+        None,
+        parse=values.window,
+        placeholder="START:END:PERIOD",
     )
     pmc_rollouts: int | None = setting(
         "N, the rollouts in a snapshot.", 5000, between=(2, MOST_ROLLOUTS)
     )
     pmc_length: int | None = setting(
-        "L, the examples in a rollout: above D + 1, and at most K.", None, between=(3, 4096)
+        "L, the examples in a rollout: above D + 1, and at most K.",
+        None,
+        between=(3, 4096),
+        shown="K",
     )
 
     shift: tuple[float, ...] | None = setting(
         "At the end, measure the error on tasks shifted by each of these, such as 0,1,2,4.",
         None,
         parse=values.shifts,
+        placeholder="M,…",
     )
     validation_size: int = setting(
         "At the end, measure validation_loss on this many sequences of their own.",
@@ -156,4 +180,5 @@ class General(BaseModel):
         "Checkpoints to keep along the way: linear:COUNT, log:COUNT, or steps as at:0,100,500.",
         None,
         parse=values.spacing,
+        placeholder="KIND:COUNT",
     )

@@ -22,7 +22,7 @@ _LONGEST = 120
 
 def folder_name(preset: str, config: Config) -> str:
     """The preset, M, the drift, and what else differs from the preset, but for seed and periods."""
-    known, drift = registry.settings(), config.spec(ScheduleSpec).uses()
+    known, drift = registry.settings(), registry.uses(type(config.spec(ScheduleSpec)))
     changed = config.differences(Config.of(preset_layer(preset))).keys()
     changed |= {x for x in registry.of_parts("metrics") if getattr(config, x) != known[x].default}
     changed -= {"task_diversity", "nonstat", "seed", *drift}

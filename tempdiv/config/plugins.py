@@ -13,9 +13,10 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 from tempdiv.config import registry
-from tempdiv.config.specs import Spec
+from tempdiv.config.part import Declared, Part
 from tempdiv.errors import InputError, explain
 
 
@@ -45,13 +46,13 @@ def load_installed() -> None:
             raise
 
 
-def source_of(spec: type[Spec]) -> Path | None:
+def source_of(spec: type[Declared]) -> Path | None:
     """The file that defines a user's spec. None for one from a notebook or the main script."""
     file = getattr(sys.modules.get(spec.__module__), "__file__", None)
     return Path(file).resolve() if file and spec.__module__ != "__main__" else None
 
 
-def sources(needed: Iterable[Spec]) -> list[str]:
+def sources(needed: Iterable[Part]) -> list[str]:
     """What another process must load, in order, to know the parts that this one does."""
     for spec in (type(x) for x in needed):
         if source_of(spec) is None:
@@ -65,7 +66,7 @@ def sources(needed: Iterable[Spec]) -> list[str]:
     return list(dict.fromkeys(str(source_of(x)) for x in own))
 
 
-def fingerprints(specs: Iterable[Spec]) -> dict[str, dict[str, str]]:
+def fingerprints(specs: Iterable[Part]) -> dict[str, dict[str, str]]:
     """For each part from a plugin, the `path` and `sha256` of its file."""
     files = {f"{x.kind} {x.name}": source_of(type(x)) for x in specs if not x.is_shipped()}
     return {
@@ -75,33 +76,36 @@ def fingerprints(specs: Iterable[Spec]) -> dict[str, dict[str, str]]:
     }
 
 
-def _load(source: str) -> None:
-    path, before, modules = Path(source).expanduser(), dict(registry.PARTS), len(sys.modules)
+def import_source(source: str, role: str = "plugin") -> ModuleType:
+    """Import a user's file or module. `role` is what errors call it."""
+    path = Path(source).expanduser()
     is_file = path.suffix == ".py" or os.sep in source
     if is_file and not (path.is_file() or (path / "__init__.py").is_file()):
-        raise InputError(f"The plugin {source} does not exist: give a .py file or a module's name.")
-    with _blaming(source):
+        raise InputError(f"The {role} {source} does not exist: give a .py file or a module's name.")
+    with _blaming(f"The {role} {source}"):
         if is_file:
-            _import_file((path if path.is_file() else path / "__init__.py").resolve())
-        else:
-            _reach(Path.cwd())
-            importlib.import_module(source)
-    if before == registry.PARTS and len(sys.modules) > modules:
+            return _import_file((path if path.is_file() else path / "__init__.py").resolve())
+        _reach(Path.cwd())
+        return importlib.import_module(source)
+
+
+def _load(source: str) -> None:
+    before, num_modules = registry.declared(), len(sys.modules)
+    import_source(source)
+    if before == registry.declared() and len(sys.modules) > num_modules:
         logging.getLogger("tempdiv").warning(f"The plugin {source} defines no spec with a name.")
 
 
-def _import_file(path: Path) -> None:
+def _import_file(path: Path) -> ModuleType:
     """As a module of its package, or by itself. Either way it can import the files beside it."""
-    if any(
-        getattr(x, "__dict__", {}).get("__file__") == str(path) for x in [*sys.modules.values()]
-    ):
-        return
+    for module in [*sys.modules.values()]:
+        if getattr(module, "__dict__", {}).get("__file__") == str(path):
+            return module
     root = next(x for x in path.parents if not (x / "__init__.py").exists())
     _reach(root)
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     if _origin(name) == path:
-        importlib.import_module(name)
-        return
+        return importlib.import_module(name)
     # Its name is another module's, or none that Python could import.
     name = "plugin_" + hashlib.sha256(bytes(path)).hexdigest()[:12]
     found = importlib.util.spec_from_file_location(name, path)
@@ -112,6 +116,7 @@ def _import_file(path: Path) -> None:
     except BaseException:
         del sys.modules[name]
         raise
+    return sys.modules[name]
 
 
 def _origin(module: str) -> Path | None:
@@ -130,9 +135,9 @@ def _reach(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def _blaming(culprit: str) -> Iterator[None]:
     """A plugin that fails leaves none of its parts behind."""
-    before = dict(registry.PARTS)
+    before = registry.declared()
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -140,4 +145,4 @@ def _blaming(source: str) -> Iterator[None]:
         lines = [x for x in traceback.extract_tb(error.__traceback__) if x.name == "<module>"]
         where = f", at line {lines[0].lineno} of {lines[0].filename}" if lines else ""
         cause = explain(error)
-        raise InputError(f"The plugin {source} failed to load{where}. {cause}") from error
+        raise InputError(f"{culprit} failed to load{where}. {cause}") from error

@@ -4,81 +4,100 @@ import functools
 import inspect
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tempdiv.config.fields import Setting, choose
 from tempdiv.config.general import General
+from tempdiv.config.names import FIRST_PARTS, FIRST_SETTINGS, RESERVED
+from tempdiv.config.part import Declared, Part
 from tempdiv.errors import InputError, either, suggest
 
-if TYPE_CHECKING:
-    from tempdiv.config.specs import Spec
-
-PARTS: dict[str, dict[str, "type[Spec]"]] = {
+PARTS: dict[str, dict[str, Any]] = {
     chooser: {}
     for chooser in ["process", "prior", "nonstat", "model", "head_type", "optimiser", "metrics"]
 }
 """The specs by name, under the setting that chooses among them."""
 
-# The other flags of `train`, keys of a sweep's file or a run's, and columns of the tables.
-_RESERVED = {
-    *["preset", "config", "seeds", "out", "force_restart", "json", "plugin", "help", "h"],
-    *["grid", "figures", "best_of", "format", "parts", "experiment", "run", "state", "step"],
-    *["reading", "flag", "window", "chosen", "converged", "excluded", "drift", "level"],
-    *["memorising", "generalising", "examples", "position", "predictor"],
-    *["share", "threshold", "folder", "continues", "phase_number", "resume", "dry_run"],
-    # The flags of the first paper's scripts.
-    *["run_name", "output_root", "lr_warmup", "compute_energy_distance", "energy_distance_period"],
-    *["energy_n_samples", "snapshot_period", "num_pr_samples", "pr_generation_steps"],
-    *["dense_step_start", "dense_step_end", "dense_snapshot_period", "dense_snapshot_window"],
-    *["final_checkpoint", "no_force_restart"],
-    # Attributes of `Config`.
-    *["of", "stored", "holding", "spec", "specs", "num_tasks", "num_tokens", "last_step"],
-    *["differences", "stages", "extended", "towards", "given"],
-}
+TOOLS: dict[str, dict[str, Any]] = {"instrument": {}, "condition": {}}
+"""The classes that measure a run, by name. They are no part of its configuration."""
+
+SHIPPED: dict[tuple[str, str], Any] = {}
+"""tempdiv's own, by kind and name, even if a plugin has taken that name since."""
 
 
-def add(spec: "type[Spec]") -> None:
-    """Register a spec. One that is defined again, as in a notebook's cell, replaces itself."""
-    rivals = PARTS[spec.chooser]
-    if not re.fullmatch(r"[a-z][a-z0-9_-]*", spec.name):
-        raise InputError(f"{spec.name!r} cannot name a part: use small letters, digits and -.")
-    if spec.name in rivals and _identity(rivals[spec.name]) != _identity(spec):
+def add(new: type[Declared]) -> None:
+    """Register a class. One that is defined again, as in a notebook's cell, replaces itself."""
+    for method in sorted(new.__abstractmethods__):
+        raise InputError(f"The {new.kind} {new.name} has no `{method}`: give it one.")
+    if not re.fullmatch(r"[a-z][a-z0-9_-]*", new.name):
+        raise InputError(f"{new.name!r} cannot name a part: use small letters, digits and -.")
+    rivals = declared()[new.chooser]
+    old = rivals.get(new.name)
+    if new.is_shipped():
+        SHIPPED[new.chooser, new.name] = new
+        new = old or new
+    elif new.name in FIRST_PARTS[new.chooser] or _is_another_plugins(old, new):
+        owner = old.__module__ if old else "tempdiv"
         raise InputError(
-            f"The {spec.kind} {spec.name} exists already, in {rivals[spec.name].__module__}: "
-            "choose another name."
+            f"The {new.kind} {new.name} exists already, in {owner}: choose another name."
         )
-    known = settings()
-    for new in _declared(spec):
-        for word in filter(None, [new.name, new.traits.alias]):
-            old = known.get(aliases().get(word, word))
-            if word in _RESERVED or (old is None and hasattr(General, word)):
-                raise InputError(f"{word} cannot name a setting of {spec.name}: choose another.")
-            if old and _identity(old.owner) != _identity(new.owner):
-                remedy = f', or use that one with shares = ("{old.name}",)' if old.chooser else ""
-                raise InputError(
-                    f"{spec.name} declares the setting {word}, which exists already: "
-                    f"choose another name{remedy}."
-                )
-    for name in {*spec.shares, *spec.defaults} - known.keys() - spec.model_fields.keys():
-        raise InputError(f"{spec.name} refers to {name}, no setting. {suggest(name, known)}")
-    replace(PARTS | {spec.chooser: rivals | {spec.name: spec}})
+    if issubclass(new, Part):
+        _check_settings(new)
+    replace({new.chooser: rivals | {new.name: new}})
 
 
-def replace(parts: Mapping[str, dict[str, "type[Spec]"]]) -> None:
-    """Make these the known parts. A copy of `PARTS` from earlier undoes all that came since."""
-    PARTS.update(parts)
-    settings.cache_clear()
-    aliases.cache_clear()
+def declared() -> dict[str, dict[str, Any]]:
+    """All that is known now. Giving it to `replace` later undoes all that came between."""
+    return PARTS | TOOLS
+
+
+def replace(kinds: Mapping[str, dict[str, Any]]) -> None:
+    """Make these the known classes of their kinds."""
+    for chooser, classes in kinds.items():
+        # Shipped tools are declared when they are first needed, which may have been meanwhile.
+        shipped = {name: x for (kind, name), x in SHIPPED.items() if kind == chooser}
+        (PARTS if chooser in PARTS else TOOLS)[chooser] = shipped | classes
+    for cached in (settings, later_settings, aliases):
+        cached.cache_clear()
 
 
 @functools.cache
 def settings() -> dict[str, Setting]:
-    """Every setting, with those of the parts after the one that chooses them."""
-    found = {}
+    """Every setting, with those of the parts after the one that chooses them.
+
+    One of the `later_settings` is left out while a plugin has its name.
+    """
+    every: list[Setting] = []
     for name, field in General.model_fields.items():
-        found[name] = Setting(name, field, General)
-        found |= {x.name: x for spec in PARTS.get(name, {}).values() for x in _declared(spec)}
-    return found
+        every.append(Setting(name, field, General))
+        every += [x for spec in PARTS.get(name, {}).values() for x in _settings_of(spec)]
+    taken = {word for x in every if not x.is_shipped for word in x.words}
+    return {x.name: x for x in every if not (x.is_shipped and x.name in taken)}
+
+
+@functools.cache
+def later_settings() -> dict[str, Setting]:
+    """The shipped settings that give way to a plugin's of the same name."""
+    specs = (spec for spec in SHIPPED.values() if issubclass(spec, Part))
+    shipped = (x for spec in specs for x in _settings_of(spec))
+    return {x.name: x for x in shipped if x.name not in FIRST_SETTINGS}
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a plugin has taken the name of this shipped setting."""
+    present = settings().get(name)
+    return name in later_settings() and not (present and present.is_shipped)
+
+
+def is_later_part(chooser: str, name: str) -> bool:
+    """Whether tempdiv has a part of this name that gives way to a plugin's."""
+    return (chooser, name) in SHIPPED and name not in FIRST_PARTS[chooser]
+
+
+def uses(spec: type[Part]) -> list[str]:
+    """The settings that a user can give this part."""
+    hidden = {x.name for x in _settings_of(spec) if x.is_shipped and is_hidden(x.name)}
+    return [name for name in spec.uses() if name not in hidden]
 
 
 @functools.cache
@@ -97,9 +116,9 @@ def of_drift() -> list[str]:
     return ["nonstat", *of_parts("nonstat")]
 
 
-def users(name: str) -> list["type[Spec]"]:
+def users(name: str) -> list[type[Part]]:
     """The parts that have this setting."""
-    return [x for kind in PARTS.values() for x in kind.values() if name in x.uses()]
+    return [x for kind in PARTS.values() for x in kind.values() if name in uses(x)]
 
 
 def names(chosen: Any) -> tuple[str, ...]:
@@ -128,7 +147,7 @@ def choices(name: str) -> list[str]:
 
 def describe(name: str) -> str:
     """A setting's help."""
-    text = settings()[name].field.description or f"The {name.replace('_', ' ')}."
+    text = settings()[name].description
     return f"{text}: {either(PARTS[name] or ['those of a --plugin'])}." if name in PARTS else text
 
 
@@ -140,7 +159,31 @@ def flag(name: str) -> str:
     return long + "".join(f" ({x})" for x in others)
 
 
-def _declared(spec: "type[Spec]") -> list[Setting]:
+def _check_settings(spec: type[Part]) -> None:
+    known = settings()
+    for new in _settings_of(spec):
+        for word in new.words:
+            old = known.get(aliases().get(word, word))
+            if word in RESERVED or (old is None and hasattr(General, word)):
+                raise InputError(f"{word} cannot name a setting of {spec.name}: choose another.")
+            if old is None or _identity(old.owner) == _identity(new.owner):
+                continue
+            one_gives_way = old.is_shipped != new.is_shipped and word not in FIRST_SETTINGS
+            if not one_gives_way:
+                remedy = f', or use that one with shares = ("{old.name}",)' if old.chooser else ""
+                raise InputError(
+                    f"{spec.name} declares the setting {word}, which exists already: "
+                    f"choose another name{remedy}."
+                )
+    for name in {*spec.shares, *spec.defaults} - known.keys() - spec.model_fields.keys():
+        raise InputError(f"{spec.name} refers to {name}, no setting. {suggest(name, known)}")
+
+
+def _is_another_plugins(old: type[Declared] | None, new: type[Declared]) -> bool:
+    return old is not None and not old.is_shipped() and _identity(old) != _identity(new)
+
+
+def _settings_of(spec: type[Part]) -> list[Setting]:
     """A field that several specs inherit is one setting."""
     owners = {name: x for x in spec.__mro__[::-1] for name in inspect.get_annotations(x)}
     return [Setting(name, x, owners[name], spec.chooser) for name, x in spec.model_fields.items()]

@@ -72,7 +72,7 @@ class Stack:
     def _schedule_with(self, settings: list[str]) -> str:
         """The present schedule if it has these settings, or else the first that does."""
         specs = [self._spec("nonstat"), *PARTS["nonstat"].values()]
-        return max(specs, key=lambda x: [name in x.uses() for name in settings]).name
+        return max(specs, key=lambda x: [name in registry.uses(x) for name in settings]).name
 
     def _adopt_defaults(self) -> None:
         """A part's `defaults` replace what the preset chose for another part, and nothing later."""
@@ -186,7 +186,7 @@ class Stack:
             )
 
     def _settle_parts(self) -> None:
-        used = {name: spec for spec in self._chosen() for name in spec.uses()}
+        used = {name: spec for spec in self._chosen() for name in registry.uses(spec)}
         for name, x in registry.settings().items():
             if x.chooser and name not in used and name in self.values:
                 parts = [spec.name for spec in registry.users(name) if spec.chooser == x.chooser]
@@ -256,17 +256,21 @@ class Stack:
 
 
 def simpler(values: Mapping[str, Any], only: float | None = None) -> dict[str, Any]:
-    """The changes that put the default part for each one at its neutral value, such as γ = 0."""
-    changes = {}
-    for name, x in registry.settings().items():
-        neutral = x.traits.neutral
-        if x.chooser and neutral is not None and values.get(name) == neutral == (only or neutral):
-            usual = PARTS[x.chooser][registry.settings()[x.chooser].default]
-            kept = {
-                y: registry.settings()[y].default for y in usual.uses() if values.get(y) is None
-            }
-            spare = set(PARTS[x.chooser][values[x.chooser]].model_fields) - set(usual.uses())
-            changes |= {x.chooser: usual.name, **kept, **dict.fromkeys(spare)}
+    """The changes that put the default part for each one at its neutral value, such as γ = 0.
+
+    With `only`, just the parts whose neutral value is that number are changed.
+    """
+    known, changes = registry.settings(), {}
+    for name, setting in known.items():
+        neutral, chooser = setting.traits.neutral, setting.chooser
+        is_neutral = neutral is not None and values.get(name) == neutral
+        is_asked_for = only is None or neutral == only
+        if not (chooser and is_neutral and is_asked_for):
+            continue
+        present, usual = PARTS[chooser][values[chooser]], PARTS[chooser][known[chooser].default]
+        changes[chooser] = usual.name
+        changes |= {x: known[x].default for x in registry.uses(usual) if values.get(x) is None}
+        changes |= {x: None for x in present.model_fields if x not in usual.uses()}
     if changes.get("nonstat") and not values.get("phase"):
         changes["moving_tasks"] = None
     return changes

@@ -5,13 +5,12 @@ JAX only when called keeps `--help` quick.
 """
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
-
-from pydantic import BaseModel, ConfigDict
 
 from tempdiv.config import registry
 from tempdiv.config.fields import Setting
+from tempdiv.config.part import Part
 from tempdiv.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
     from tempdiv.training import Adam, Metric
 
 
-class Spec(BaseModel):
+class Spec(Part):
     """What every kind of spec has.
 
     `shares` names the settings of other parts that this one reads too, from the configuration.
@@ -36,40 +35,18 @@ class Spec(BaseModel):
     A problem, its prior and its head must agree on whether they are `discrete`: for tokens.
     """
 
-    model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
-
-    kind: ClassVar[str]
-    chooser: ClassVar[str]
-    name: ClassVar[str]
-    shares: ClassVar[tuple[str, ...]] = ()
-    defaults: ClassVar[Mapping[str, Any]] = {}
-    discrete: ClassVar[bool] = False
-
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if "name" in vars(cls):
-            for method in sorted(cls.__abstractmethods__):
-                raise InputError(f"The {cls.kind} {cls.name} has no `{method}`: give it one.")
             registry.add(cls)
         elif "build" in vars(cls) and "kind" not in vars(cls):
             raise InputError(f'{cls.__name__} has no name: add a line such as name = "mine".')
 
-    def check(self, config: "Config") -> None:
-        """Raise an `InputError` if this part cannot work with the rest of `config`."""
-
-    @classmethod
-    def uses(cls) -> tuple[str, ...]:
-        return *cls.model_fields, *cls.shares
-
     @classmethod
     def axis(cls) -> Setting | None:
         """The setting along which figures compare this part's runs: by default its first number."""
-        own = (registry.settings()[name] for name in cls.model_fields)
+        own = (registry.settings()[name] for name in registry.uses(cls) if name in cls.model_fields)
         return next((x for x in own if {int, float} & set(x.types)), None)
-
-    @classmethod
-    def is_shipped(cls) -> bool:
-        return cls.__module__.startswith("tempdiv.")
 
 
 class PriorSpec(Spec):

@@ -216,9 +216,11 @@ class Transformer(AbstractPredictor):
     def _tokens(
         self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]
     ) -> Float[Array, "tokens token_size"]:
-        if len(xs) > (limit := self.most_examples):
+        if self.positions is not None and len(xs) > self.most_examples:
             raise InputError(
-                f"A sequence of {len(xs)} examples is too long: this model reads at most {limit}."
+                f"A sequence of {len(xs)} examples is too long: this model reads at most "
+                f"{self.most_examples}, since it has learned positions, and no vector for a later "
+                "one. Train with --positions rope or --positions none."
             )
         return self.tokeniser(xs, ys)
 

@@ -4,8 +4,10 @@ from .attention import heads_figure as heads_figure
 from .collapse import collapse_figure as collapse_figure
 from .comparison import comparison_figure as comparison_figure
 from .development import coefficient_figure as coefficient_figure
+from .development import series_figure as series_figure
 from .development import traces_figure as traces_figure
 from .development import trajectory_figure as trajectory_figure
+from .errors import errors_figure as errors_figure
 from .explanations import cycle_figure as cycle_figure
 from .explanations import memory_figure as memory_figure
 from .explanations import window_figure as window_figure

@@ -1,5 +1,6 @@
 """How models develop: their paths, and their learning coefficients."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -7,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from tempdiv.analysis import Coefficient
-from tempdiv.measure.trajectory import Trajectory
+from tempdiv.instruments.trajectory import Trajectory
 from tempdiv.plots import style
 from tempdiv.problems import label
 
@@ -90,6 +92,20 @@ def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
     traces.set(xlabel="step of the sampler", ylabel="nβ (L(w) − L(w*)), mean of the chains")
     style.step_axis(curve)
     style.legend(figure, _settings(next(iter(found.values()))))
+    return figure
+
+
+def series_figure(rows: pd.DataFrame) -> Figure:
+    """Draw each column of numbers in `rows` against their `step`, in a panel of its own."""
+    names = [name for name in rows.select_dtypes("number") if name != "step"]
+    columns = min(len(names), 3) or 1
+    figure, axes = style.panels(math.ceil(len(names) / columns) or 1, columns)
+    for ax in axes.flat[len(names) :]:
+        ax.remove()
+    for ax, name in zip(axes.flat, names, strict=False):
+        ax.plot(rows["step"], rows[name], ".-", color=style.RIDGE)
+        ax.set_title(str(name), size="medium", parse_math=False)
+        style.step_axis(ax)
     return figure
 
 

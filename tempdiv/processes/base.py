@@ -1,13 +1,16 @@
 """The contract of a process."""
 
 import abc
-from typing import ClassVar
+import copy
+from typing import ClassVar, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree, Real
 
-from tempdiv.processes.tokens import AbstractTokeniser, Interleaved
+from tempdiv.errors import InputError
+from tempdiv.processes.tokens import AbstractTokeniser, Interleaved, States
 
 
 class Sequence(eqx.Module):
@@ -51,9 +54,12 @@ class AbstractProcess(eqx.Module):
     """Turns a task into sequences of `num_examples` examples with `dim`-dimensional inputs.
 
     Only `sample` is required. `task_std` is the spread of the tasks of a test under shift.
+    `lookback` is the number of earlier labels that an example depends on beside its input: 1 in a
+    Markov chain.
     """
 
     task_std: ClassVar[float] = 1.0
+    lookback: ClassVar[int] = 0
     dim: eqx.AbstractVar[int]
     num_examples: eqx.AbstractVar[int]
 
@@ -77,3 +83,38 @@ class AbstractProcess(eqx.Module):
         """`sample`, and its labels without their noise. By default the labels stand in."""
         drawn = self.sample(key, task)
         return drawn, Targets.exact(drawn.ys)
+
+    def resized(self, num_examples: int) -> Self:
+        """This process with another length. Replace it if other fields depend on the length."""
+        other = copy.copy(self)
+        object.__setattr__(other, "num_examples", num_examples)
+        return other
+
+    def sample_switching(
+        self,
+        key: PRNGKeyArray,
+        task: Float[Array, " task"],
+        later_task: Float[Array, " task"],
+        count: Int[ArrayLike, ""],
+    ) -> tuple[Sequence, Targets]:
+        """`sample_with_targets`, with `later_task` in the place of `task` after `count` examples.
+
+        By default it joins two sequences, which is right if examples are independent given a task.
+        """
+        if isinstance(self.tokeniser, States):
+            raise InputError(
+                f"--switch-at does not apply to {type(self).__name__}, whose path cannot be taken "
+                "up by another task: leave it out."
+            )
+        before, after = (self.sample_with_targets(key, x) for x in (task, later_task))
+        return joined(before, after, count)
+
+
+def joined(before: PyTree, after: PyTree, count: Int[ArrayLike, ""]) -> PyTree:
+    """The first `count` examples of `before`, and the rest of `after`."""
+
+    def join(early: Array, late: Array) -> Array:
+        is_early = jnp.arange(len(early)) < count
+        return jnp.where(jnp.expand_dims(is_early, tuple(range(1, early.ndim))), early, late)
+
+    return jax.tree.map(join, before, after)

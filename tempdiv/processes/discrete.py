@@ -7,10 +7,10 @@ from typing import ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import devices
-from tempdiv.processes.base import AbstractProcess, Sequence, Targets
+from tempdiv.processes.base import AbstractProcess, Sequence, Targets, joined
 from tempdiv.processes.tokens import Shifted
 
 
@@ -98,6 +98,8 @@ class Urn(AbstractDiscrete):
 class Markov(AbstractDiscrete):
     """A uniform first token, and each next one from its predecessor's row."""
 
+    lookback: ClassVar[int] = 1
+
     @property
     def task_shape(self) -> tuple[int, ...]:
         return self.vocab_size, self.vocab_size
@@ -116,6 +118,22 @@ class Markov(AbstractDiscrete):
         # Each level maps every token to its successor. Composing those maps needs no loop.
         maps = jax.vmap(jax.vmap(_quantile, (0, None)), (None, 0))(sums, levels)
         return jax.lax.associative_scan(lambda f, g: jnp.take_along_axis(g, f, 1), maps)[:, last]
+
+    def sample_switching(
+        self,
+        key: PRNGKeyArray,
+        task: Float[Array, " dim"],
+        later_task: Float[Array, " dim"],
+        count: Int[ArrayLike, ""],
+    ) -> tuple[Sequence, Targets]:
+        """The later chain goes on from the last token of the earlier one."""
+        early = self.sample(key, task).ys
+        later_table, later_key = self.probabilities(later_task), jax.random.fold_in(key, 1)
+        late = self.extend(later_key, later_table, early[count - 1][None], self.num_examples)
+        tokens = joined(early, jnp.roll(late, count), count)
+        before, after = (self.look_up(x, tokens) for x in (self.probabilities(task), later_table))
+        variances = jnp.zeros(len(tokens), before.dtype)
+        return Sequence.of_tokens(tokens), Targets(joined(before, after, count), variances)
 
 
 def _levels(key: PRNGKeyArray, size: int) -> Float[Array, " size"]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 from tempdiv.processes.tokens import States
@@ -61,3 +61,23 @@ class OrnsteinUhlenbeck(AbstractProcess):
     ) -> tuple[Sequence, Targets]:
         drawn = self.sample(key, task)
         return drawn, Targets.exact(jax.vmap(lambda x: self.expect(task, x))(drawn.xs))
+
+    def sample_switching(
+        self,
+        key: PRNGKeyArray,
+        task: Float[Array, " task"],
+        later_task: Float[Array, " task"],
+        count: Int[ArrayLike, ""],
+    ) -> tuple[Sequence, Targets]:
+        """The path goes on from where it stands, towards the later task's μ."""
+
+        def step(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            k, noise = inputs
+            mean = self.expect(jnp.where(k < count, task, later_task), state)
+            state = mean + self.step_variance**0.5 * noise
+            return state, (state, mean)
+
+        normals = jax.random.normal(key, (self.num_examples + 1, self.dim), jnp.float32)
+        inputs = jnp.arange(self.num_examples), normals[1:]
+        _, (states, means) = jax.lax.scan(step, normals[0], inputs)
+        return Sequence.of_path(normals[0], states), Targets.exact(means)

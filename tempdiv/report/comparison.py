@@ -19,6 +19,7 @@ from tempdiv.plots.heat import heat_figure
 from tempdiv.plots.page import Page
 from tempdiv.report.notes import concerns, excluded, notes
 from tempdiv.report.writing import Drawing, Product, write
+from tempdiv.store.writing import write_text
 from tempdiv.sweeps.grid import FIGURES, Sweep
 from tempdiv.tables import families
 from tempdiv.tables import runs as tables
@@ -32,7 +33,6 @@ from tempdiv.tables.comparison import (
     natural_axes,
     varied,
 )
-from tempdiv.tables.export import write_text
 from tempdiv.tables.grids import grid
 from tempdiv.tables.labels import Given, Labels
 from tempdiv.tables.latex import as_latex

@@ -17,7 +17,8 @@ from tempdiv.plots.shift import selection_figure
 from tempdiv.report import comparison, products
 from tempdiv.report.notes import annotated, excluded, notes, with_values
 from tempdiv.report.writing import Product, write
-from tempdiv.sweeps.folder import begun, registered
+from tempdiv.store.finding import begun
+from tempdiv.sweeps.folder import registered
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import families, shifts
 from tempdiv.tables import runs as tables

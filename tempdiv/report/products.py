@@ -7,14 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import jax
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tempdiv import devices, training
 from tempdiv.config import Config
+from tempdiv.config.build import build
 from tempdiv.errors import InputError
+from tempdiv.instruments.running import measure
 from tempdiv.plots import style
 from tempdiv.plots.attention import attention_figure, head_columns, heads_figure
 from tempdiv.plots.collapse import collapse_figure
@@ -24,6 +25,7 @@ from tempdiv.plots.priors import Track, histograms_figure
 from tempdiv.plots.shift import positions_figure, shift_figure, tasks_figure
 from tempdiv.plots.tracking import View, experiment_figure, tracking_figure, tracking_grid
 from tempdiv.plots.transition import threshold_figure, transition_figure
+from tempdiv.predictors import offers_attention
 from tempdiv.report.comparison import phase_diagrams
 from tempdiv.report.writing import Drawing, Product
 from tempdiv.store import checkpoint, header
@@ -134,25 +136,25 @@ def _of_one_cell(root: Path, rows: pd.DataFrame, kind: str) -> Products:
 
 
 def _attention(folder: RunFolder) -> Drawing | None:
-    """Of a transformer's newest checkpoint, which is computed on only if it has changed."""
+    """Of a run's newest checkpoint, which is computed on only if it has changed."""
     try:
         found, _ = header.read(folder.checkpoint)
-        if found.config is None or found.config.model != "transformer":
+        if found.config is None:
             return None
-        found.config.specs()
+        model = eqx.filter_eval_shape(build(found.config).make_model, jax.random.key(0))
     except InputError as error:
         logging.getLogger("tempdiv").warning(f"Attention is not drawn. {error}")
+        return None
+    if not offers_attention(model):
         return None
     return partial(_draw_attention, folder.checkpoint.resolve(), found.checksum)
 
 
 def _draw_attention(path: Path, checksum: str) -> Figure:
     run = checkpoint.load(path)
-    count = max(8, min(256, 2**13 // run.experiment.process.num_examples))
-    key = jax.random.key(run.seed)
-    patterns = devices.lightly(training.attention)(run.experiment, key, run.model, count)
+    patterns = measure(run, "attention", seed=run.seed)
     title = f"Attention on new tasks after {run.step:,} steps, seed {run.seed}"
-    return attention_figure(np.asarray(patterns), title)
+    return attention_figure(patterns, title)
 
 
 def _of_family(

@@ -19,7 +19,7 @@ from tempdiv.errors import InputError
 from tempdiv.plots import style
 from tempdiv.report import saving
 from tempdiv.store import files
-from tempdiv.tables.export import write_csv, write_text
+from tempdiv.store.writing import write_csv, write_text
 
 Drawing = partial[Figure]
 """A figure that is yet to be made. Its arguments are all the data that it shows."""

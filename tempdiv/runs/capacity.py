@@ -5,8 +5,9 @@ import math
 import jax
 
 from tempdiv import devices
-from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec, Spec
-from tempdiv.config.registry import settings
+from tempdiv.config import Config, ModelSpec, ProblemSpec, ScheduleSpec
+from tempdiv.config.part import Part
+from tempdiv.config.registry import settings, uses
 from tempdiv.errors import InputError, either
 from tempdiv.hardware import Hardware
 from tempdiv.machine import usable_memory
@@ -22,9 +23,9 @@ def sizes(config: Recipe) -> str:
     return either(dict.fromkeys(flags))
 
 
-def _whole_numbers(spec: Spec) -> list[str]:
+def _whole_numbers(spec: Part) -> list[str]:
     """The flags of a part's settings that can set a shape."""
-    own = (settings()[name] for name in spec.uses())
+    own = (settings()[name] for name in uses(type(spec)))
     return [x.flags[0] for x in own if int in x.types and not x.is_traced]
 
 

@@ -15,6 +15,7 @@ from tempdiv import training
 from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.errors import InputError, within_memory
+from tempdiv.instruments.memory import require_rules
 from tempdiv.machine import allow_open_files
 from tempdiv.programs import make_room
 from tempdiv.runs import computing, signals, stretches
@@ -22,7 +23,6 @@ from tempdiv.runs.building import build_seeds, trace
 from tempdiv.runs.capacity import check_memory, sizes
 from tempdiv.runs.origin import blank_checkpoint, started
 from tempdiv.runs.recorder import Recorder, evaluation, stored_checkpoint
-from tempdiv.runs.reports import require_rules_for_memory
 from tempdiv.store import files, locks, versions
 from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.store.folder import RunFolder, Status
@@ -159,7 +159,7 @@ def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
     """A `blank_checkpoint`. A start that fails, or parts that do not fit, cost nothing on disk."""
     first = blank_checkpoint(experiment, recipe)
     if recipe.memory_size:
-        require_rules_for_memory(experiment)
+        require_rules(experiment.posed)
     if isinstance(recipe, Config) and not all(x.is_shipped() for x in recipe.specs()):
         trace(started(experiment, recipe))
     return first

@@ -15,11 +15,12 @@ from tempdiv import analysis, devices, training
 from tempdiv.config import Config
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError, within_memory
+from tempdiv.instruments.base import floats
 from tempdiv.keys import is_key
 from tempdiv.runs import origin
 from tempdiv.runs.capacity import sizes
 from tempdiv.runs.computing import compute
-from tempdiv.runs.reports import final_report, floats
+from tempdiv.runs.reports import final_report
 from tempdiv.schedules.mala import LOW_ACCEPTANCE
 from tempdiv.store import checkpoint, files, launches
 from tempdiv.store.checkpoint import Checkpoint

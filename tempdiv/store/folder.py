@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from tempdiv.config import Config
+from tempdiv.config.configuration import for_file
 from tempdiv.config.general import AT_THE_END
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
@@ -25,9 +26,10 @@ State = Literal["pending", "running", "stopped", "done", "diverged", "failed", "
 # What tempdiv writes in a run's folder, and so all that a restart removes.
 _OWN_FILES = re.compile(
     r"metrics\.jsonl|launches\.jsonl|status\.json|final\.json|references\.json|ckpt\.eqx"
-    r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx|ckpt-(prior|posterior|memory)\.(npz|png)"
+    r"|pmc/step-\d+\.npz|checkpoints/step-\d+\.eqx"
+    r"|(ckpt-|checkpoints/)(prior|posterior|memory|attention|llc)\.(npz|png|csv)"
     r"|figures/(distances|energy|prior|shift|positions|attention|induction)\.(png|pdf)"
-    r"|(ckpt-|checkpoints/)llc\.(png|csv)|figures/trajectory\.(png|pdf|csv)"
+    r"|figures/trajectory\.(png|pdf|csv)"
     r"|figures/(results|histories|shifts|errors)\.csv|figures/drawn\.json"
 )
 
@@ -85,7 +87,8 @@ class RunFolder:
         return read_config(self._config)
 
     def write_config(self, config: Recipe) -> None:
-        files.write_json(self._config, {"format": files.FORMAT, **config.model_dump()})
+        fields = for_file(config) if isinstance(config, Config) else config.model_dump()
+        files.write_json(self._config, {"format": files.FORMAT, **fields})
 
     def check(self, config: Recipe, restart: bool = False) -> None:
         """Refuse to train `config` here if that would overwrite or mix with something else."""

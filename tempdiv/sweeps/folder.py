@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 from tempdiv.config import Config
 from tempdiv.errors import InputError
 from tempdiv.store import files, versions
+from tempdiv.store.finding import begun, folders_below, no_runs, recipe_of
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.parts import Recipe
 from tempdiv.sweeps import cluster
@@ -24,7 +24,7 @@ def register(sweep: Sweep, root: Path) -> None:
     for name, config in sweep.runs.items():
         folder = RunFolder(root / name)
         if (
-            isinstance(found := _recipe(folder), Config)
+            isinstance(found := recipe_of(folder), Config)
             and folder.recorded_status().state == "done"
         ):
             late = [
@@ -43,7 +43,7 @@ def register(sweep: Sweep, root: Path) -> None:
 def registered(root: Path) -> list[Sweep]:
     """The sweeps at any depth, with their runs named from `root`."""
     sweeps = []
-    for folder in _folders(root):
+    for folder in folders_below(root):
         within = folder.relative_to(root)
         for sweep in filter(None, map(_read, sorted(folder.glob("sweeps/*.json")))):
             runs = {(within / name).as_posix(): x for name, x in sweep.runs.items()}
@@ -52,20 +52,13 @@ def registered(root: Path) -> list[Sweep]:
     return sweeps
 
 
-def begun(root: Path) -> dict[str, Recipe | None]:
-    """Every launched run at any depth, by its folder relative to `root`, with what it recorded."""
-    folders = (x for x in map(RunFolder, _folders(root)) if x.has_begun())
-    return {x.path.relative_to(root).as_posix(): _recipe(x) for x in folders}
-
-
 def find_runs(root: str | os.PathLike) -> dict[str, Recipe | None]:
     """Those that have begun, and those that a sweep has only listed. None: settings unreadable."""
     root = Path(root)
     listed = {name: x for sweep in registered(root) for name, x in sweep.runs.items()}
     runs = listed | {name: x or listed.get(name) for name, x in begun(root).items()}
     if not runs:
-        problem = "holds no runs" if root.exists() else "does not exist"
-        raise InputError(f"{root} {problem}: give the --out of `tempdiv train` or `tempdiv sweep`.")
+        raise no_runs(root)
     return runs
 
 
@@ -77,7 +70,7 @@ def statuses(root: str | os.PathLike) -> dict[str, Status]:
     # The queue is asked first. Asked later, it could have lost a job that finished meanwhile.
     ended = {
         folder / run: (job, cluster.record_of(folder).parent)
-        for folder in _folders(Path(root))
+        for folder in folders_below(Path(root))
         for run, job in cluster.ended_jobs(folder).items()
     }
     found = {name: RunFolder(Path(root, name)).status() for name in find_runs(root)}
@@ -96,18 +89,11 @@ def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
 
 def has_work(folder: RunFolder, config: Config) -> bool:
     """A damaged run, or one with other settings, has: it is then mended or refused."""
-    state, found = folder.status().state, _recipe(folder)
+    state, found = folder.status().state, recipe_of(folder)
     is_other = found and (not isinstance(found, Config) or found.differences(config))
     if is_other or state not in ("done", "diverged"):
         return True
     return state == "done" and bool(folder.lacks(config))
-
-
-def _recipe(folder: RunFolder) -> Recipe | None:
-    try:
-        return folder.config()
-    except (InputError, OSError):  # Its status says why.
-        return None
 
 
 def _read(path: Path) -> Sweep | None:
@@ -118,15 +104,3 @@ def _read(path: Path) -> Sweep | None:
     except (InputError, KeyError, ValidationError):
         _warn(f"{path} is not a sweep that this tempdiv can read, so its list of runs is left out.")
         return None
-
-
-def _folders(root: Path) -> Iterator[Path]:
-    """`root` and all below it, links included, each once. Hidden folders are passed over."""
-    seen = set()
-    for parent, names, _ in os.walk(root, followlinks=True):
-        real = Path(parent).resolve()
-        names[:] = [] if real in seen else sorted(x for x in names if not x.startswith("."))
-        names.sort(key=lambda x: Path(parent, x).is_symlink())  # A run goes by its real name.
-        if real not in seen:
-            seen.add(real)
-            yield Path(parent)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tempdiv import hardware
 from tempdiv.config import Config, ModelSpec
+from tempdiv.config.configuration import for_file
 from tempdiv.config.general import MOST_SEEDS
 from tempdiv.config.values import count
 from tempdiv.errors import InputError, explain
@@ -90,7 +91,7 @@ def run_divided(
         while waiting or busy:
             for worker in sorted(set(range(len(division.shares))) - busy.keys())[: len(waiting)]:
                 busy[worker] = waiting.pop(0)
-                pool.send(worker, runs={root / x: sweep.runs[x].model_dump() for x in busy[worker]})
+                pool.send(worker, runs={root / x: for_file(sweep.runs[x]) for x in busy[worker]})
             worker, answer = pool.receive()
             if "steps" in answer:
                 steps |= {names[path]: step for path, step in answer["steps"].items()}
@@ -166,7 +167,7 @@ def _end(path: Path, config: Config, answer: dict[str, Any]) -> Status:
 
 def _ask(pool: Pool, runs: dict[Path, Config], **order: bool) -> dict[str, Any]:
     """The first worker's answer to an `order` that trains nothing."""
-    pool.send(0, runs={path: x.model_dump() for path, x in runs.items()}, **order)
+    pool.send(0, runs={path: for_file(x) for path, x in runs.items()}, **order)
     _, answer = pool.receive()
     if "exit" in answer:
         raise InputError(f"The dry run failed: {_death(answer['exit'])}.")

@@ -17,6 +17,7 @@ from typing import Any
 
 from tempdiv import hardware
 from tempdiv.config import Config, load_plugins
+from tempdiv.config.configuration import for_file
 from tempdiv.errors import InputError
 from tempdiv.hardware import Hardware
 from tempdiv.runs import signals
@@ -116,7 +117,7 @@ def submit(
             signals.check()
             most, after = lanes.next_array()
             batch = packs[: min(size, room, most)]
-            jobs = [{name: sweep.runs[name].model_dump() for name in pack} for pack in batch]
+            jobs = [{name: for_file(sweep.runs[name]) for name in pack} for pack in batch]
             order = {"jobs": jobs, "tensorboard": logs}
             try:
                 ids, place = _submit_array(order, sweep.name, root, plugins, resources, after)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from tempdiv.runs.driver import run
 from tempdiv.store.folder import RunFolder
+from tempdiv.store.writing import write_csv
 from tempdiv.sweeps.grid import Sweep
-from tempdiv.tables.export import write_csv
 from tempdiv.tables.runs import final, settings, settings_first
 
 

@@ -6,14 +6,13 @@ from tempdiv.training.loop import History, advance_pack, advance_seeds, train, t
 from tempdiv.training.measure import (
     attention,
     evaluate,
-    regression_of,
-    snapshot,
     under_distortion,
     under_shift,
     validate,
 )
 from tempdiv.training.optimiser import Adam
 from tempdiv.training.phases import enter
+from tempdiv.training.snapshots import regression_of, snapshot
 from tempdiv.training.state import TrainState
 from tempdiv.training.step import gradient, init, step
 

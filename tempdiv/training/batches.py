@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.keys import Stream
+from tempdiv.predictors import AbstractPredictor
 from tempdiv.processes import Sequence
 from tempdiv.schedules.base import Step
 from tempdiv.training.experiment import Experiment
@@ -24,6 +25,14 @@ def sequence(
     return experiment.process.sample(*_origin(experiment, key, tasks, t, i))
 
 
+def whole(
+    experiment: Experiment, key: PRNGKeyArray, tasks: Float[Array, "M dim"], t: Step
+) -> Sequence:
+    """All the sequences of update `t`."""
+    indices = jnp.arange(experiment.batch_size)
+    return jax.vmap(lambda i: sequence(experiment, key, tasks, t, i))(indices)
+
+
 def importance(
     experiment: Experiment, key: PRNGKeyArray, tasks: Float[Array, "M dim"], t: Step
 ) -> Float[Array, " B"]:
@@ -34,6 +43,20 @@ def importance(
     chosen = jax.vmap(lambda i: _origin(experiment, key, tasks, t, i)[1])(jnp.arange(size))
     log_densities = jax.vmap(experiment.schedule.prior.log_prob)(chosen)
     return size * jax.nn.softmax(-log_densities * experiment.reweight)
+
+
+def unseen_loss(
+    experiment: Experiment,
+    run_key: PRNGKeyArray,
+    tasks: Float[Array, "M dim"],
+    model: AbstractPredictor,
+    key: PRNGKeyArray,
+) -> Float[Array, ""]:
+    """On the batch of an update that training never reaches. Frozen sequences stay the run's."""
+    t, size = jax.random.randint(key, (), 2**30, 2**31 - 1), experiment.batch_size
+    batch = whole(experiment, run_key, tasks, t)
+    losses = model.predict(batch.xs, batch.ys).loss(batch.ys).reshape(size, -1).mean(axis=1)
+    return jnp.mean(losses * importance(experiment, run_key, tasks, t))
 
 
 def _origin(

@@ -14,8 +14,9 @@ from jaxtyping import Array, ArrayLike, Bool, Int, Key, PRNGKeyArray
 
 from tempdiv import devices
 from tempdiv.training.experiment import Experiment
-from tempdiv.training.measure import evaluate, snapshot
+from tempdiv.training.measure import evaluate
 from tempdiv.training.phases import enter
+from tempdiv.training.snapshots import snapshot
 from tempdiv.training.state import TrainState
 from tempdiv.training.step import init, step
 

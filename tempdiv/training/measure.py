@@ -2,26 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import analysis, bayes, devices
-from tempdiv.analysis import pmc
 from tempdiv.analysis.distances import is_distance
 from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.models import Transformer
-from tempdiv.predictors import AbstractPredictor
+from tempdiv.predictors import AbstractPredictor, Recorded, offers_attention
 from tempdiv.priors import AbstractPrior
 from tempdiv.problems import Problem
-from tempdiv.processes import AbstractProcess, Regression, Sequence, Targets
+from tempdiv.processes import AbstractProcess, Sequence, Targets
 from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment, Measuring
 
@@ -33,7 +30,7 @@ _NAMES_THAT_YIELD = {"id_skill", "ood_skill", "acceptance_rate"}
 def evaluate(
     experiment: Experiment,
     key: PRNGKeyArray,
-    model: AbstractPredictor,
+    model: AbstractPredictor | Recorded,
     tasks: Float[Array, "M dim"],
     step: Int[ArrayLike, ""],
     pool: Float[Array, "P dim"] | None = None,
@@ -45,30 +42,23 @@ def evaluate(
 
     Where they apply, the means also have `frozen_loss`, on the frozen training sequences, and a
     batch's `effective_sample_size` under reweighting. A `pool` adds its memorising reference.
+    Of a model outside JAX, give its predictions for the `evaluation_sequences`.
     """
-    schedule, process = experiment.schedule, experiment.process
     references, posed = references_of(experiment, tasks), experiment.posed
     roles, blend = posed.roles, tuple(posed.blend)
     if pool is not None and roles.memorising in references:
         references["pool"] = references_of(experiment, pool)[roles.memorising]
 
-    def compare(stream: tuple[PRNGKeyArray, Array]) -> dict[str, Array]:
-        key, from_prior = stream
-
-        def draw(index: Int[Array, ""]) -> Sequence:
-            task_key, sequence_key = jax.random.split(jax.random.fold_in(key, index))
-            task = jnp.where(
-                from_prior, schedule.prior.sample(task_key), schedule.pick(task_key, tasks)
-            )
-            return process.sample(sequence_key, task)
-
+    def compare(side: tuple[tuple[PRNGKeyArray, Array], Recorded | None]) -> dict[str, Array]:
+        stream, recorded = side
+        draw = functools.partial(_evaluation_sequence, experiment, tasks, *stream)
         count = experiment.measuring.eval_batch_size
         return analysis.compare(
-            model, references, draw, count, roles, blend, posed.generalises_exactly
+            recorded or model, references, draw, count, roles, blend, posed.generalises_exactly
         )
 
-    keys = jnp.stack([Stream.IN_DISTRIBUTION.key(key, step), Stream.OUT_OF_DISTRIBUTION.key(key)])
-    curves = jax.lax.map(compare, (keys, jnp.array([False, True])))
+    recorded = model if isinstance(model, Recorded) else None
+    curves = jax.lax.map(compare, (_evaluation_streams(key, step), recorded))
 
     def named(by_position: bool) -> dict[str, Array]:
         used = curves if by_position else _within_prompt(curves, experiment.measuring)
@@ -79,34 +69,92 @@ def evaluate(
             for name, x in metrics.items()
         }
 
-    means, size = named(by_position=False), experiment.measuring.eval_batch_size
+    means = named(by_position=False)
+    means |= experiment.schedule.drift_metrics(Stream.DRIFT_METRICS.key(key, step), tasks)
+    if not isinstance(model, Recorded):
+        means |= _of_training(experiment, key, model, tasks, step)
+        means |= _head_scores(experiment, key, model)
+        means |= _users_metrics(experiment, model, tasks, means.keys() - _NAMES_THAT_YIELD)
+    return means, named(by_position=True)
+
+
+@eqx.filter_jit
+def evaluation_sequences(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    tasks: Float[Array, "M dim"],
+    step: Int[ArrayLike, ""],
+) -> Sequence:
+    """Those of `evaluate`. Their first axis has the in-distribution ones, and then the others."""
+    draw = functools.partial(_evaluation_sequence, experiment, tasks)
+    indices = jnp.arange(experiment.measuring.eval_batch_size)
+    each_index = jax.vmap(draw, (None, None, 0))
+    return jax.vmap(each_index, (0, 0, None))(*_evaluation_streams(key, step), indices)
+
+
+def _evaluation_streams(key: PRNGKeyArray, step: Int[ArrayLike, ""]) -> tuple[Array, Array]:
+    """For each side, its key and whether its tasks come from the prior."""
+    keys = jnp.stack([Stream.IN_DISTRIBUTION.key(key, step), Stream.OUT_OF_DISTRIBUTION.key(key)])
+    return keys, jnp.array([False, True])
+
+
+def _evaluation_sequence(
+    experiment: Experiment,
+    tasks: Float[Array, "M dim"],
+    key: PRNGKeyArray,
+    from_prior: Array,
+    index: Int[Array, ""],
+) -> Sequence:
+    schedule = experiment.schedule
+    task_key, sequence_key = jax.random.split(jax.random.fold_in(key, index))
+    task = jnp.where(from_prior, schedule.prior.sample(task_key), schedule.pick(task_key, tasks))
+    return experiment.process.sample(sequence_key, task)
+
+
+def _of_training(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    model: AbstractPredictor,
+    tasks: Float[Array, "M dim"],
+    step: Int[ArrayLike, ""],
+) -> dict[str, Array]:
+    """The metrics of frozen sequences and of reweighting, where the run has those."""
+    metrics = {}
     if experiment.sequences_per_task is not None:
-        means["frozen_loss"] = _loss(
-            model, lambda i: batches.sequence(experiment, key, tasks, step, i), size
-        )
+        draw = functools.partial(batches.sequence, experiment, key, tasks, step)
+        metrics["frozen_loss"] = _loss(model, draw, experiment.measuring.eval_batch_size)
     if experiment.reweight is not None:
         weights = batches.importance(experiment, key, tasks, step - 1)
-        means["effective_sample_size"] = weights.sum() ** 2 / jnp.sum(weights**2)
-    if posed.has("attention_targets") and hasattr(model, "trace"):
-        new = functools.partial(new_sequence, experiment, key)
-        scores = analysis.head_scores(cast(Any, model), posed.attention_targets, new, min(size, 64))
-        means |= {
-            f"{k}_b{b}_h{h}": x[b, h] for k, x in scores.items() for b, h in np.ndindex(x.shape)
-        }
-    means |= schedule.drift_metrics(Stream.DRIFT_METRICS.key(key, step), tasks)
+        metrics["effective_sample_size"] = weights.sum() ** 2 / jnp.sum(weights**2)
+    return metrics
+
+
+def _head_scores(experiment: Experiment, key: PRNGKeyArray, model: Any) -> dict[str, Array]:
+    posed = experiment.posed
+    if not (posed.has("attention_targets") and offers_attention(model)):
+        return {}
+    draw = functools.partial(new_sequence, experiment, key)
+    count = min(experiment.measuring.eval_batch_size, 64)
+    scores = analysis.head_scores(model, posed.attention_targets, draw, count)
+    return {
+        f"{kind}_b{block}_h{head}": score[block, head]
+        for kind, score in scores.items()
+        for block, head in np.ndindex(score.shape)
+    }
+
+
+def _users_metrics(
+    experiment: Experiment, model: AbstractPredictor, tasks: Float[Array, "M dim"], taken: set[str]
+) -> dict[str, Array]:
+    metrics = {}
     for name, metric in experiment.measuring.metrics.items():
-        value = jnp.asarray(metric(model, posed.shown(tasks)), jnp.float32)
-        if name in means.keys() - _NAMES_THAT_YIELD or name in (
-            "step",
-            "train_loss",
-            "seed",
-            "run",
-        ):
+        value = jnp.asarray(metric(model, experiment.posed.shown(tasks)), jnp.float32)
+        if name in {*taken, "step", "train_loss", "seed", "run"}:
             raise InputError(f"A metric named {name} exists already: give yours another name.")
         if value.ndim:
             raise InputError(f"The metric {name} has shape {value.shape}: return one number.")
-        means[name] = value
-    return means, named(by_position=True)
+        metrics[name] = value
+    return metrics
 
 
 def new_sequence(experiment: Experiment, key: PRNGKeyArray, index: Int[Array, ""]) -> Sequence:
@@ -114,6 +162,12 @@ def new_sequence(experiment: Experiment, key: PRNGKeyArray, index: Int[Array, ""
     own_key = jax.random.fold_in(Stream.OUT_OF_DISTRIBUTION.key(key), index)
     task_key, sequence_key = jax.random.split(own_key)
     return experiment.process.sample(sequence_key, experiment.schedule.prior.sample(task_key))
+
+
+@eqx.filter_jit
+def new_sequences(experiment: Experiment, key: PRNGKeyArray, count: int) -> Sequence:
+    """The first `count` of those, as a batch."""
+    return jax.vmap(functools.partial(new_sequence, experiment, key))(jnp.arange(count))
 
 
 @devices.together
@@ -147,7 +201,7 @@ def under_shift(
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
     """The errors of the model and of every reference on shifted tasks, as in `shift_errors`."""
     experiment.posed.require_test("shift")
-    references = _all_references(experiment, tasks)
+    references = all_references(experiment, tasks)
     key, count = Stream.SHIFTED.key(key), experiment.measuring.eval_batch_size
     return analysis.shift_errors(model, references, key, experiment.process, shift, count)
 
@@ -172,75 +226,8 @@ def under_distortion(
         return process.sample_with_targets(sequence_key, source.sample(task_key))
 
     source = prior or experiment.schedule.prior
-    references, count = _all_references(experiment, tasks), experiment.measuring.eval_batch_size
+    references, count = all_references(experiment, tasks), experiment.measuring.eval_batch_size
     return analysis.target_errors(model, references, draw, count)
-
-
-def snapshot(
-    experiment: Experiment,
-    key: PRNGKeyArray,
-    model: AbstractPredictor,
-    tasks: Float[Array, "M dim"],
-    step: Int[ArrayLike, ""],
-    prompt: Sequence | None = None,
-) -> analysis.Readout:
-    """The implicit prior after `step` updates, or with a prompt the implicit posterior.
-
-    This is `analysis.read_out` as two programs, which compile side by side and run in turn.
-    """
-    process, measuring = experiment.process, experiment.measuring
-    length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
-    shared = key, step, experiment.posed, length, prompt
-    rolling = model, measuring.pmc_rollouts, *shared
-    # Under `jit` even constant arguments are traced, which only a new array shows.
-    if any(isinstance(x, Tracer) for x in jax.tree.leaves((rolling, tasks, jax.device_put(0)))):
-        return _judge(_roll_out(*rolling), tasks, *shared)
-    roll_out, judge = (cast(Any, devices.lightly(x)) for x in (_roll_out, _judge))
-    with ThreadPoolExecutor(1) as pool:  # JAX keeps these for the calls below.
-        pool.submit(roll_out.lower(*rolling).compile)
-        like = eqx.filter_eval_shape(_roll_out, *rolling)
-        judge.lower(np.zeros(like.shape, like.dtype), tasks, *shared).compile()
-    # Samples that stayed on the devices would need another program than the one compiled.
-    return judge(np.asarray(roll_out(*rolling)), tasks, *shared)
-
-
-@devices.together
-def _roll_out(
-    model: AbstractPredictor,
-    count: int,
-    key: PRNGKeyArray,
-    step: Int[ArrayLike, ""],
-    posed: Problem,
-    length: int,
-    prompt: Sequence | None,
-) -> Float[Array, " count *task"]:
-    return pmc.roll_out(model, Stream.ROLLOUTS.key(key, step), posed, count, length, prompt)
-
-
-@devices.together
-def _judge(
-    samples: Float[ArrayLike, " count *task"],
-    tasks: Float[Array, "M dim"],
-    key: PRNGKeyArray,
-    step: Int[ArrayLike, ""],
-    posed: Problem,
-    length: int,
-    prompt: Sequence | None,
-) -> analysis.Readout:
-    key = Stream.ROLLOUTS.key(key, step)
-    return pmc.judge(jnp.asarray(samples), key, posed, tasks, length, prompt)
-
-
-def regression_of(
-    experiment: Experiment, why: str = "Predictive Monte Carlo fits least squares"
-) -> Regression:
-    """The experiment's process, for a measurement that needs it to be regression."""
-    if not isinstance(experiment.process, Regression):
-        raise InputError(
-            f"{why}, so it needs regression, not {type(experiment.process).__name__}. "
-            "Measure this model with `tempdiv eval --shift`."
-        )
-    return experiment.process
 
 
 def _within_prompt(curves: dict[str, Array], measuring: Measuring) -> dict[str, Array]:
@@ -268,9 +255,10 @@ def references_of(
     return found
 
 
-def _all_references(
+def all_references(
     experiment: Experiment, tasks: Float[Array, "M dim"]
 ) -> dict[str, bayes.Reference]:
+    """The baselines, and the references of every evaluation."""
     return {**experiment.posed.baselines(), **references_of(experiment, tasks)}
 
 

@@ -1,6 +1,7 @@
 """Passing from one phase of a run to the next."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import equinox as eqx
@@ -30,7 +31,7 @@ def enter(experiment: Experiment, key: PRNGKeyArray, state: TrainState, step: in
     """
     if step not in renewals(experiment):
         return state
-    task_state, start = _renew(experiment, key, state.task_state, state.start, step)
+    task_state, start = renew(experiment, key, state.task_state, state.start, step)
     return TrainState(state.model, state.opt_state, task_state, state.loss, start)
 
 
@@ -38,15 +39,25 @@ def replay(
     experiment: Experiment, key: PRNGKeyArray, steps: Int[np.ndarray, " frames"]
 ) -> list[Float[Array, "n M dim"]]:
     """For each schedule in turn, its tasks after those of `steps` that fall to it. They ascend."""
+    return [tasks for _, tasks in _follow_each(experiment, key, steps)]
+
+
+def last_task_state(experiment: Experiment, key: PRNGKeyArray) -> Any:
+    """The schedule's state at the end of the run with this key, without training."""
+    *_, (state, _) = _follow_each(experiment, key, np.zeros(0, int))
+    return state
+
+
+def _follow_each(
+    experiment: Experiment, key: PRNGKeyArray, steps: Int[np.ndarray, " frames"]
+) -> Iterator[tuple[Any, Float[Array, "n M dim"]]]:
     state, start = schedules.begin(experiment.schedule, key, experiment.start), experiment.start
-    found = []
     for first, last in itertools.pairwise([0, *renewals(experiment), experiment.num_steps]):
         if first:
-            state, start = _renew(experiment, key, state, start, first)
+            state, start = renew(experiment, key, state, start, first)
         own = np.append(steps[(first < steps) & (steps <= last)], last)
         state, tasks = follow(experiment.during(first).schedule, key, state, first, own, start)
-        found.append(tasks[:-1])
-    return found
+        yield state, tasks[:-1]
 
 
 def moved(start: Start | None, steps: int) -> Start | None:
@@ -56,9 +67,10 @@ def moved(start: Start | None, steps: int) -> Start | None:
     return Start(start.tasks, stream_step(steps, start), schedule_step(steps, start))
 
 
-def _renew(
+def renew(
     experiment: Experiment, key: PRNGKeyArray, state: Any, start: Start | None, step: int
 ) -> tuple[Any, Start]:
+    """The state and the start of the schedule that takes over at one of the `renewals`."""
     before, after = (experiment.during(t).schedule for t in (step - 1, step))
     same_drift = (experiment.phases or ())[experiment.phase_of(step) - 1].same_drift
     return _hand_over(before, after, same_drift, key, state, clock(start), np.int32(step))

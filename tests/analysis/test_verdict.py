@@ -12,8 +12,8 @@ from scipy import special
 
 import tempdiv
 from tempdiv import analysis, bayes, priors, problems, processes, training
-from tempdiv.cli.verdict import in_words
 from tempdiv.distributions import Categorical, Point, finite_log
+from tempdiv.instruments.verdict import in_words
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.training.measure import new_sequence
 

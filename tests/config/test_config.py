@@ -161,10 +161,10 @@ def test_help_and_bad_input_do_not_start_jax():
     assert output.splitlines()[-3:] == ["status 0 False", "status 2 False", "status 2 False"]
 
 
-def test_the_list_of_commands_reads_no_settings():
+def test_the_list_of_commands_imports_not_even_numpy():
     code = (
         "import atexit, sys, tempdiv.cli.main as cli\n"
-        "atexit.register(lambda: print('pydantic' in sys.modules))\n"
+        "atexit.register(lambda: print('numpy' in sys.modules))\n"
         "cli.main()"
     )
     output = subprocess.run([sys.executable, "-Pc", code, "--help"], capture_output=True, text=True)

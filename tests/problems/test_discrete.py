@@ -9,8 +9,8 @@ from scipy import special, stats
 
 import tempdiv
 from tempdiv import analysis, processes, training
-from tempdiv.cli.verdict import in_words
 from tempdiv.distributions import Categorical
+from tempdiv.instruments.verdict import in_words
 from tempdiv.predictors import AbstractPredictor
 
 KEY = jax.random.key(0)

@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import TINY, assert_same_run, flags, tiny, toml
 from matplotlib.figure import Figure
@@ -111,13 +110,13 @@ def test_each_final_measurement_is_saved_as_it_ends(finished, tmp_path, monkeypa
     """So a job that is shorter than all of them together still gets somewhere."""
     folder, config, measured = shutil.copytree(finished, tmp_path / "run"), tiny(shift="0,1,2"), []
 
-    def one_each_time(experiment, key, model, tasks, shift):
-        measured.append(float(shift))
+    def one_each_time(subject, trial):
+        measured.append(float(trial.value))
         if len(measured) in (2, 4):
             raise KeyboardInterrupt
-        return {"model": {"mse": np.full(6, shift)}}
+        return {"mse_last": float(trial.value)}
 
-    monkeypatch.setattr(tempdiv.training, "under_shift", one_each_time)
+    monkeypatch.setattr("tempdiv.instruments.trials.errors_in", one_each_time)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             tempdiv.run(config, folder)

@@ -1,29 +1,74 @@
 """A model's verdict in words, for someone who may not have read the papers."""
 
+import dataclasses
 import math
-import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import tempdiv
 from tempdiv import analysis
 from tempdiv.analysis.verdict import SHARE, SKILL, is_skilled
+from tempdiv.instruments.subject import Subject
 from tempdiv.problems import Problem, label
+from tempdiv.text import paragraph
+
+if TYPE_CHECKING:
+    from tempdiv.instruments.subject import Measurable
 
 Metrics = Mapping[str, Any]
 
-_EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 _SPELLED_OUT = {
     "dmmse": "dMMSE, the discrete minimum mean squared error predictor,",
     "ridge": "Ridge regression",
 }
 
 
-def say(*sentences: str) -> None:
-    """Print these as one paragraph, if there are any."""
-    if text := " ".join(filter(None, sentences)):
-        unbroken = text.replace(" = ", _EQUALS)
-        lines = textwrap.fill(unbroken, 100, break_long_words=False, break_on_hyphens=False)
-        print(lines.replace(_EQUALS, " = "))
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verdict:
+    """Whether a model memorises or generalises. Printed, it is a few lines with the evidence.
+
+    Attributes:
+        reading: The name of the reference that the model is like, "between" or "neither". It is
+            None where there is no share, as with M = ∞.
+        share: The model's place from the memorising reference, 0, to the generalising one, 1.
+        skill: How much of the generalising reference's gain from the context it achieves.
+        text: All that in words.
+    """
+
+    reading: str | None
+    share: float | None
+    skill: float | None
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def verdict(
+    run: "Measurable", *, eval_batch_size: int | None = None, seed: int | None = None
+) -> Verdict:
+    """Say whether a model memorises its training tasks, or generalises to new ones.
+
+    Args:
+        run: A checkpoint, the path of one, or a function that `wrap` has made a subject of.
+        eval_batch_size: The sequences to measure on. By default, as many as in the run's own.
+        seed: Decides those. By default they are those of the run's own evaluation.
+
+    Returns:
+        A `Verdict`, with the `reading`, the `share` and the `skill`. Print it to have it in words.
+
+    Example:
+        >>> print(tempdiv.verdict("runs/first"))
+        On new tasks:
+          error ...
+    """
+    subject = Subject.of(run)
+    metrics = tempdiv.evaluate(subject, eval_batch_size=eval_batch_size, seed=seed)
+    problem = subject.problem
+    reading = analysis.reading(metrics, problem.scale, problem.roles)
+    words = f"{evidence(metrics, problem)}\n{paragraph(in_words(reading, metrics, problem))}"
+    share, skill = (metrics.get(x.metric(problem.roles)) for x in (SHARE, SKILL))
+    return Verdict(reading, share, skill, words)
 
 
 def name_of(reference: str) -> str:
@@ -47,7 +92,7 @@ def references_in_words(metrics: Metrics, problem: Problem) -> str:
     )
 
 
-def print_evidence(metrics: Metrics, problem: Problem) -> None:
+def evidence(metrics: Metrics, problem: Problem) -> str:
     """The numbers that a verdict rests on, each with its scale."""
     memory, general = map(name_of, problem.roles)
     errors = [
@@ -62,7 +107,7 @@ def print_evidence(metrics: Metrics, problem: Problem) -> None:
     if "ood_skill" in metrics:
         scale = f"where 0 is ignoring the context, and 1 is {general}"
         lines.append(f"skill {_number(metrics['ood_skill']):6} {scale}")
-    print("On new tasks:", *lines, sep="\n  ")
+    return "\n  ".join(["On new tasks:", *lines])
 
 
 def in_words(reading: str | None, metrics: Metrics, problem: Problem) -> str:

@@ -64,7 +64,7 @@ def test_references_see_the_same_distorted_prompts(command, finished):
     [
         (["memory", "--sequences=0"], "--sequences is 0"),
         (["memory", "--threshold=many"], "--threshold is many"),
-        (["eval", "--input-rank=3"], "--input-rank is 3: give up to 100 whole numbers from 1 to 2"),
+        (["eval", "--input-rank=3"], "--input-rank is 3: give whole numbers from 1 to 2"),
         (["eval", "--input-rank=1.5"], "--input-rank is 1.5"),
         (["eval", "--noise-var=-1"], "--noise-var is -1"),
     ],

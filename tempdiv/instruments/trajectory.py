@@ -1,6 +1,6 @@
 """The paths of some runs' predictions through one plane: what `tempdiv trajectory` measures."""
 
-import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +12,15 @@ import pandas as pd
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempdiv import analysis, devices, processes
+from tempdiv.config import values
 from tempdiv.errors import InputError
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.problems import Roles
-from tempdiv.store import checkpoint
+from tempdiv.progress import OnProgress, ignore
+from tempdiv.store import checkpoint, header
+from tempdiv.store.finding import begun, no_runs
 from tempdiv.training import Experiment
-from tempdiv.training.measure import new_sequence, references_of
+from tempdiv.training.measure import new_sequences, references_of
 
 _MOST_NUMBERS = 2**17
 
@@ -30,11 +33,51 @@ class Trajectory(NamedTuple):
     roles: Roles
 
 
-def trace_paths(
+def trajectory(
+    *folders: str | os.PathLike,
+    sequences: int | str | None = None,
+    seed: int | str = 0,
+    on_progress: OnProgress = ignore,
+) -> Trajectory:
+    """Follow runs through training, in one plane of their predictions.
+
+    The plane is that of a joint principal component analysis of every kept checkpoint's
+    predictions, on the same sequences of new tasks.
+
+    Args:
+        *folders: Runs that kept checkpoints, or folders of such runs.
+        sequences: The number of sequences: by default 512, or fewer if they are long.
+        seed: Decides those sequences.
+        on_progress: Is called with the checkpoints that are done, and those in all.
+
+    Returns:
+        A `Trajectory`. Its table `points` has the columns `run`, `step`, `predictor`, `pc1` and
+        `pc2`, and `explained_variance` has each component's part of the variance.
+
+    Example:
+        >>> paths = tempdiv.trajectory("runs/first", sequences=16)
+        >>> list(paths.points.columns)
+        ['run', 'step', 'predictor', 'pc1', 'pc2']
+    """
+    if not folders:
+        raise InputError("There is nothing to draw: give one run's folder, or several.")
+    number = None if sequences is None else values.count("--sequences", sequences, 2, 2**16)
+    key = jax.random.key(values.count("--seed", seed, 0, 2**31 - 1))
+    places: dict[Path, Path] = {}
+    for root in map(Path, folders):
+        if not (names := ["."] if header.is_series(root) else list(begun(root))):
+            raise no_runs(root)
+        for name in names:
+            place = root.parent if root.name == "checkpoints" else root / name
+            places.setdefault(place.resolve(), place)
+    return _trace_paths({str(x): header.kept(x) for x in places.values()}, key, number, on_progress)
+
+
+def _trace_paths(
     runs: Mapping[str, Sequence[Path]],
     key: PRNGKeyArray,
     count: int | None,
-    on_progress: Callable[[int, int], None],
+    on_progress: OnProgress,
 ) -> Trajectory:
     """The joint PCA of these checkpoints on `count` sequences of new tasks.
 
@@ -50,8 +93,9 @@ def trace_paths(
             )
     if total < 3:
         raise InputError("A plane needs three checkpoints: keep more, with --keep-checkpoints.")
-    one = eqx.filter_eval_shape(_predict, first.model, _draw(first.experiment, key, 1))
-    batch = _draw(first.experiment, key, count or max(8, min(512, _MOST_NUMBERS // one.size)))
+    one = eqx.filter_eval_shape(_predict, first.model, new_sequences(first.experiment, key, 1))
+    count = count or max(8, min(512, _MOST_NUMBERS // one.size))
+    batch = new_sequences(first.experiment, key, count)
 
     places, rows, known, others = [], [], {}, []
     for name, path in ((name, x) for name, paths in runs.items() for x in paths):
@@ -75,11 +119,6 @@ def trace_paths(
         for name, x in {"model": row, **references}.items()
     ]
     return Trajectory(pd.DataFrame(points), plane.explained_variance, first.experiment.posed.roles)
-
-
-@eqx.filter_jit
-def _draw(experiment: Experiment, key: PRNGKeyArray, count: int) -> processes.Sequence:
-    return jax.vmap(functools.partial(new_sequence, experiment, key))(jax.numpy.arange(count))
 
 
 @devices.together

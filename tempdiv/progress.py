@@ -4,13 +4,20 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from .output import duration, warn
+from tempdiv.text import duration, warn
+
+OnProgress = Callable[[int, int], None]
+"""Is called with the work that is done, and the work in all."""
+
+
+def ignore(done: int, total: int) -> None:
+    """The `OnProgress` that shows nothing."""
 
 
 @contextlib.contextmanager
 def show_progress(
     unit: str = "steps", note: Callable[[], str] = lambda: ""
-) -> Iterator[Callable[[int, int], None]]:
+) -> Iterator[OnProgress]:
     """Yields a function to call with the steps done and the steps in all. `note` ends each line."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn

@@ -1,0 +1,134 @@
+"""What every command gets beside its own flags: the shared ones, and a clean stop."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from typer.models import OptionInfo
+
+import tempdiv
+from tempdiv.errors import within_memory
+from tempdiv.runs.signals import Interrupted
+from tempdiv.text import as_flag, warn
+
+from . import authors, settings
+from .output import Device
+
+# A setting's parameter starts with this, so that it can have the name of a command's own.
+_SETTING = "setting_"
+
+Plugin = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Load the parts that this defines. May be repeated.",
+        show_default="TEMPDIV_PLUGINS",
+        metavar="FILE_OR_MODULE",
+    ),
+]
+
+
+class Entry(NamedTuple):
+    """A command. If its `function` takes `settings`, each setting of a run is one of its flags.
+
+    `group` is its title in the list of commands, and `sizes` are the flags to lower if it runs out
+    of memory. One that `computes` has --device. One that `borrows` the settings uses them only to
+    describe a --predictor, and so its own flags keep their names.
+    """
+
+    function: Callable[..., None]
+    group: str
+    sizes: str = "the number of runs"
+    computes: bool = True
+    borrows: bool = False
+
+
+def assemble(name: str, entry: Entry) -> Callable[..., None]:
+    """The function that Typer reads the flags of, and calls."""
+    own = dict(inspect.signature(entry.function).parameters)
+    takes_settings = own.pop("settings", None) is not None
+    setting_flags = _setting_flags(name, entry, own) if takes_settings else {}
+    if entry.computes and "device" not in own:
+        own["device"] = keyword("device", Device, "auto")
+    added = [keyword("plugin", Plugin)]
+    added += [keyword(_SETTING + setting, option) for setting, option in setting_flags.items()]
+
+    def command(plugin: object, **flags: Any) -> None:
+        if takes_settings:
+            flags["settings"] = {x: flags.pop(_SETTING + x) for x in setting_flags}
+        if entry.computes:
+            _settle_device(name, flags)
+        try:
+            with within_memory(entry.sizes):
+                entry.function(**flags)
+        except Interrupted as stop:
+            warn(f"Stopped by {stop.signal.name} and saved. Run the same command to resume.")
+            sys.stdout.flush()
+            # A computation may still be running, and an orderly exit would wait for it.
+            os._exit(128 + stop.signal)
+
+    return with_parameters(command, [*own.values(), *added])
+
+
+def _setting_flags(name: str, entry: Entry, own: dict[str, inspect.Parameter]) -> dict[str, Any]:
+    """The options of a run's settings. Where a flag is the command's `own` too, one is renamed."""
+    from tempdiv.config import registry
+
+    is_train = name == "train"
+    own_flags = {_flag_of(parameter): key for key, parameter in own.items()}
+    options = {"preset": settings.preset_flag(not is_train)} if is_train or entry.borrows else {}
+    for setting, make_option in settings.run_flags(hidden=not is_train).items():
+        flags = registry.settings()[setting].flags
+        for flag in filter(own_flags.__contains__, flags):
+            if entry.borrows:
+                flags = [f"--train-{x[2:]}" if x == flag else x for x in flags]
+            else:
+                own[own_flags[flag]] = _renamed(own[own_flags[flag]], f"--tempdiv-{flag[2:]}")
+        options[setting] = make_option(flags=flags)
+    return options | (authors.flags() if is_train else {})
+
+
+def _flag_of(parameter: inspect.Parameter) -> str | None:
+    """None for an argument. Within `Annotated`, an option's `default` is the flag that it names."""
+    (info,) = parameter.annotation.__metadata__
+    if not isinstance(info, OptionInfo):
+        return None
+    return info.default if isinstance(info.default, str) else as_flag(parameter.name)
+
+
+def _renamed(parameter: inspect.Parameter, flag: str) -> inspect.Parameter:
+    """A command's flag gives way to a plugin's setting, which may have had that name first."""
+    kind, option = parameter.annotation.__origin__, parameter.annotation.__metadata__[0]
+    renamed = typer.Option(flag, help=option.help, metavar=option.metavar)
+    return parameter.replace(annotation=Annotated[kind, renamed])
+
+
+def with_parameters(
+    function: Callable[..., None], parameters: list[inspect.Parameter]
+) -> Callable[..., None]:
+    """`function`, which takes any keywords, declared to have just these."""
+    function.__signature__ = inspect.Signature(parameters)  # pyright: ignore[reportFunctionMemberAccess]
+    function.__annotations__ = {x.name: x.annotation for x in parameters}
+    return function
+
+
+def keyword(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=annotation)
+
+
+def _settle_device(name: str, flags: dict[str, Any]) -> None:
+    """A sweep checks the device for itself, since its workers must find it unclaimed."""
+    from tempdiv import hardware, tuning
+
+    tuning.tuning_for("cpu")  # Refuses a bad TEMPDIV_TUNING before any work.
+    device = hardware.choose(flags.pop("device"))
+    if device == "auto" and not flags.get("slurm"):
+        hardware.warn_of_idle_gpu()
+    if name == "sweep":
+        flags["device"] = device
+    elif device in ("gpu", "tpu"):
+        tempdiv.use_all_cores()
+        hardware.require(device, hardware.Hardware.here().platform)

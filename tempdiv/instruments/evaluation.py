@@ -1,0 +1,217 @@
+"""A subject's metrics and its verdict: what `tempdiv eval` measures."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ConfigDict
+
+import tempdiv
+from tempdiv import text
+from tempdiv.config import registry, setting
+from tempdiv.config.fields import Setting
+from tempdiv.instruments.base import Instrument, Report, floats
+from tempdiv.instruments.conditions import Condition, Shift
+from tempdiv.instruments.subject import Subject
+from tempdiv.progress import OnProgress
+
+if TYPE_CHECKING:
+    from tempdiv.instruments.base import Files
+    from tempdiv.instruments.subject import Measurable
+
+Values = Iterable[float] | float | str | None
+"""One number, several, or text such as "0,1,2"."""
+
+_GAP = (
+    "Generalisation gap in the loss: {generalisation_gap:.4f}, with "
+    "{generalisation_gap_tasks:.4f} from new tasks and "
+    "{generalisation_gap_sequences:.4f} from new sequences."
+)
+
+
+def evaluate(
+    run: Measurable,
+    *,
+    eval_batch_size: int | str | None = None,
+    seed: int | str | None = None,
+    shift: Values = None,
+    input_scale: Values = None,
+    input_skew: Values = None,
+    input_rank: Values = None,
+    noise_var: Values = None,
+    concentration: Values = None,
+    length: Values = None,
+    switch_at: Values = None,
+    figure: str | os.PathLike | None = None,
+    **conditions: Any,
+) -> dict[str, Any]:
+    """Measure a model's error, its share and its skill, beside the references.
+
+    The arguments from `shift` to `switch_at` are test conditions. Each takes one number or several,
+    and each number is one test, on new tasks.
+
+    Args:
+        run: A checkpoint, the path of one, or a function that `wrap` has made a subject of.
+        eval_batch_size: The sequences in each test. By default, as many as in the run's own.
+        seed: Decides the sequences. By default they are those of the run's own evaluation.
+        shift: Tasks come from N(shift·1, I).
+        input_scale: Inputs are multiplied by this.
+        input_skew: The inputs' variances fall as 1/i to this power, over random axes.
+        input_rank: Inputs lie in a random subspace of this many dimensions.
+        noise_var: Labels have noise of this variance.
+        concentration: On tokens, tasks come from a Dirichlet prior of this concentration.
+        length: Sequences have this many examples.
+        switch_at: Sequences change to a new task after this many examples.
+        figure: A .png, .pdf or .svg file, in which to draw the error against the position. Its
+            numbers go in a CSV file beside it.
+        **conditions: The test conditions of plugins.
+
+    Returns:
+        The metrics by name, such as `ood_mse`, `ood_ridge_share` and `ood_skill`, and these keys:
+
+        - `by_position` has each metric as a list over the K positions.
+        - `shifts` has a report for each `shift`, and `prompts` one for each value of any other
+          condition, with its `kind` and `value`. A report has `mse_best`, `mse_mean`, `mse_last`
+          and `by_position`, and under `references` the same for each reference and baseline.
+
+    Example:
+        >>> metrics = tempdiv.evaluate("runs/first", switch_at=4)
+        >>> sorted(metrics["prompts"][0]["references"])
+        ['bayes', 'dmmse', 'least_squares', 'restarted_ridge', 'ridge']
+    """
+    return tempdiv.measure(
+        run,
+        "eval",
+        out=figure,
+        eval_batch_size=eval_batch_size,
+        seed=seed,
+        shift=shift,
+        input_scale=input_scale,
+        input_skew=input_skew,
+        input_rank=input_rank,
+        noise_var=noise_var,
+        concentration=concentration,
+        length=length,
+        switch_at=switch_at,
+        **conditions,
+    )
+
+
+class Evaluation(Instrument):
+    """Say whether a model memorises or generalises.
+
+    It measures the model's error, and its distances to the reference predictors. Each test
+    condition adds the errors of the model and of every reference on other sequences.
+
+    Example: tempdiv eval runs/first --switch-at 8 --figure errors.png
+    """
+
+    model_config = ConfigDict(extra="allow")  # The test conditions that were asked for.
+
+    name = "eval"
+    always_draws = False
+    eval_batch_size: int | None = setting(
+        "Sequences of each kind.", None, between=(1, 2**20), shown="the run's"
+    )
+    by_position: bool = setting("Show each of the K positions, too.", False)
+
+    @classmethod
+    def settings(cls) -> dict[str, Setting]:
+        conditions = registry.TOOLS["condition"]
+        return super().settings() | {name: x.as_setting() for name, x in conditions.items()}
+
+    def measure(self, subject: Subject, on_progress: OnProgress) -> Report:
+        from tempdiv.instruments import trials
+
+        subject = subject.sized(eval_batch_size=self.eval_batch_size)
+        asked = [
+            (condition(), value)
+            for name, condition in registry.TOOLS["condition"].items()
+            for value in (self.model_extra or {}).get(name, ())
+        ]
+        prepared = [trials.prepare(subject, condition, value) for condition, value in asked]
+
+        report = _metrics(subject)
+        for (condition, value), trial in zip(asked, prepared, strict=True):
+            errors = trials.errors_in(subject, trial)
+            if isinstance(condition, Shift):
+                report.setdefault("shifts", []).append({"shift": value} | errors)
+            else:
+                which = {"kind": condition.name, "value": value}
+                report.setdefault("prompts", []).append(which | errors)
+        return report
+
+    def report(self, subject: Subject, result: Report) -> Report:
+        problem = subject.problem
+        return result | {"reading": tempdiv.analysis.reading(result, problem.scale, problem.roles)}
+
+    def row(self, subject: Subject, report: Report) -> dict[str, Any]:
+        roles = subject.problem.roles
+        distances = [f"ood_delta_{name}" for name in roles]
+        names = ["id_mse", "ood_mse", *distances, f"ood_{roles.share}", "ood_skill"]
+        row = {name: report.get(name) for name in names}
+        row |= {title: errors["mse_mean"] for title, errors in _tests(report).items()}
+        return row | {"reading": report["reading"]}
+
+    def text(self, subject: Subject, report: Report) -> str:
+        from tempdiv.instruments import metric_tables as tables
+        from tempdiv.instruments import verdict
+
+        problem = subject.problem
+        parts = []
+        if self.by_position:
+            parts.append(tables.positions_table(report["by_position"], problem.roles))
+        own_metrics = subject.experiment.measuring.metrics
+        parts.append(tables.metrics_table(report, problem.roles, own_metrics))
+        for title, errors in _tests(report).items():
+            parts.append(tables.errors_table(title, errors, self.by_position))
+        if "generalisation_gap" in report:
+            parts.append(_GAP.format_map(report))
+        when = "" if subject.outside else f"After {subject.step:,} steps."
+        words = verdict.in_words(report["reading"], report, problem)
+        return text.blocks(*parts, text.paragraph(when, words))
+
+    def files(self, subject: Subject, result: Report) -> Files:
+        """The error against the position: on the run's own prior, and under each condition."""
+        import pandas as pd
+
+        from tempdiv.instruments import trials
+
+        subject = subject.sized(eval_batch_size=self.eval_batch_size)
+        unchanged = trials.errors_in(subject, trials.prepare(subject, Condition(), 0))
+        tests = [{"kind": "own_prior", "value": None} | unchanged, *_tests(result).values()]
+        curves = [
+            pd.DataFrame({"position": range(1, len(own["by_position"]["mse"]) + 1)}).assign(
+                kind=test["kind"], value=test["value"], predictor=name, **own["by_position"]
+            )
+            for test in tests
+            for name, own in {"model": test, **test["references"]}.items()
+        ]
+        first = ["kind", "value", "predictor", "position"]
+        table = pd.concat(curves).set_index(first).reset_index()
+        picture = tempdiv.plots.errors_figure(table, subject.problem.roles, subject.title)
+        return {"picture": picture, "table": table}
+
+
+def _metrics(subject: Subject) -> Report:
+    import numpy as np
+
+    from tempdiv.training.measure import evaluation_sequences
+
+    experiment, key, tasks = subject.experiment, subject.key, subject.tasks
+    step = np.int32(subject.step)
+    model = subject.traceable(functools.partial(evaluation_sequences, experiment, key, tasks, step))
+    evaluate = tempdiv.devices.lightly(tempdiv.training.evaluate)
+    means, curves = evaluate(experiment, key, model, tasks, step, subject.pool)
+    if len(tasks):
+        means |= tempdiv.analysis.generalisation_gap(means)
+    return {"step": subject.step, **floats(means), "by_position": floats(curves)}
+
+
+def _tests(report: Report) -> dict[str, Mapping[str, Any]]:
+    """The errors under each test condition, by a title such as "shift 2"."""
+    shifts = [{"kind": "shift", "value": x["shift"]} | x for x in report.get("shifts", [])]
+    return {f"{x['kind']} {x['value']:g}": x for x in [*shifts, *report.get("prompts", [])]}

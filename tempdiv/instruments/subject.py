@@ -1,0 +1,141 @@
+"""What an instrument measures."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import tempdiv
+from tempdiv.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float, PRNGKeyArray
+
+    from tempdiv.distributions import AbstractPrediction
+    from tempdiv.instruments.outside import Outside
+    from tempdiv.predictors import AbstractPredictor, Recorded
+    from tempdiv.problems import Problem
+    from tempdiv.processes import Sequence
+    from tempdiv.store.checkpoint import Checkpoint
+    from tempdiv.training import Experiment
+
+NEEDS = {
+    "weights": "a model's weights",
+    "history": "the history of a run's tasks",
+    "attention": "a matrix of attention for each head",
+}
+"""What an instrument may need beside predictions."""
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Subject:
+    """A predictor, the problem that it faces, the tasks that it was trained on, and a key.
+
+    `tempdiv.wrap` makes one of a plain function. Every instrument makes one of a checkpoint.
+
+    Attributes:
+        experiment: It holds the prior, the process and the sizes of an evaluation.
+        model: A predictor that JAX can trace, or a wrapped function.
+        tasks: The present training tasks, in the prior's coordinates. With M = ∞ it has no rows.
+        pool: The larger set that those are part of, under a schedule such as a cycle.
+        key: It decides every random draw of a measurement.
+        step: The updates that the model has had.
+        checkpoint: The stored run, or None for a wrapped function.
+    """
+
+    experiment: Experiment
+    model: AbstractPredictor | Outside
+    tasks: Float[Array, "M dim"]
+    pool: Float[Array, "P dim"] | None
+    key: PRNGKeyArray
+    step: int
+    checkpoint: Checkpoint | None = None
+
+    @classmethod
+    def of(cls, run: Measurable, seed: int | None = None) -> Subject:
+        """The subject of a checkpoint, or of the path to one.
+
+        Args:
+            run: A checkpoint, its path, or a subject already.
+            seed: If given, it decides the random draws in the place of the run's own key.
+        """
+        import jax
+
+        if isinstance(run, Subject):
+            return run if seed is None else dataclasses.replace(run, key=jax.random.key(seed))
+        if isinstance(run, str | os.PathLike):
+            run = tempdiv.load(run)
+        if not isinstance(run, tempdiv.Checkpoint):
+            raise InputError(
+                f"A {type(run).__name__} cannot be measured: give a checkpoint, the path of one, "
+                "or what `tempdiv.wrap` makes of a function."
+            )
+        key = run.key if seed is None else jax.random.key(seed)
+        return cls(run.experiment, run.model, run.state.tasks, run.state.pool, key, run.step, run)
+
+    def __repr__(self) -> str:
+        process = type(self.experiment.process).__name__
+        return f"<Subject: {self.title}, on {process} with M = {len(self.tasks) or '∞'}>"
+
+    @property
+    def problem(self) -> Problem:
+        """The prior and the process, with their references."""
+        return self.experiment.posed
+
+    @property
+    def outside(self) -> Outside | None:
+        """The wrapped function, if the subject is one."""
+        from tempdiv.instruments.outside import Outside
+
+        return self.model if isinstance(self.model, Outside) else None
+
+    @property
+    def title(self) -> str:
+        """What a figure or a sentence calls it."""
+        if self.outside:
+            return f"the function {self.outside.name}"
+        return f"the model after {self.step:,} steps"
+
+    def new_sequences(self, count: int) -> Sequence:
+        """A batch of `count` sequences, each of a new task. They are those of the ood_ metrics."""
+        from tempdiv.training.measure import new_sequences
+
+        return new_sequences(self.experiment, self.key, count)
+
+    def predict(self, batch: Sequence) -> AbstractPrediction:
+        """The model's prediction of every label in a `batch` of sequences."""
+        import equinox as eqx
+
+        predict = self.outside.predict if self.outside else eqx.filter_jit(self.model.predict)
+        return predict(batch.xs, batch.ys)
+
+    def traceable(self, sequences: Callable[[], Sequence]) -> AbstractPredictor | Recorded:
+        """What stands for the model in a compiled measurement of the batch `sequences()`."""
+        if not self.outside:
+            return self.model  # pyright: ignore[reportReturnType]
+        return tempdiv.predictors.Recorded(self.predict(sequences()))
+
+    def sized(self, **sizes: int | None) -> Subject:
+        """The same subject with other `sizes` of its `Measuring`. None leaves one as it is."""
+        changes = {name: size for name, size in sizes.items() if size is not None}
+        measuring = dataclasses.replace(self.experiment.measuring, **changes)
+        experiment = dataclasses.replace(self.experiment, measuring=measuring)
+        return dataclasses.replace(self, experiment=experiment)
+
+    def require(self, need: str, instrument: str) -> None:
+        """Refuse the `instrument` of this name, if the subject lacks one of its needs."""
+        if need not in NEEDS:
+            raise InputError(f"The instrument {instrument} needs {need}. {suggest(need, NEEDS)}")
+        if self.outside:
+            cause = "a wrapped function gives only predictions. Use `eval` or `pmc`"
+        elif need == "attention" and not tempdiv.predictors.offers_attention(self.model):
+            cause = "this model has none. Train with --mixer softmax, linear or gated"
+        else:
+            return
+        raise InputError(f"`{instrument}` needs {NEEDS[need]}, and {cause}.")
+
+
+if TYPE_CHECKING:
+    Measurable = Subject | Checkpoint | str | os.PathLike

@@ -1,0 +1,95 @@
+"""The errors of a subject, and of every reference and baseline, under one test condition."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tempdiv import analysis, devices
+from tempdiv.errors import InputError, explain
+from tempdiv.instruments.base import floats
+from tempdiv.instruments.conditions import Condition
+from tempdiv.instruments.subject import Subject
+from tempdiv.predictors import AbstractPredictor, Recorded
+from tempdiv.problems import Problem
+from tempdiv.processes import Sequence, Targets
+from tempdiv.training import Experiment
+from tempdiv.training.measure import all_references
+
+
+class Trial(eqx.Module):
+    """A test condition at one value. Other values share its compiled programs if they can."""
+
+    condition: Condition = eqx.field(static=True)
+    source: Problem
+    value: Array
+    key: PRNGKeyArray
+
+    def draw(self, index: Int[Array, ""]) -> tuple[Sequence, Targets]:
+        return self.condition.draw(self.source, jax.random.fold_in(self.key, index), self.value)
+
+
+def prepare(subject: Subject, condition: Condition, value: float) -> Trial:
+    """The trial, if the subject can take it. Nothing is computed yet."""
+    number = jnp.asarray(value, jnp.int32 if condition.whole else jnp.float32)
+    source = condition.source(subject.problem, value)
+    trial = Trial(condition, source, number, condition.key(subject.key))
+    length = source.process.num_examples
+    try:
+        batch = eqx.filter_eval_shape(_sequences, trial, 1)
+        if batch.xs.shape[1] != length:
+            raise ValueError(f"the process gives {batch.xs.shape[1]} all the same")
+        if not subject.outside:
+            eqx.filter_eval_shape(subject.model.predict, batch.xs, batch.ys)
+    except (TypeError, ValueError, IndexError) as error:
+        if isinstance(error, InputError) or length == subject.experiment.process.num_examples:
+            raise
+        raise InputError(
+            f"This model or its process cannot take {length} examples. {explain(error)}"
+        ) from error
+    return trial
+
+
+def errors_in(subject: Subject, trial: Trial) -> dict[str, Any]:
+    """The model's best, mean and last error, and under `references` the same for each of those."""
+    experiment, length = subject.experiment, trial.source.process.num_examples
+    if length != experiment.process.num_examples:
+        experiment = dataclasses.replace(experiment, process=experiment.process.resized(length))
+    count = experiment.measuring.eval_batch_size
+    model = subject.traceable(functools.partial(_sequences, trial, count))
+    curves = jax.device_get(_errors(experiment, model, subject.tasks, trial))
+    errors = {name: _summarise(own) for name, own in curves.items()}
+    return {**errors.pop("model"), "references": errors}
+
+
+@eqx.filter_jit
+def _sequences(trial: Trial, count: int) -> Sequence:
+    return jax.vmap(lambda index: trial.draw(index)[0])(jnp.arange(count))
+
+
+@devices.together
+def _errors(
+    experiment: Experiment,
+    model: AbstractPredictor | Recorded,
+    tasks: Float[Array, "M dim"],
+    trial: Trial,
+) -> dict[str, dict[str, Float[Array, " K"]]]:
+    references = all_references(experiment, tasks)
+    references |= trial.condition.references(trial.source, dict(references), trial.value)
+    count = experiment.measuring.eval_batch_size
+    return analysis.target_errors(model, references, lambda index: trial.draw(index), count)
+
+
+def _summarise(curves: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    summary = {}
+    for name, curve in curves.items():
+        summary[f"{name}_best"] = curve.min()
+        summary[f"{name}_mean"] = curve.mean()
+        summary[f"{name}_last"] = curve[-1]
+    return floats(summary) | {"by_position": floats(curves)}

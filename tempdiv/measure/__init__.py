@@ -1,1 +1,0 @@
-"""What is asked of a stored run: evaluation, predictive Monte Carlo and memory."""

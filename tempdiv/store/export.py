@@ -1,0 +1,55 @@
+"""A model's weights in a file that any framework reads."""
+
+import os
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import numpy as np
+import safetensors.numpy
+
+from tempdiv.errors import InputError
+from tempdiv.keys import is_key
+from tempdiv.store import files, header
+from tempdiv.store.checkpoint import Checkpoint, load
+
+
+def export(run: Checkpoint | str | os.PathLike, out: str | os.PathLike) -> Path:
+    """Write a model's weights as safetensors, with the run's settings as metadata.
+
+    An array is named by its path in the model, such as `blocks.0.attention.qkv.weight`. The
+    metadata are text: `settings` in JSON, `step`, `seed`, and the version of `tempdiv`.
+
+    Args:
+        run: A checkpoint, or the path of one.
+        out: The file to write, whose name ends in .safetensors.
+
+    Returns:
+        The path of that file.
+
+    Example:
+        >>> from safetensors.numpy import load_file
+        >>> weights = load_file(tempdiv.export("runs/first", "first.safetensors"))
+        >>> weights["readout.bias"].shape
+        (12,)
+    """
+    out = Path(out)
+    if out.suffix.lower() != ".safetensors":
+        raise InputError(f"--out is {out}: give a file whose name ends in .safetensors.")
+    files.check_writable(out.parent)
+    run = run if isinstance(run, Checkpoint) else load(run)
+    leaves = jax.tree.leaves_with_path(eqx.filter(run.model, eqx.is_array))
+    arrays = {
+        jax.tree_util.keystr(path, simple=True, separator="."): np.array(leaf, order="C")
+        for path, leaf in leaves
+        if not is_key(leaf)
+    }
+    metadata = {
+        "settings": files.to_json(run.config and run.config.given()),
+        "step": str(run.step),
+        "seed": str(run.seed),
+        "tempdiv": header.versions()["tempdiv"],
+    }
+    with files.replacing(out) as file:
+        file.write(safetensors.numpy.save(arrays, metadata))
+    return out

@@ -1,0 +1,88 @@
+"""Predictive Monte Carlo on a run's model, with keys that training never uses."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, cast
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tempdiv import analysis, devices
+from tempdiv.analysis import pmc
+from tempdiv.errors import InputError
+from tempdiv.keys import Stream
+from tempdiv.predictors import AbstractPredictor
+from tempdiv.problems import Problem
+from tempdiv.processes import Regression, Sequence
+from tempdiv.training.experiment import Experiment
+
+
+def snapshot(
+    experiment: Experiment,
+    key: PRNGKeyArray,
+    model: AbstractPredictor,
+    tasks: Float[Array, "M dim"],
+    step: Int[ArrayLike, ""],
+    prompt: Sequence | None = None,
+) -> analysis.Readout:
+    """The implicit prior after `step` updates, or with a prompt the implicit posterior.
+
+    This is `analysis.read_out` as two programs, which compile side by side and run in turn.
+    """
+    process, measuring = experiment.process, experiment.measuring
+    length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
+    shared = key, step, experiment.posed, length, prompt
+    rolling = model, measuring.pmc_rollouts, *shared
+    # Under `jit` even constant arguments are traced, which only a new array shows.
+    if any(isinstance(x, Tracer) for x in jax.tree.leaves((rolling, tasks, jax.device_put(0)))):
+        return judge_samples(_roll_out(*rolling), tasks, *shared)
+    roll_out, judge = (cast(Any, devices.lightly(x)) for x in (_roll_out, judge_samples))
+    with ThreadPoolExecutor(1) as pool:  # JAX keeps these for the calls below.
+        pool.submit(roll_out.lower(*rolling).compile)
+        like = eqx.filter_eval_shape(_roll_out, *rolling)
+        judge.lower(np.zeros(like.shape, like.dtype), tasks, *shared).compile()
+    # Samples that stayed on the devices would need another program than the one compiled.
+    return judge(np.asarray(roll_out(*rolling)), tasks, *shared)
+
+
+@devices.together
+def _roll_out(
+    model: AbstractPredictor,
+    count: int,
+    key: PRNGKeyArray,
+    step: Int[ArrayLike, ""],
+    posed: Problem,
+    length: int,
+    prompt: Sequence | None,
+) -> Float[Array, " count *task"]:
+    return pmc.roll_out(model, Stream.ROLLOUTS.key(key, step), posed, count, length, prompt)
+
+
+@devices.together
+def judge_samples(
+    samples: Float[ArrayLike, " count *task"],
+    tasks: Float[Array, "M dim"],
+    key: PRNGKeyArray,
+    step: Int[ArrayLike, ""],
+    posed: Problem,
+    length: int,
+    prompt: Sequence | None,
+) -> analysis.Readout:
+    """The second half of `snapshot`: the distances of these samples, and their floors."""
+    key = Stream.ROLLOUTS.key(key, step)
+    return pmc.judge(jnp.asarray(samples), key, posed, tasks, length, prompt)
+
+
+def regression_of(
+    experiment: Experiment, why: str = "Predictive Monte Carlo fits least squares"
+) -> Regression:
+    """The experiment's process, for a measurement that needs it to be regression."""
+    if not isinstance(experiment.process, Regression):
+        raise InputError(
+            f"{why}, so it needs regression, not {type(experiment.process).__name__}. "
+            "Measure this model with `tempdiv eval --shift`."
+        )
+    return experiment.process

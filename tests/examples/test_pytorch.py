@@ -1,0 +1,49 @@
+"""The PyTorch example, at a reduced size."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import tempdiv
+from tempdiv.instruments import Subject
+
+pytestmark = [pytest.mark.slow, pytest.mark.examples]
+SCRIPT = str(Path(__file__).parents[2] / "examples/pytorch_model.py")
+
+
+@pytest.fixture
+def example():
+    pytest.importorskip("torch")
+    return runpy.run_path(SCRIPT)
+
+
+def test_it_trains_with_and_without_drift_and_gets_a_verdict(example, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [SCRIPT, "--steps=100"])
+    example["main"]()
+    assert capsys.readouterr().out.count("The model ") == 2
+
+
+def test_it_learns_the_one_task_of_its_batches(example):
+    config = tempdiv.configure(M=1, num_blocks=1, num_steps=400)
+    verdict = example["judge"](example["train"](config), config)
+    assert (verdict.reading, verdict.share < 0.1) == ("dmmse", True)
+
+
+def test_with_exported_weights_it_agrees_with_tempdiv(example, tmp_path):
+    import torch
+
+    tempdiv.run(tempdiv.configure(num_steps=200, eval_batch_size=8), tmp_path)
+    model = example["load"](tempdiv.export(tmp_path, tmp_path / "model.safetensors"))
+    subject = Subject.of(tmp_path)
+    batch = subject.new_sequences(32)
+    expected = subject.predict(batch)
+    xs, ys = (torch.from_numpy(np.array(x)) for x in jax.tree.leaves(batch))
+    with torch.no_grad():
+        found = model(xs, ys)
+    assert np.abs(expected.mean()).max() > 0.5
+    np.testing.assert_allclose(found.mean, expected.mean(), atol=1e-5)
+    np.testing.assert_allclose(found.log_prob(ys), expected.log_prob(batch.ys), 1e-5, 1e-5)

@@ -1,0 +1,205 @@
+"""Plain functions on NumPy batches, measured as a checkpoint is."""
+
+import json
+import threading
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import TINY, flags, tiny
+
+import tempdiv
+
+URN = {"V": 3, "K": 12, "M": 4, "eval_batch_size": 40}
+
+PREDICTORS = """
+import numpy as np
+print("Loading.")
+
+def zero(xs, ys):
+    print("Called.")
+    return np.zeros_like(ys), np.ones_like(ys)
+"""
+
+
+def ridge(xs, ys):
+    xs, ys = xs.astype(float), ys.astype(float)
+    means, variances = np.zeros(ys.shape), np.zeros(ys.shape)
+    for k in range(ys.shape[1]):
+        x, y, query = xs[:, :k], ys[:, :k, None], xs[:, k, :, None]
+        covariance = np.linalg.inv(x.mT @ x / 0.25 + np.eye(xs.shape[2]))
+        means[:, k] = (query.mT @ covariance @ x.mT @ y)[:, 0, 0] / 0.25
+        variances[:, k] = (query.mT @ covariance @ query)[:, 0, 0] + 0.25
+    return means, variances
+
+
+def counting(tokens):
+    drawn = np.eye(3)[tokens]
+    counts = 1 + drawn.cumsum(axis=1) - drawn
+    return counts / counts.sum(axis=2, keepdims=True)
+
+
+def on_regression(predict, **more):
+    return tempdiv.wrap(predict, tiny(), **more)
+
+
+def on_urns(predict, **more):
+    return tempdiv.wrap(predict, "small-urn", **URN | more)
+
+
+@pytest.mark.parametrize(("wrap", "rule"), [(on_regression, ridge), (on_urns, counting)])
+def test_an_exact_rule_has_full_skill_and_the_floors_of_its_rollouts(wrap, rule):
+    subject = wrap(rule)
+    verdict = tempdiv.verdict(subject)
+    assert (verdict.skill > 0.999, verdict.share > 0.999) == (True, True)
+    assert "generalises to new tasks" in str(verdict)
+
+    metrics = tempdiv.pmc(subject, rollouts=2000).metrics
+    assert metrics["energy_to_prior"] == pytest.approx(metrics["energy_to_prior_floor"], abs=3e-3)
+    assert metrics["energy_to_tasks"] > metrics["energy_to_tasks_floor"] + 0.02
+
+
+def test_after_a_prompt_the_counting_rule_samples_its_posterior():
+    samples = tempdiv.pmc(on_urns(counting), rollouts=2000, prompt=[1, 1, 1, 0]).samples
+    assert samples.mean(axis=0) == pytest.approx(np.array([2, 4, 1]) / 7, abs=0.02)
+
+
+def test_a_wrapped_checkpoint_gets_its_own_metrics(finished):
+    run = tempdiv.load(finished)
+    subject = on_regression(lambda xs, ys: run.model.predict(jnp.asarray(xs), ys).mean())
+    np.testing.assert_array_equal(subject.tasks, run.tasks)
+    expected, found = (tempdiv.evaluate(x, switch_at=3) for x in (run, subject))
+    names = [x for x in expected if x.startswith(("id_", "ood_")) and not x.endswith("loss")]
+    assert len(names) > 15
+    assert [found[x] for x in names] == pytest.approx([expected[x] for x in names], abs=1e-5)
+    assert found["prompts"][0]["by_position"]["mse"] == pytest.approx(
+        expected["prompts"][0]["by_position"]["mse"], abs=1e-5
+    )
+
+
+@pytest.mark.slow
+def test_a_wrapped_checkpoint_draws_the_same_rollouts(tmp_path):
+    config = tempdiv.configure("small-urn", num_steps=20, **URN)
+    tempdiv.run(config, tmp_path)
+    run = tempdiv.load(tmp_path)
+
+    def predict(tokens):
+        return run.model.predict(jnp.zeros((*tokens.shape, 0)), tokens.astype("int32")).mean()
+
+    subjects = run, tempdiv.wrap(predict, config)
+    expected, found = (tempdiv.pmc(x, rollouts=30, prompt=[2, 0]).samples for x in subjects)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_calls_are_from_this_thread_in_batches_and_one_for_each_position():
+    calls = []
+
+    def recorded(xs, ys):
+        calls.append((threading.current_thread(), type(xs), len(xs)))
+        return ridge(xs, ys)
+
+    subject = on_regression(recorded, predict_batch_size=10)
+    calls.clear()
+    tempdiv.pmc(subject, rollouts=15)
+    here = threading.current_thread()
+    assert calls == [(here, np.ndarray, 10), (here, np.ndarray, 5)] * TINY["K"]
+
+
+def test_given_tasks_are_the_ones_that_it_is_held_to_whatever_the_drift():
+    tasks = np.array([[3.0, -1.0]])
+    subject = on_regression(lambda xs, ys: xs @ tasks[0], tasks=tasks)
+    verdict = tempdiv.verdict(subject)
+    assert (verdict.reading, verdict.share) == ("dmmse", pytest.approx(0, abs=1e-5))
+    with pytest.raises(tempdiv.InputError, match="holds 1 tasks"):
+        on_regression(ridge, tasks=tasks, M=5)
+
+
+def fail(xs, ys):
+    raise KeyError("oops")
+
+
+@pytest.mark.parametrize(
+    ("predict", "message"),
+    [
+        (lambda xs, ys: ys, "changes with the label that it is predicting"),
+        (lambda xs, ys: ridge(xs, ys)[0] + 0.01 * ys, "changes with the label that it is"),
+        (lambda xs, ys: (0 * ys, 1 + ys**2), "changes with the label that it is predicting"),
+        (lambda xs, ys: np.roll(xs[..., 0], -1, 1), "changes with the examples after"),
+        (lambda xs, ys: xs[..., :1], r"means of shape \(8, 6, 1\): return \(8, 6\)"),
+        (lambda xs, ys: np.where(np.arange(6) == 2, np.nan, 0 * ys), "NaN .* for prediction 2"),
+        (lambda xs, ys: (0 * ys, 0 * ys), "a variance of 0"),
+        (lambda xs, ys: None, "returned None"),
+        (lambda xs, ys: "no", "NumPy cannot read"),
+        (fail, r"fail failed at line \d+ of .*test_wrap.py.* KeyError: 'oops'"),
+        ("ridge", "cannot be called"),
+    ],
+)
+def test_a_bad_function_of_regression_is_refused(predict, message):
+    with pytest.raises(tempdiv.InputError, match=message):
+        on_regression(predict)
+
+
+@pytest.mark.parametrize(
+    ("predict", "message"),
+    [
+        (lambda tokens: np.roll(counting(tokens), -1, 1), "changes with the label that it is"),
+        (lambda tokens: 0.9 * counting(tokens), "sum to 0.9, and not to 1"),
+        (lambda tokens: np.log(counting(tokens)), "negative probabilities"),
+        (lambda tokens: counting(tokens)[:, -1], r"shape \(12, 3\): return \(12, 12, 3\)"),
+    ],
+)
+def test_a_bad_function_of_tokens_is_refused(predict, message):
+    with pytest.raises(tempdiv.InputError, match=message):
+        on_urns(predict)
+
+
+def test_a_random_function_is_warned_of_and_not_refused(caplog):
+    rng = np.random.default_rng(0)
+    on_regression(lambda xs, ys: rng.normal(size=ys.shape))
+    assert "dropout" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("instrument", "message"),
+    [
+        ("llc", "needs a model's weights"),
+        ("memory", "needs the history"),
+        ("attention", "needs a matrix of attention"),
+        ("pmc", r"return \(means, variances\)"),
+    ],
+)
+def test_an_instrument_that_needs_more_refuses_a_function(instrument, message):
+    with pytest.raises(tempdiv.InputError, match=message):
+        tempdiv.measure(on_regression(lambda xs, ys: 0 * ys), instrument)
+
+
+def test_the_commands_take_a_predictor_and_the_flags_of_train(command, tmp_path):
+    (tmp_path / "mine.py").write_text(PREDICTORS)
+    words = "--predictor=mine.py:zero", *flags(), "--json"
+    status, output, _ = command("eval", *words)
+    usual = json.loads(output)
+    assert (status, usual["ood_skill"]) == (0, pytest.approx(0, abs=1e-6))
+    noisy = json.loads(command("eval", *words, "--train-noise-var=100")[1])
+    assert noisy["ood_mse"] > 10 * usual["ood_mse"] and "prompts" not in noisy
+
+    assert command("pmc", *words, "--rollouts=15")[0] == 0
+    assert np.load("predictor-prior.npz")["samples"].shape == (15, 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["eval"], "CKPT is missing"),
+        (["eval", "run", "--M=4"], "--task-diversity describes a --predictor"),
+        (["eval", "run", "--predictor=mine.py:zero"], "both given"),
+        (["eval", "--predictor=mine.py"], "give FILE.py:NAME"),
+        (["eval", "--predictor=mine.py:zeros"], "Did you mean zero?"),
+        (["eval", "--predictor=absent.py:zero"], "The predictor absent.py does not exist"),
+        (["llc", "--predictor=mine.py:zero", *flags()], "needs a model's weights"),
+    ],
+)
+def test_a_bad_use_of_predictor_is_named(command, tmp_path, words, message):
+    (tmp_path / "mine.py").write_text(PREDICTORS)
+    status, output, errors = command(*words)
+    assert (status, output) == (2, "")
+    assert message in errors
