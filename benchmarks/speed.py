@@ -2,7 +2,8 @@
 
 python benchmarks/speed.py [--repeats N] [--pack N] [--csv FILE] [RACE ...]
 
-The races are paper, small, seeds, rollouts, markov, markov-rollouts, packs and paper-packs.
+The races are paper, small, seeds, rollouts, markov, markov-rollouts, mixers, mixer-rollouts, packs
+and paper-packs.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from race import Contender, Lap, command_rollouts, command_steps, packed_steps, 
 import tempdiv
 from tempdiv import training
 from tempdiv.hardware import Hardware
+from tempdiv.models.blocks import MIXERS
 from tempdiv.store.writing import write_csv
 from tempdiv.training import batches
 
@@ -106,6 +108,8 @@ RACES: dict[str, dict[str, Contender]] = {
         "tempdiv": partial(command_rollouts, "full-markov", 32),
         "plain": partial(plain_rollouts, "full-markov", 1),
     },
+    "mixers": {x: partial(command_steps, "small", seconds=2, mixer=x) for x in MIXERS},
+    "mixer-rollouts": {x: partial(command_rollouts, "small", 64, K=1024, mixer=x) for x in MIXERS},
 }
 
 

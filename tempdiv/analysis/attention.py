@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from tempdiv import devices
+from tempdiv.errors import InputError
 from tempdiv.models import Transformer
 from tempdiv.processes import Sequence
 
@@ -15,7 +16,7 @@ Draw = Callable[[Int[Array, ""]], Sequence]
 
 def mean_attention(model: Transformer, draw: Draw, count: int) -> Float[Array, "blocks heads T T"]:
     """Over the sequences `draw(0)`, …, `draw(count − 1)`."""
-    return _mean(lambda x: model.trace(x.xs, x.ys).attention, draw, count)
+    return _mean(lambda drawn: _attention(model, drawn), draw, count)
 
 
 def head_scores(
@@ -26,11 +27,13 @@ def head_scores(
 ) -> dict[str, Float[Array, "blocks heads"]]:
     """How much each head attends to each kind of target: 0 if evenly to all, and 1 if only there.
 
-    Tokens with no target behind them do not count.
+    Tokens with no target behind them do not count. Where attention can be negative, a token's
+    part of it goes by absolute values.
     """
 
     def sums(drawn: Sequence) -> dict[str, tuple[Array, Array]]:
-        attention, found = model.trace(drawn.xs, drawn.ys).attention, {}
+        sizes, found = jnp.abs(_attention(model, drawn)), {}
+        attention = sizes / sizes.sum(axis=3, keepdims=True)
         for name, wanted in targets(drawn).items():
             chance = jnp.sum(wanted.sum(axis=1) / jnp.arange(1, len(wanted) + 1))
             paid = jnp.sum(attention * wanted[None, None], axis=(2, 3))
@@ -38,6 +41,12 @@ def head_scores(
         return found
 
     return {name: gain / room for name, (gain, room) in _mean(sums, draw, count).items()}
+
+
+def _attention(model: Transformer, drawn: Sequence) -> Float[Array, "blocks heads T T"]:
+    if (attention := model.trace(drawn.xs, drawn.ys).attention) is None:
+        raise InputError("This model has no matrix of attention: its mixer is an LSTM.")
+    return attention
 
 
 def _mean(measure: Callable[[Sequence], PyTree], draw: Draw, count: int) -> PyTree:

@@ -5,18 +5,19 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, Real
 
 from tempdiv.distributions import AbstractPrediction
-from tempdiv.errors import InputError
+from tempdiv.errors import InputError, either
+from tempdiv.models.blocks import MIXERS, Block
 from tempdiv.models.heads import AbstractHead
-from tempdiv.models.layers import Block, Cache, LayerNorm, Linear, Style
+from tempdiv.models.layers import LayerNorm, Linear, Style
 from tempdiv.predictors import AbstractPredictor, draw_label
 from tempdiv.processes import AbstractTokeniser
 
@@ -37,7 +38,8 @@ class Architecture(eqx.Module):
     "highest" makes every product of the model true float32, on any device.
 
     `positions` are "learned" vectors, rotary ("rope"), or "none". An `mlp_size` of 0 leaves
-    attention alone.
+    the mixer alone. The `mixer` is how a block's tokens read earlier ones: "softmax" or "linear"
+    attention, a "gated" linear recurrence, or an "lstm".
     """
 
     tokeniser: AbstractTokeniser = eqx.field(static=True)
@@ -51,6 +53,7 @@ class Architecture(eqx.Module):
     style: Literal["plain", "gpt2"] = eqx.field(static=True, default="plain")
     precision: Literal["default", "highest"] = eqx.field(static=True, default="default")
     positions: Literal["learned", "rope", "none"] = eqx.field(static=True, default="learned")
+    mixer: Literal["softmax", "linear", "gated", "lstm"] = eqx.field(static=True, default="softmax")
 
     def __check_init__(self):
         if self.style not in ("plain", "gpt2"):
@@ -65,6 +68,8 @@ class Architecture(eqx.Module):
             raise InputError(f"embed_size is {self.embed_size}: give a multiple of num_heads.")
         if self.positions not in ("learned", "rope", "none"):
             raise InputError(f"positions is {self.positions}: give learned, rope or none.")
+        if self.mixer not in MIXERS:
+            raise InputError(f"mixer is {self.mixer}: give {either(MIXERS)}.")
         if self.positions == "rope" and self.embed_size % (2 * self.num_heads):
             raise InputError(f"embed_size is {self.embed_size}: rope needs heads of an even size.")
 
@@ -76,9 +81,12 @@ class Trace(eqx.Module):
     """A forward pass laid open. `attention[b, h, i, j]` is what token i pays to token j.
 
     `residual[0]` is the embedding with its positions, and `residual[b + 1]` is what block b gives.
+
+    Each head's output is its matrix of attention times its values. The gated mixer's has entries of
+    both signs, and so has linear attention's under rotary positions. An LSTM's is None.
     """
 
-    attention: Float[Array, "blocks heads tokens tokens"]
+    attention: Float[Array, "blocks heads tokens tokens"] | None
     residual: Float[Array, "blocks+1 tokens E"]
     prediction: AbstractPrediction
 
@@ -107,10 +115,8 @@ class Transformer(AbstractPredictor):
         if shape.positions == "learned":
             num_tokens = tokeniser.tokens_per_example * shape.num_examples
             self.positions = style.weights(position_key, num_tokens, size)
-        self.blocks = [
-            Block(size, shape.num_heads, shape.mlp_size, style, shape.dtype, rotary, key=key)
-            for key in keys
-        ]
+        sizes = size, shape.num_heads, shape.mlp_size
+        self.blocks = [Block(*sizes, style, shape.dtype, rotary, shape.mixer, key=x) for x in keys]
         self.norm = LayerNorm(size)
         num_outputs = math.prod(tokeniser.label_shape) * shape.head.size
         self.readout = Linear(size, num_outputs, style.weights, bias=True, key=readout_key)
@@ -128,16 +134,24 @@ class Transformer(AbstractPredictor):
         queries = slice(None, None, self.tokeniser.tokens_per_example)
         return self._read(jax.vmap(self._tokens)(xs, ys), queries)[0]
 
+    @property
+    def has_attention(self) -> bool:
+        """Whether its mixer has a matrix of attention for each head."""
+        return self.blocks[0].attention.has_attention
+
     def trace(self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]) -> Trace:
         """`model(xs, ys)`, with every block's attention and residual stream at every token."""
         everywhere, _, patterns, streams = self._forward(self._tokens(xs, ys), slice(None), None, 0)
         prediction = jax.tree.map(lambda x: x[:: self.tokeniser.tokens_per_example], everywhere)
-        return Trace(jnp.stack(patterns), jnp.stack(streams), prediction)
+        attention = jnp.stack(patterns) if self.has_attention else None
+        return Trace(attention, jnp.stack(streams), prediction)
 
     def ablate(
         self, heads: Iterable[tuple[int, int]] | Bool[Array, "blocks heads"]
     ) -> "Transformer":
         """A copy in which these (block, head) pairs, or those true in a mask, write nothing."""
+        if not self.has_attention:
+            raise InputError("An LSTM has no heads to ablate.")
         shape = len(self.blocks), self.blocks[0].attention.num_heads
         if getattr(heads, "dtype", None) == np.bool_:
             mask = jnp.asarray(heads)
@@ -163,10 +177,11 @@ class Transformer(AbstractPredictor):
     def rollout(
         self, key: PRNGKeyArray, xs: Float[Array, "K D"], prompt: Real[Array, " P"]
     ) -> Real[Array, " K"]:
-        """As the plain rollout, with a key-value cache: each label costs one example's tokens."""
+        """As the plain rollout, but mixers keep their memory: a label costs its own tokens."""
         first = len(prompt)
         ys = jnp.pad(prompt, (0, len(xs) - first))
-        if not first and len(xs) <= _SHORTEST_STAGE:
+        is_recurrent = self.blocks[0].attention.is_recurrent
+        if not (first or is_recurrent) and len(xs) <= _SHORTEST_STAGE:
             return self._short_rollout(key, xs, ys)
         stride, last = self.tokeniser.tokens_per_example, slice(-1, None)
 
@@ -174,8 +189,8 @@ class Transformer(AbstractPredictor):
             return ys.at[k].set(draw_label(key, jax.tree.map(lambda x: x[0], prediction), k))
 
         def extend(
-            k: Int[Array, ""], carry: tuple[Array, list[Cache]]
-        ) -> tuple[Array, list[Cache]]:
+            k: Int[Array, ""], carry: tuple[Array, list[PyTree]]
+        ) -> tuple[Array, list[PyTree]]:
             ys, caches = carry
             pair = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=k - 1, slice_size=2)
             since_last_query = self.tokeniser(pair(xs), pair(ys))[1 : stride + 1]
@@ -185,6 +200,8 @@ class Transformer(AbstractPredictor):
         prediction, caches = self._read(self._tokens(xs, ys)[: stride * first + 1], last)
         ys = emit(first, ys, prediction)
 
+        if is_recurrent and first + 1 < len(xs):
+            return jax.lax.fori_loop(first + 1, len(xs), extend, (ys, caches))[0]
         stage = max(math.ceil(len(xs) / _CACHE_STAGES), _SHORTEST_STAGE)
         stops = [*range(len(xs), first + 1, -stage), first + 1]
         for start, stop in itertools.pairwise(reversed(stops)):
@@ -199,8 +216,8 @@ class Transformer(AbstractPredictor):
         stride, every = self.tokeniser.tokens_per_example, slice(None)
 
         def extend(
-            k: Int[Array, ""], carry: tuple[Array, list[Cache]]
-        ) -> tuple[Array, list[Cache]]:
+            k: Int[Array, ""], carry: tuple[Array, list[PyTree]]
+        ) -> tuple[Array, list[PyTree]]:
             ys, caches = carry
             # The first query has no tokens before it. The next step overwrites those after it.
             start = jnp.maximum(stride * (k - 1) + 1, 0)
@@ -228,9 +245,9 @@ class Transformer(AbstractPredictor):
         self,
         tokens: Float[Array, "*batch T token_size"],
         wanted: slice,
-        caches: list[Cache] | None = None,
+        caches: list[PyTree] | None = None,
         position: Int[ArrayLike, ""] = 0,
-    ) -> tuple[AbstractPrediction, list[Cache]]:
+    ) -> tuple[AbstractPrediction, list[PyTree]]:
         """Predict at the `wanted` tokens, which follow the `position` tokens in `caches`."""
         return self._forward(tokens, wanted, caches, position)[:2]
 
@@ -238,9 +255,9 @@ class Transformer(AbstractPredictor):
         self,
         tokens: Float[Array, "*batch T token_size"],
         wanted: slice,
-        caches: list[Cache] | None,
+        caches: list[PyTree] | None,
         position: Int[ArrayLike, ""],
-    ) -> tuple[AbstractPrediction, list[Cache], list[Array], list[Array]]:
+    ) -> tuple[AbstractPrediction, list[PyTree], list[Any], list[Array]]:
         """The one forward pass. It also gives each block's attention, and the residual streams."""
         with self._arithmetic():
             x = self.embedding(tokens)

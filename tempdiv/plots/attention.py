@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import CenteredNorm, PowerNorm
 from matplotlib.figure import Figure
 
 from tempdiv.plots import style
@@ -19,8 +20,11 @@ def attention_figure(
     """A panel for each head, with the blocks from left to right."""
     blocks, heads = patterns.shape[:2]
     figure, axes = style.panels(heads, blocks, (2.3, 2.1), sharex=True, sharey=True)
+    colours: dict[str, Any] = {"cmap": "Purples", "norm": PowerNorm(0.5, 0, 1)}
+    if patterns.min() < 0:
+        colours = {"cmap": "PuOr", "norm": CenteredNorm(0, np.abs(patterns).max())}
     for (block, head), ax in zip(np.ndindex(blocks, heads), axes.T.flat, strict=True):
-        ax.imshow(patterns[block, head], cmap="Purples", norm=PowerNorm(0.5, 0, 1))
+        ax.imshow(patterns[block, head], **colours)
         ax.set_title(f"block {block}, head {head}", size="medium")
     figure.colorbar(axes[0, 0].images[0], ax=axes, label="mean attention", shrink=0.8)
     figure.supxlabel("token attended to", size="medium")

@@ -152,6 +152,7 @@ def _contents(value: Any) -> Mapping[Any, Any]:
 def _is_implied(part: Any, name: str, value: Any) -> bool:
     """Fields that stored folders lack, where they say nothing new. Old and new seeds then agree."""
     is_shipped = type(part).__module__.startswith("tempdiv.")
-    usual = {"precision": "default", "positions": "learned", "rotary": False, "repeats": False}
+    usual = {"precision": "default", "positions": "learned", "mixer": "softmax"}
+    usual |= {"rotary": False, "repeats": False}
     is_usual = isinstance(value, str | bool) and usual.get(name) == value
     return is_shipped and (is_usual or name in ("sparse", "most_examples"))

@@ -1,3 +1,5 @@
+import functools
+import logging
 from typing import TYPE_CHECKING, Literal
 
 import tempdiv
@@ -18,10 +20,17 @@ class Transformer(ModelSpec):
     block_style: Literal["plain", "gpt2"] = setting(
         "plain (ReLU, uniform weights) or gpt2 (GELU, normal weights, all biases).", "plain"
     )
+    mixer: Literal["softmax", "linear", "gated", "lstm"] = setting(
+        "How a block's tokens read earlier ones: softmax or linear attention, a gated linear "
+        "recurrence, or an LSTM.",
+        "softmax",
+        short="",
+        quiet=True,
+    )
     num_blocks: int = setting("Transformer blocks.", between=(1, 128))
     num_heads: int = setting("Attention heads in a block.", between=(1, 256))
     embed_size: int = setting("Width of the embedding.", between=(1, 16384))
-    mlp_size: int = setting("Width of a block's MLP; 0 for attention only.", between=(0, 65536))
+    mlp_size: int = setting("Width of a block's MLP; 0 for the mixer alone.", between=(0, 65536))
     positions: Literal["learned", "rope", "none"] = setting(
         "How the model knows a token's place: learned, rope (rotary) or none.", "learned"
     )
@@ -35,6 +44,8 @@ class Transformer(ModelSpec):
     def build(
         self, config: "Config", process: "AbstractProcess", head: "AbstractHead"
     ) -> "Architecture":
+        if self.mixer == "lstm" and self.positions == "rope":
+            _warn_of_idle_rope()
         return tempdiv.models.Architecture(
             tokeniser=process.tokeniser,
             head=head,
@@ -47,6 +58,7 @@ class Transformer(ModelSpec):
             style=self.block_style,
             precision="highest" if self.precision == "highest" else "default",
             positions=self.positions,
+            mixer=self.mixer,
         )
 
     def check(self, config: "Config") -> None:
@@ -63,12 +75,23 @@ class Transformer(ModelSpec):
 
     def size(self, config: "Config") -> Size:
         tokens, width, blocks = config.num_tokens, self.embed_size, self.num_blocks
-        matrices = blocks * width * (4 * width + 2 * self.mlp_size)
+        is_lstm = self.mixer == "lstm"
+        matrices = blocks * width * ((9 if is_lstm else 4) * width + 2 * self.mlp_size)
+        # For each token and block: an LSTM's gates, or a row of each head's matrix.
+        mixing = 8 * width if is_lstm else self.num_heads * tokens
         return Size(
             weights=matrices + tokens * width,
-            activations=blocks * tokens * (8 * width + self.mlp_size + self.num_heads * tokens),
-            multiplications=tokens * (matrices + 2 * blocks * width * tokens),
+            activations=blocks * tokens * (8 * width + self.mlp_size + mixing),
+            multiplications=tokens * (matrices + (0 if is_lstm else 2 * blocks * width * tokens)),
         )
+
+
+@functools.cache
+def _warn_of_idle_rope() -> None:
+    """It is no error, since a preset or a grid over mixers may bring rotary positions."""
+    logging.getLogger("tempdiv").warning(
+        "An LSTM has no queries or keys to turn, so for it --positions rope is the same as none."
+    )
 
 
 class Point(HeadSpec):
