@@ -43,6 +43,9 @@ def use_all_cores() -> None:
 
     Call this before the first JAX computation. The user's own `JAX_NUM_CPU_DEVICES`,
     `JAX_COMPILATION_CACHE_DIR` and `XLA_FLAGS` win.
+
+    Example:
+        >>> tempdiv.use_all_cores()
     """
     flags, settings = os.environ.get("XLA_FLAGS", ""), jax.config.values
     if _PATIENCE not in flags:
@@ -62,24 +65,46 @@ def use_all_cores() -> None:
 
 
 def tuning() -> Tuning:
-    """The tuning of the devices in use."""
+    """Say how work is cut up on the devices in use.
+
+    Returns:
+        The CPU's tuning or the accelerator's.
+    """
     return tuning_for(jax.default_backend())
 
 
 def on_cpu() -> bool:
-    """Whether the devices really are CPU cores, whatever their `tuning`."""
+    """Say what the devices really are, whatever their `tuning`.
+
+    Returns:
+        True for CPU cores.
+    """
     return jax.default_backend() == "cpu"
 
 
 def chunk_size(cpu: int, accelerator: int) -> int:
-    """A CPU is fastest on pieces that stay in its cache; an accelerator, on large ones."""
+    """A CPU is fastest on pieces that stay in its cache; an accelerator, on large ones.
+
+    Args:
+        cpu: The size for a CPU.
+        accelerator: The size for any other device.
+
+    Returns:
+        The size to use here.
+    """
     return max(1, cpu if tuning() == CPU else accelerator)
 
 
 def arithmetic(precision: str) -> str:
-    """What matrix products use here under this `--precision`: "float32", "tf32" or "bfloat16".
+    """Say what arithmetic matrix products use here.
 
     Any other format that `jax_default_matmul_precision` asks for goes by the nearest of these.
+
+    Args:
+        precision: A value of `--precision`.
+
+    Returns:
+        "float32", "tf32" or "bfloat16".
     """
     if precision != "fp32":
         return {"bf16": "bfloat16", "highest": "float32"}[precision]
@@ -98,11 +123,17 @@ def arithmetic(precision: str) -> str:
 
 
 def one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function that calls LAPACK: on a CPU, `vmap` loops over it.
+    """Make a function that calls LAPACK safe under `vmap`, which on a CPU then loops over it.
 
     jaxlib gives a batch of matrices to XLA's thread pool and waits for it. With a device on every
     core, all of the pool's threads can be waiting at once, and then they wait for ever. So this
     follows the platform that the program is lowered for, and not the tuning.
+
+    Args:
+        function: Such as `jnp.linalg.solve`.
+
+    Returns:
+        A function with the same results.
     """
     if not on_cpu():
         return function
@@ -118,10 +149,16 @@ def one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def batch_last(function: Callable[..., T]) -> Callable[..., T]:
-    """For a `function(shared, *arrays)` whose arrays and results may end in batch axes.
+    """Make `vmap` put its axis last, for a function that can take it there.
 
     Under the CPU's tuning, `vmap` over the arrays puts its axis there. Vector instructions then run
     across the batch, which is faster where the other axes are too short to fill them.
+
+    Args:
+        function: `function(shared, *arrays)`, whose arrays and results may end in batch axes.
+
+    Returns:
+        A function with the same results.
     """
     if not tuning().batch_last:
         return function
@@ -143,14 +180,29 @@ def batch_last(function: Callable[..., T]) -> Callable[..., T]:
 
 
 def count_teams(num_seeds: int, batch_size: int) -> int:
-    """The fewest teams that give each seed its own, and each device a worthwhile share."""
+    """Choose how many teams the devices form.
+
+    Args:
+        num_seeds: The seeds to train.
+        batch_size: The sequences in an update.
+
+    Returns:
+        The fewest teams that give each seed its own, and each device a worthwhile share.
+    """
     count = jax.local_device_count()
     sizes = [n for n in range(1, max(1, count // num_seeds) + 1) if count % n == 0]
     return count // min(sizes, key=lambda n: max(math.ceil(batch_size / n), _LEAST_SHARE))
 
 
 def together(function: Callable[P, T]) -> Callable[P, T]:
-    """Compile `function`, and run it on all devices as one team, unless a team is running it."""
+    """Compile a function to run on all devices as one team, unless a team is running it already.
+
+    Args:
+        function: Its calls of `total` and `gather` are divided among the devices.
+
+    Returns:
+        The compiled function.
+    """
 
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -164,9 +216,15 @@ def together(function: Callable[P, T]) -> Callable[P, T]:
 
 @functools.cache
 def lightly(function: Callable[..., T]) -> Callable[..., T]:
-    """`function`, for calls from the host, compiled with less effort on a CPU.
+    """Compile a function with less effort on a CPU.
 
     A start or a measurement then takes under half the compiling, and hardly more running.
+
+    Args:
+        function: One that is called from the host.
+
+    Returns:
+        The compiled function.
     """
     option = "xla_backend_optimization_level"
     applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
@@ -182,14 +240,32 @@ def lightly(function: Callable[..., T]) -> Callable[..., T]:
 
 
 def across_teams(work: Callable[..., T], num_teams: int, shared: Any, *divided: Any) -> T:
-    """Call `work(shared, *slices)` in each team, on its slice of `divided`; join the results."""
+    """Give each team of devices its own slice of some work.
+
+    Args:
+        work: It is called in each team as `work(shared, *slices)`.
+        num_teams: The number of teams, which must divide the devices and the arrays' first axis.
+        shared: What every team gets whole.
+        *divided: What is cut along its first axis.
+
+    Returns:
+        The teams' results, joined along their first axis.
+    """
     return _on_mesh(work, num_teams, PartitionSpec(_TEAMS), shared, *divided)
 
 
 def total(work: Callable[[Int[Array, " n"], Float[Array, " n"]], T], count: int, chunk: int) -> T:
-    """The sum of `work(indices, weights)` over chunks of `range(count)`, shared by the team.
+    """Sum some work over chunks of `range(count)`, which the team's devices share.
 
     Chunks are padded to one size. The padding repeats the last index, with weight 0 instead of 1.
+
+    Args:
+        work: It is called as `work(indices, weights)`.
+        count: The number of indices.
+        chunk: The most indices in one call.
+
+    Returns:
+        The sum of its results.
     """
     indices = _my_indices(count, chunk)
     chunks = jnp.minimum(indices, count - 1), (indices < count).astype(jnp.float32)
@@ -210,7 +286,16 @@ def total(work: Callable[[Int[Array, " n"], Float[Array, " n"]], T], count: int,
 
 
 def gather(work: Callable[[Int[Array, " n"]], Array], count: int, chunk: int) -> Array:
-    """`work(arange(count))`, computed in chunks, shared by the team."""
+    """Compute `work(arange(count))` in chunks, which the team's devices share.
+
+    Args:
+        work: A function from some indices to a row for each.
+        count: The number of indices.
+        chunk: The most indices in one call.
+
+    Returns:
+        All the rows, in order.
+    """
     results = jax.lax.map(work, jnp.minimum(_my_indices(count, chunk), count - 1))
     if _team_size() > 1:
         results = jax.lax.all_gather(results, _MEMBERS, tiled=True)

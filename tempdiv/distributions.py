@@ -56,7 +56,11 @@ class AbstractDistribution(AbstractPrediction):
 
 
 class Point(AbstractPrediction):
-    """A bare estimate, whose loss is the squared error."""
+    """A bare estimate, whose loss is the squared error.
+
+    Attributes:
+        value: The estimate of each label.
+    """
 
     value: Float[Array, "*batch"]
 
@@ -68,7 +72,12 @@ class Point(AbstractPrediction):
 
 
 class Normal(AbstractDistribution):
-    """N(loc, variance)."""
+    """A normal distribution for each label.
+
+    Attributes:
+        loc: The means.
+        variance: The variances.
+    """
 
     loc: Float[Array, "*batch"]
     variance: Float[Array, "*batch"]
@@ -85,7 +94,12 @@ class Normal(AbstractDistribution):
 
 
 class Mixture(AbstractDistribution):
-    """Σ_g softmax(logits)_g N(loc_g, variance_g), with the components along the last axis."""
+    """Σ_g softmax(logits)_g N(loc_g, variance_g), with the components along the last axis.
+
+    Attributes:
+        logits: The logarithms of the components' weights, up to a constant.
+        components: Their means and variances.
+    """
 
     logits: Float[Array, "*batch components"]
     components: Normal
@@ -105,7 +119,11 @@ class Mixture(AbstractDistribution):
 
 
 class Categorical(AbstractDistribution):
-    """softmax(logits) over V tokens. Its point prediction is the vector of probabilities."""
+    """softmax(logits) over V tokens. Its point prediction is the vector of probabilities.
+
+    Attributes:
+        logits: The logarithms of the probabilities, up to a constant.
+    """
 
     logits: Float[Array, "*batch V"]
 
@@ -132,5 +150,12 @@ class Categorical(AbstractDistribution):
 
 
 def finite_log(probabilities: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """With the least normal number in place of 0, so that no token rules out every task."""
+    """Take logarithms with the least normal number for 0, so that no token rules out every task.
+
+    Args:
+        probabilities: Any that are not negative.
+
+    Returns:
+        Their finite logarithms.
+    """
     return jnp.log(jnp.maximum(probabilities, jnp.finfo(probabilities.dtype).tiny))

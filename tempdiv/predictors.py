@@ -37,7 +37,11 @@ class AbstractPredictor(eqx.Module):
 
 
 class Recorded(eqx.Module):
-    """What a model outside JAX predicted for a measurement's sequences, in their order."""
+    """What a model outside JAX predicted for a measurement's sequences, in their order.
+
+    Attributes:
+        predictions: Their first axis is the sequences.
+    """
 
     predictions: AbstractPrediction
 
@@ -48,14 +52,31 @@ def predict_drawn(
     ys: Real[Array, "B K *label"],
     indices: Int[Array, " B"],
 ) -> AbstractPrediction:
-    """Predict those of a measurement's sequences that have these numbers."""
+    """Predict some of a measurement's sequences, with a model or from its record.
+
+    Args:
+        predictor: The model, or its recorded predictions.
+        xs: A batch of inputs.
+        ys: Their labels.
+        indices: The number of each of those sequences within the measurement.
+
+    Returns:
+        The predictions for the batch.
+    """
     if isinstance(predictor, Recorded):
         return jax.tree.map(lambda x: x[indices], predictor.predictions)
     return predictor.predict(xs, ys)
 
 
 def offers_attention(model: object) -> bool:
-    """Whether `model.trace` gives a matrix of attention for each head."""
+    """Say whether a model's attention can be measured.
+
+    Args:
+        model: Any predictor.
+
+    Returns:
+        True if `model.trace` gives a matrix for each head.
+    """
     return hasattr(model, "trace") and getattr(model, "has_attention", True)
 
 
@@ -65,7 +86,19 @@ def plain_rollout(
     xs: Float[Array, "K D"],
     prompt: Real[Array, " P"],
 ) -> Real[Array, " K"]:
-    """A rollout by one whole call of the predictor per label: slow, but it works for any."""
+    """Continue a sequence by one whole call of the predictor for each label.
+
+    It is slow, but works for any.
+
+    Args:
+        predictor: The model, or any other predictor.
+        key: Decides the random draws.
+        xs: The inputs of the whole sequence.
+        prompt: Its first labels.
+
+    Returns:
+        Those labels, and then the drawn ones.
+    """
 
     def extend(k: Int[Array, ""], ys: Real[Array, " K"]) -> Real[Array, " K"]:
         prediction = jax.tree.map(lambda x: x[k], predictor(xs, ys))
@@ -79,7 +112,16 @@ def plain_rollout(
 def draw_label(
     key: PRNGKeyArray, prediction: AbstractPrediction, k: Int[ArrayLike, ""]
 ) -> Real[Array, ""]:
-    """Label `k` of the rollout with this key."""
+    """Draw one label of a rollout.
+
+    Args:
+        key: That of the whole rollout.
+        prediction: The distribution of this label.
+        k: Its position.
+
+    Returns:
+        The label.
+    """
     if not isinstance(prediction, AbstractDistribution):
         raise InputError(
             "A point head has no predictive distribution to draw rollouts from. "

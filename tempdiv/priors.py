@@ -17,10 +17,13 @@ _PROPOSALS = 12
 
 
 class AbstractPrior(eqx.Module):
-    """Where tasks come from: a distribution on R^dim.
+    """Where tasks come from.
 
-    `std` is the standard deviation of a coordinate; ridge takes it as the scale of its own prior.
-    Only MALA and reweighting need `log_prob`.
+    Only `sample` is required, and only MALA and reweighting need `log_prob`.
+
+    Attributes:
+        dim: The size of a task.
+        std: The standard deviation of a coordinate. Ridge takes it as the scale of its own prior.
     """
 
     dim: eqx.AbstractVar[int]
@@ -49,7 +52,12 @@ class AbstractProductPrior(AbstractPrior):
 
 
 class Gaussian(AbstractProductPrior):
-    """N(0, std² I)."""
+    """Tasks from N(0, std² I).
+
+    Args:
+        dim: The size of a task.
+        std: The standard deviation of a task's coordinates.
+    """
 
     dim: int = eqx.field(static=True)
     std: Float[Array, ""]
@@ -66,7 +74,13 @@ class Gaussian(AbstractProductPrior):
 
 
 class StudentT(AbstractProductPrior):
-    """Student's t with ν > 2 degrees of freedom, scaled to `std`. A lower ν has heavier tails."""
+    """Student's t with ν > 2 degrees of freedom, scaled to `std`. A lower ν has heavier tails.
+
+    Args:
+        dim: The size of a task.
+        nu: ν.
+        std: The standard deviation of a task's coordinates.
+    """
 
     dim: int = eqx.field(static=True)
     nu: Float[Array, ""]
@@ -94,7 +108,13 @@ class StudentT(AbstractProductPrior):
 
 
 class GeneralisedNormal(AbstractProductPrior):
-    """Density ∝ exp(−|θ/a|^β) for β ≥ 1, scaled to `std`. 1 is Laplace's, and 2 the Gaussian."""
+    """Density ∝ exp(−|θ/a|^β) for β ≥ 1, scaled to `std`. 1 is Laplace's, and 2 the Gaussian.
+
+    Args:
+        dim: The size of a task.
+        beta: β.
+        std: The standard deviation of a task's coordinates.
+    """
 
     dim: int = eqx.field(static=True)
     beta: Float[Array, ""]
@@ -130,6 +150,10 @@ class Dirichlet(AbstractPrior):
     """The logarithms of independent Gamma(a) variables. The softmax of any V is Dirichlet(a).
 
     These coordinates are free of constraints, so every schedule can move them.
+
+    Args:
+        dim: The size of a task, which is V for an urn and V² for a chain.
+        concentration: a, the concentration of the Dirichlet prior on each row.
     """
 
     dim: int = eqx.field(static=True)
@@ -154,12 +178,29 @@ class Dirichlet(AbstractPrior):
 
 
 def draw(prior: AbstractPrior, key: PRNGKeyArray, count: int) -> Float[Array, "count dim"]:
-    """`count` independent tasks. With one key, a smaller draw is the start of a larger one."""
+    """Draw independent tasks.
+
+    Args:
+        prior: Where tasks come from.
+        key: With one key, a smaller draw is the start of a larger one.
+        count: The number of tasks.
+
+    Returns:
+        A task in each row.
+    """
     return jax.vmap(prior.sample)(jax.random.split(key, count))
 
 
 def log_gamma(key: PRNGKeyArray, order: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """log Gamma(a), as log Gamma(a + 1) + log(U)/a: at a small a, Gamma(a) itself underflows."""
+    """Draw logarithms of Gamma(a) variables, which stay finite even where those underflow.
+
+    Args:
+        key: Decides the random draws.
+        order: a, for each variable.
+
+    Returns:
+        log Gamma(a + 1) + log(U)/a, for a uniform U.
+    """
     gamma_key, power_key = jax.random.split(key)
     decay = jax.random.exponential(power_key, order.shape, jnp.float32)
     return jnp.log(gamma(gamma_key, order + 1, order.shape)) - decay / order
@@ -168,10 +209,18 @@ def log_gamma(key: PRNGKeyArray, order: Float[Array, "*shape"]) -> Float[Array, 
 def gamma(
     key: PRNGKeyArray, order: Float[Array, "..."], shape: tuple[int, ...]
 ) -> Float[Array, "..."]:
-    """Gamma(order ≥ 1) draws, by Marsaglia and Tsang's (2000) rejection, all at once.
+    """Draw Gamma variables by Marsaglia and Tsang's (2000) rejection, all at once.
 
     On a CPU `jax.random.gamma` draws them one at a time. Where the tuning avoids branches, a fixed
     number of the same proposals is made side by side.
+
+    Args:
+        key: Decides the random draws.
+        order: Their shape parameter, which is at least 1.
+        shape: That of the array.
+
+    Returns:
+        The draws.
     """
     d = order - 1 / 3
 

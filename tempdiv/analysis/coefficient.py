@@ -20,7 +20,15 @@ _STRETCH = 50
 
 
 class Coefficient(eqx.Module):
-    """`traces` are nβ(L(w) − L(w*)) at each step of each chain, the `burn_in` included."""
+    """An estimate of the local learning coefficient, as `mean` ± `sem`.
+
+    Attributes:
+        traces: nβ(L(w) − L(w*)) at each step of each chain, the burn-in included.
+        burn_in: The first steps, which do not count.
+        n_beta: nβ, the weight of the loss.
+        step_size: ε, the sampler's step.
+        localisation: The strength of the pull back to the trained weights.
+    """
 
     traces: Float[Array, "chains steps"]
     burn_in: int = eqx.field(static=True)
@@ -80,10 +88,25 @@ def learning_coefficient(
     burn_in: int = sampler.BURN_IN,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Coefficient:
-    """λ̂ = nβ(mean L(w) − L(w*)) around `params`, where `loss(params, key)` is one batch's mean.
+    """Estimate the local learning coefficient of any loss, λ̂ = nβ(mean L(w) − L(w*)).
 
     Each chain follows w ← w − (ε/2)(nβ∇L(w) + γ(w − w*)) + √ε·ξ, with a new batch at each step.
     L(w*) is taken on the same batches, since nβ would multiply the noise of any others.
+
+    Args:
+        key: Decides the random draws.
+        loss: `loss(params, key)` is the mean loss of one batch.
+        params: w*, the trained weights.
+        n_beta: nβ, the weight of the loss.
+        step_size: ε, the sampler's step.
+        localisation: γ, the strength of the pull back to w*.
+        chains: The number of independent chains.
+        draws: The steps of a chain that count.
+        burn_in: The steps before those.
+        on_progress: Is called with the steps that are done, and the steps in all.
+
+    Returns:
+        The estimate, with its traces.
     """
     if min(chains, draws) < 1 or min(burn_in, localisation) < 0 or not min(n_beta, step_size) > 0:
         raise InputError(

@@ -7,7 +7,13 @@ from jaxtyping import Float
 
 
 class Components(NamedTuple):
-    """The first principal axes of some rows, and the fraction of their variance along each."""
+    """The first principal axes of some rows, and the fraction of their variance along each.
+
+    Attributes:
+        centre: The rows' mean.
+        axes: A unit vector in each row.
+        explained_variance: The fraction along each axis.
+    """
 
     centre: Float[np.ndarray, " F"]
     axes: Float[np.ndarray, "n F"]
@@ -19,7 +25,16 @@ class Components(NamedTuple):
 
 
 def principal_components(rows: Float[np.ndarray, "N F"], count: int = 2) -> Components:
-    """Each axis points from the first row towards the mean, so that time tends to run forwards."""
+    """Find the first principal axes of some points.
+
+    Args:
+        rows: A point in each row. Each axis points from the first towards the mean, so that time
+            tends to run forwards.
+        count: The number of axes.
+
+    Returns:
+        The axes, whose `project` gives any point's coordinates.
+    """
     centre = rows.mean(axis=0, dtype=float)
     scores, sizes, axes = np.linalg.svd(rows - centre, full_matrices=False)
     axes = axes[:count] * np.where(scores[0, :count] > 0, -1, 1)[:, None]

@@ -55,16 +55,24 @@ def compare(
     blend: Collection[str] = (),
     is_exact: bool = True,
 ) -> dict[str, Float[Array, " K"]]:
-    """Means over the sequences `draw(0)`, …, `draw(count − 1)`, at each position.
+    """Compare a predictor with some references, at each position.
 
-    These are `loss` and `mse`; for each reference, `delta_<name>` and its own `mse_<name>`; and
-    `gap`, the Δ between the two that have `roles`, where both are given. With a `pool` there are
-    its gaps to those two as well, and with a `blend` what `summarise` needs to fit that mixture.
-    On tokens each reference also has `kl_<name>`, KL(reference ‖ model), and its own `loss_<name>`.
+    Args:
+        predictor: The model, or its recorded predictions.
+        references: Functions from a sequence's `(xs, ys)` to a prediction of each label, by name.
+        draw: A function from a number to that sequence.
+        count: The number of sequences, which are numbered from 0.
+        roles: The names of the memorising and the generalising reference.
+        blend: The references that the model is to be fitted as a mixture of.
+        is_exact: Whether the generalising reference is the posterior mean. If so, the gains from
+            which `summarise` finds the skill are falls in the distance to it. A model may beat a
+            mere baseline, so otherwise they are falls in the error.
 
-    With a generalising reference there are also the gains from which `summarise` finds the skill.
-    They are falls in the distance to that reference if it `is_exact`, which means that it is the
-    posterior mean. A model may beat a mere baseline, so then they are falls in the error.
+    Returns:
+        Means over the sequences, by name: `loss` and `mse`; for each reference, `delta_<name>` and
+        its own `mse_<name>`; and `gap`, the Δ between the two with roles. A reference named `pool`
+        adds its gaps to those two. On tokens each reference also has `kl_<name>`, which is
+        KL(reference ‖ model), and its own `loss_<name>`. Other entries are for `summarise` alone.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
@@ -111,10 +119,18 @@ def summarise(
     roles: Roles = _USUAL,
     blend: Collection[str] = (),
 ) -> dict[str, Float[Array, "*K"]]:
-    """`compare`'s result, averaged over positions or not, with the share, `off_line` and `skill`.
+    """Turn the result of `compare` into an evaluation's metrics.
 
-    With a pool or a `blend`, the means also have the best mixture of those references: each one's
-    `weight_<name>`, and the `residual` Δ.
+    Args:
+        curves: What `compare` returned.
+        by_position: Whether to keep each position, and not take their mean.
+        roles: As they were for `compare`.
+        blend: Likewise.
+
+    Returns:
+        The metrics of `compare`, with the share, `off_line` and `skill`. With a pool or a `blend`,
+        the means also have the best mixture of those references: each one's `weight_<name>`, and
+        the `residual` Δ.
     """
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
     if "gap" in metrics:
@@ -137,10 +153,16 @@ def summarise(
 def ridge_share(
     delta_dmmse: Float[Array, "*K"], delta_ridge: Float[Array, "*K"], gap: Float[Array, "*K"]
 ) -> tuple[Float[Array, "*K"], Float[Array, "*K"]]:
-    """A model's nearest point on the line from dMMSE (0) to ridge (1), and its Δ to that point.
+    """Place a model on the line from the memorising reference, 0, to the generalising one, 1.
 
-    The first is the relative distance of Wurgaft et al. (2025). Both are NaN where the two
-    references coincide.
+    Args:
+        delta_dmmse: Its Δ to the memorising reference.
+        delta_ridge: Its Δ to the generalising one.
+        gap: The Δ between those two.
+
+    Returns:
+        The share, which is the relative distance of Wurgaft et al. (2025), and the model's Δ to
+        that point of the line. Both are NaN where the references coincide.
     """
     along = (delta_dmmse - delta_ridge + gap) / (2 * jnp.where(gap > _LEAST_GAP, gap, jnp.nan))
     share = jnp.clip(along, 0, 1)

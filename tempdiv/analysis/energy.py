@@ -12,7 +12,15 @@ _FUSED_COORDINATES = 32
 
 @devices.together
 def energy_distance(a: Float[ArrayLike, "N D"], b: Float[ArrayLike, "M D2"]) -> Float[Array, ""]:
-    """The unbiased estimate from two samples. It can be slightly negative."""
+    """Estimate the energy distance 2E‖a − b‖ − E‖a − a′‖ − E‖b − b′‖ between two distributions.
+
+    Args:
+        a: A sample of one, with a point in each row.
+        b: A sample of the other.
+
+    Returns:
+        The unbiased estimate, which can be slightly negative.
+    """
     a, b = jnp.asarray(a), jnp.asarray(b)
     if a.ndim != 2 or a.shape[1:] != b.shape[1:] or min(len(a), len(b)) < 2:
         raise InputError(
@@ -26,7 +34,16 @@ def energy_distance(a: Float[ArrayLike, "N D"], b: Float[ArrayLike, "M D2"]) -> 
 def energy_to_set(
     sample: Float[Array, "N D"], points: Float[Array, "M D"], weights: Float[Array, " M"]
 ) -> Float[Array, ""]:
-    """The unbiased estimate from a sample to a finite distribution, whose part is exact."""
+    """Estimate the energy distance from a sample's distribution to a finite one.
+
+    Args:
+        sample: A point in each row.
+        points: The finite distribution's points, whose own part of the distance is exact.
+        weights: Their probabilities.
+
+    Returns:
+        The unbiased estimate.
+    """
     if len(sample) < 2:
         raise InputError("One sample has no energy distance: give two or more rows.")
     between = _mean_distance(sample, _uniform(sample), points, weights)

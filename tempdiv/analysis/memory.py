@@ -29,14 +29,21 @@ _LEAST_CONTRAST = 0.1
 
 @dataclasses.dataclass(frozen=True)
 class Memory:
-    """A lag profile, and the window that best explains a predictor.
+    """A lag profile, and the time constant that best explains a predictor.
 
-    `delta` is the Δ to the dMMSE of the set at each of `lags`. `delta_mirror` is the same with
-    every task mirrored: what a predictor that knows nothing of the set would score. `residuals` are
-    the Δ that the best mixture leaves at each of `windows`.
-
-    `window` is in steps, and `low` and `high` are its 95% bootstrap interval over sequences. Where
-    it is not identifiable all three are None, and `reason` says why.
+    Attributes:
+        window: The time constant in steps, or None if it cannot be identified.
+        low: The lower end of its 95% bootstrap interval over sequences.
+        high: The upper end.
+        reason: Why it cannot be identified, if so.
+        ridge_weight: The weight of the generalising reference in the best mixture.
+        residual: The Δ that this mixture leaves.
+        lags: Numbers of steps before the present.
+        delta: The Δ to the memoriser of the task set at each lag.
+        delta_mirror: The same with every task mirrored, which is what a predictor that knows
+            nothing of the set would score.
+        windows: The time constants that were tried.
+        residuals: The Δ that the best mixture leaves at each of those.
     """
 
     window: float | None
@@ -53,7 +60,15 @@ class Memory:
 
 
 def spaced_lags(num_steps: int, count: int = 512) -> Int[np.ndarray, " frames"]:
-    """Up to `count` lags from 0 to `num_steps` − 1: every recent one, and then ever fewer."""
+    """Choose the lags of a profile: every recent one, and then ever fewer.
+
+    Args:
+        num_steps: The length of the history.
+        count: The most lags.
+
+    Returns:
+        Lags from 0 to `num_steps` − 1, in ascending order.
+    """
     ratio = np.geomspace(count / 8, num_steps - 1 + count / 8, count)
     return np.unique(np.rint(ratio - count / 8).astype(int))
 
@@ -68,7 +83,21 @@ def fit_memory(
     count: int = 1024,
     problem: type[problems.Problem] | None = None,
 ) -> Memory:
-    """Fit a window on `count` sequences. `history` holds the tasks at `lags`, which ascend."""
+    """Fit the time constant with which a predictor follows a task set that has moved.
+
+    Args:
+        predictor: The model, or any other predictor.
+        key: Decides the random draws.
+        prior: Where tasks come from.
+        process: What a task generates.
+        history: The task set at each of the `lags`.
+        lags: Numbers of steps before the present, in ascending order.
+        count: The sequences to fit on.
+        problem: The problem's class. By default it is the shipped one that fits the process.
+
+    Returns:
+        The lag profile and the fit.
+    """
     octaves = math.log2(max(lags[-1], 1) / _SHORTEST)
     windows = _SHORTEST * 2 ** np.linspace(0, octaves, 1 + round(_WINDOWS_PER_OCTAVE * octaves))
     # A frame stands for the steps around it.

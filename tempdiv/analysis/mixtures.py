@@ -13,7 +13,12 @@ _MOVES_EACH = 200
 
 
 class Blend(eqx.Module):
-    """Weights that are not negative and sum to 1, and the mean squared difference they leave."""
+    """The mixture of references that is nearest to some predictions.
+
+    Attributes:
+        weights: Each reference's, by name. They are not negative, and sum to 1.
+        residual: The mean squared difference that they leave.
+    """
 
     weights: dict[str, Float[Array, ""]]
     residual: Float[Array, ""]
@@ -22,9 +27,16 @@ class Blend(eqx.Module):
 def fit_mixture(
     predictions: Float[ArrayLike, "*shape"], references: Mapping[str, Float[ArrayLike, "*shape"]]
 ) -> Blend:
-    """The convex mixture of the references' predictions that is nearest to `predictions`.
+    """Find the convex mixture of some references that is nearest to a model's predictions.
 
     Where one reference is itself a mixture of others, the weights are not unique.
+
+    Args:
+        predictions: The model's.
+        references: Each reference's predictions of the same labels, by name.
+
+    Returns:
+        The weights, and the mean squared difference that they leave.
     """
     shapes = {name: jnp.shape(x) for name, x in references.items()}
     if set(shapes.values()) != {jnp.shape(predictions)}:

@@ -21,14 +21,17 @@ _LARGEST_EXACT_SET = 2**14
 
 
 class Readout(eqx.Module):
-    """Tasks sampled from a predictor, beside the true ones, and the energy distances.
+    """Tasks sampled from a predictor, beside the true ones. Tasks on tokens are probabilities.
 
-    `weights` are the tasks' probabilities given the prompt. `metrics` has `energy_to_prior`,
-    `energy_to_tasks` if there is a task set, and for each a `_floor`: what the exact rule scores,
-    since estimating a task adds noise to every sample.
-
-    `exact` has those rules' own samples, under "prior" and "tasks", and `draws` are the tasks from
-    the prior, or its posterior, that the distances are to. Tasks on tokens are probabilities.
+    Attributes:
+        samples: The task that was fitted to each rollout.
+        tasks: The training tasks.
+        weights: Their probabilities given the prompt.
+        metrics: `energy_to_prior` and, if there is a task set, `energy_to_tasks`. Each has a
+            `_floor`, which is what the exact rule scores, since estimating a task adds noise to
+            every sample.
+        exact: Those rules' own samples, under "prior" and "tasks".
+        draws: The tasks from the prior, or from its posterior, that the distances are to.
     """
 
     samples: Float[Array, " N *task"]
@@ -48,10 +51,19 @@ def sample_tasks(
     length: int,
     problem: problems.Problem | None = None,
 ) -> Float[Array, " count *task"]:
-    """Continue `prompt` by `length` examples, `count` times, and estimate the task of each.
+    """Sample tasks from a predictor's implicit prior or posterior, by rollouts.
 
-    The estimates are draws from the implicit posterior; with `Sequence.empty(D)`, from the prior.
-    Without a `problem` they are those of regression, by least squares.
+    Args:
+        predictor: The model, or any other predictor.
+        key: Decides the random draws.
+        prompt: Examples to start from. With `Sequence.empty(D)`, the samples are from the prior.
+        count: The number of rollouts.
+        length: The new examples in each.
+        problem: It estimates each rollout's task. By default that is done as in regression, by
+            least squares.
+
+    Returns:
+        A task for each rollout.
     """
     dim, total = prompt.xs.shape[1], len(prompt.xs) + length
     posed = problem or problems.pose(Gaussian(dim), Regression(dim, total, 1.0))
@@ -74,6 +86,20 @@ def read_out(
 
     With a prompt, all three are posteriors, and the prior's is compared only if it has an exact
     rule.
+
+    Args:
+        predictor: The model, or any other predictor.
+        key: Decides the random draws.
+        prior: Where tasks come from.
+        process: What a task generates.
+        tasks: The training tasks, in the prior's coordinates.
+        count: The number of rollouts.
+        length: The new examples in each.
+        prompt: Examples to start from.
+        problem: The problem's class. By default it is the shipped one that fits the process.
+
+    Returns:
+        The samples, and their distances.
     """
     posed = problems.pose(prior, process, problem)
     samples = roll_out(predictor, key, posed, count, length, prompt)

@@ -16,7 +16,16 @@ from tempdiv.processes import AbstractProcess, Sequence, Targets
 def draw_shifted(
     key: PRNGKeyArray, process: AbstractProcess, shift: Float[ArrayLike, ""]
 ) -> tuple[Float[Array, " task"], Sequence, Targets]:
-    """A task from N(shift·1, task_std² I), whatever the prior was, and a sequence of it."""
+    """Draw a task from N(shift·1, task_std² I), whatever the prior was, and a sequence of it.
+
+    Args:
+        key: Decides the random draws.
+        process: What a task generates.
+        shift: How far the tasks' mean is from 0, in each coordinate.
+
+    Returns:
+        The task, the sequence, and its labels without their noise.
+    """
     task_key, sequence_key = jax.random.split(key)
     task = process.task_std * jax.random.normal(task_key, (process.task_dim,), jnp.float32) + shift
     return task, *process.sample_with_targets(sequence_key, task)
@@ -30,7 +39,19 @@ def shift_errors(
     shift: Float[ArrayLike, ""],
     count: int,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
-    """`target_errors` on shifted tasks. One key pairs the sequences of all shifts."""
+    """Measure a predictor and some references on shifted tasks.
+
+    Args:
+        predictor: The model, or any other predictor.
+        references: Functions from a sequence's `(xs, ys)` to a prediction of each label, by name.
+        key: Decides the sequences. With one key, those of all shifts are paired.
+        process: What a task generates.
+        shift: How far the tasks' mean is from 0, in each coordinate.
+        count: The sequences to average over.
+
+    Returns:
+        What `target_errors` returns.
+    """
 
     def draw(index: Int[Array, ""]) -> tuple[Sequence, Targets]:
         return draw_shifted(jax.random.fold_in(key, index), process, shift)[1:]
@@ -44,11 +65,19 @@ def target_errors(
     draw: Callable[[Int[Array, ""]], tuple[Sequence, Targets]],
     count: int,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
-    """For the `model` and each reference, mean squared errors per coordinate at each position.
+    """Measure a predictor and some references against the labels without their noise.
 
-    `mse` is against the noise-free targets, less their own variance where they are estimates, which
-    leaves it unbiased. `raw_mse` is against the labels. On tokens they are sums over the
-    vocabulary, and `loss` is the cross-entropy.
+    Args:
+        predictor: The model, or its recorded predictions.
+        references: Functions from a sequence's `(xs, ys)` to a prediction of each label, by name.
+        draw: A function from a number to that sequence and its targets.
+        count: The number of sequences, which are numbered from 0.
+
+    Returns:
+        For "model" and each reference, mean squared errors per coordinate at each position. `mse`
+        is against the targets, less their own variance where they are estimates, which leaves it
+        unbiased. `raw_mse` is against the labels. On tokens both are sums over the vocabulary, and
+        `loss` is the cross-entropy.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:

@@ -25,11 +25,22 @@ def concentration(
     order: float = 0.5,
     problem: type[problems.Problem] | None = None,
 ) -> dict[str, Float[Array, " K"]]:
-    """How the posterior closes in on shifted tasks after T = 1, …, K examples: means of `count`.
+    """Measure how the exact posterior closes in on shifted tasks, as examples come.
 
-    `renyi` is the left side of Theorem 1, the posterior's mean D_ρ. `leading_term` is the first
-    term of its right side, −(1+ρ)·log π(θ*) / (1−ρ)T, which alone is not a bound. `risk` is the
-    squared distance from the posterior mean to θ*: the Bayes predictor's error on a new input.
+    Args:
+        key: Decides the random draws.
+        prior: Where tasks come from.
+        process: What a task generates.
+        shift: How far the tasks' mean is from 0, in each coordinate.
+        count: The tasks to average over.
+        order: ρ, the order of the Rényi divergence.
+        problem: The problem's class. By default it is the shipped one that fits the process.
+
+    Returns:
+        Three curves over T = 1, …, K examples. `renyi` is the left side of the second paper's
+        Theorem 1, the posterior's mean D_ρ. `leading_term` is the first term of its right side,
+        −(1+ρ)·log π(θ*) / (1−ρ)T, which alone is not a bound. `risk` is the squared distance from
+        the posterior mean to θ*, which is the Bayes predictor's error on a new input.
     """
     if not 0 < order < 1:
         raise InputError(f"order is {order}: Theorem 1's divergences need one between 0 and 1.")
@@ -55,10 +66,15 @@ def concentration(
 
 
 def generalisation_gap(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """Eq. 8 from a row of metrics: the loss on new tasks, less that on the training data.
+    """Find the loss on new tasks less that on the training data, as in the second paper's eq. 8.
 
-    It is the sum of `…_tasks`, from new tasks against training tasks, and `…_sequences`, from new
-    sequences of those against the frozen ones, which is 0 if training drew fresh sequences.
+    Args:
+        metrics: Those of one evaluation.
+
+    Returns:
+        `generalisation_gap`, and its two parts. `generalisation_gap_tasks` is from new tasks
+        against training tasks. `generalisation_gap_sequences` is from new sequences of those
+        against the frozen ones, and is 0 if training drew fresh sequences.
     """
     trained = metrics.get("frozen_loss", metrics["id_loss"])
     return {

@@ -17,6 +17,11 @@ class Threshold(NamedTuple):
     """A threshold and its 95% interval. 0 stands for below the least M, and ∞ for above the most.
 
     The interval is NaN if the crossing rests on a single seed.
+
+    Attributes:
+        estimate: The M at which the mean over seeds crosses the level.
+        low: The lower end of the interval.
+        high: The upper end.
     """
 
     estimate: float
@@ -27,9 +32,15 @@ class Threshold(NamedTuple):
 def crossing(
     diversities: Sequence[float], shares: Float[np.ndarray, " n"], level: float = 0.5
 ) -> float:
-    """The M, ascending in `diversities`, from which `shares` stay above `level`.
+    """Find the M from which a measure stays above a level, taking it to be linear in log M.
 
-    Between two values of M they are taken to be linear in log M.
+    Args:
+        diversities: Values of M, in ascending order.
+        shares: The share or the skill at each.
+        level: What it must stay above.
+
+    Returns:
+        That M: 0 if it is below all of `diversities`, and ∞ if it is above them.
     """
     below = np.flatnonzero(shares <= level)
     if len(below) == 0:
@@ -41,11 +52,18 @@ def crossing(
 
 
 def threshold(shares: Mapping[float, Sequence[float]], level: float = 0.5) -> Threshold:
-    """The crossing of the mean over seeds, given each seed's share or skill at each M.
+    """Find the M from which the mean over seeds of the share or the skill stays above a level.
 
     The interval holds the M at which Student's 95% interval for the mean includes `level`: it
     runs between the crossings of that band's two edges. With a handful of seeds a bootstrap would
     be too narrow.
+
+    Args:
+        shares: For each M, every seed's value.
+        level: What the mean must stay above.
+
+    Returns:
+        The threshold, and its 95% interval.
     """
     diversities = sorted(shares)
     seeds = [np.asarray(shares[m], float) for m in diversities]
@@ -64,11 +82,18 @@ def threshold(shares: Mapping[float, Sequence[float]], level: float = 0.5) -> Th
 
 
 def predicted_threshold(stationary: float, schedule: AbstractSchedule, steps: float) -> float:
-    """The M at which this drift shows as many tasks in `steps` updates as the threshold without it.
+    """Predict a threshold under drift by counting the distinct tasks that a run sees.
 
-    With the run's length that is what total task diversity predicts (§6.2), and with a memory
-    window what effective diversity does (§6.3). It is 0 if the drift alone shows that many, ∞ if no
-    M would, as in a cycle through too small a pool, and NaN if the schedule has no `diversity`.
+    Args:
+        stationary: The threshold without drift.
+        schedule: The drift.
+        steps: The updates to count over. With the run's length, the prediction is that of total
+            task diversity (§6.2). With a memory window, it is that of effective diversity (§6.3).
+
+    Returns:
+        The M at which the count equals `stationary`. It is 0 if the drift alone shows that many
+        tasks, ∞ if no M would, as in a cycle through too small a pool, and NaN if the schedule has
+        no `diversity`.
     """
     from scipy import optimize  # Importing it would slow the start of every command.
 
@@ -101,7 +126,14 @@ def _resized(schedule: AbstractSchedule, size: float) -> AbstractSchedule:
 
 
 def margin(x: Float[np.ndarray, " seeds"]) -> float:
-    """Half of Student's 95% interval for the mean; NaN for fewer than two values."""
+    """Find the margin of error of a mean over seeds.
+
+    Args:
+        x: A value for each seed.
+
+    Returns:
+        Half of Student's 95% interval, or NaN for fewer than two values.
+    """
     if len(x) < 2:
         return math.nan
     from scipy import special  # Importing it would slow the start of every command.

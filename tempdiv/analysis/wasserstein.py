@@ -12,10 +12,19 @@ def sliced_wasserstein(
     weights: Float[ArrayLike, " M"] | None = None,
     directions: int = 100,
 ) -> float:
-    """The mean of W₁ along random directions, which are the same in every call.
+    """Find the sliced 1-Wasserstein distance between two samples.
 
-    `weights` are the probabilities of the rows of `b`. Unlike the energy distance it is biased:
-    two samples of one distribution are apart by about 1/√N.
+    Unlike the energy distance it is biased: two samples of one distribution are apart by about
+    1/√N.
+
+    Args:
+        a: One sample, with a task in each row.
+        b: The other.
+        weights: The probabilities of the rows of `b`. By default they are equal.
+        directions: The number of random directions, which are the same in every call.
+
+    Returns:
+        The mean over those directions of the distance along each.
     """
     a, b = np.asarray(a, float), np.asarray(b, float)
     if a.ndim < 2 or a.shape[1:] != b.shape[1:] or not min(len(a), len(b)):

@@ -24,7 +24,11 @@ _SQUARINGS = 32
 
 
 class AbstractTokenRule(AbstractPredictor):
-    """The posterior predictive of an urn or a chain, under some prior over its table."""
+    """The posterior predictive of an urn or a chain, under some prior over its table.
+
+    Attributes:
+        process: The urn or the chain.
+    """
 
     process: eqx.AbstractVar[AbstractDiscrete]
 
@@ -52,7 +56,12 @@ class AbstractTokenRule(AbstractPredictor):
 
 
 class Counting(AbstractTokenRule):
-    """The rule for rows from Dirichlet(a): (nᵥ + a)/(n + Va), from the row's earlier draws."""
+    """The rule for rows from Dirichlet(a): (nᵥ + a)/(n + Va), from the row's earlier draws.
+
+    Attributes:
+        process: The urn or the chain.
+        concentration: a, the concentration of the Dirichlet prior on each row.
+    """
 
     process: AbstractDiscrete
     concentration: Scalar
@@ -71,7 +80,12 @@ class Counting(AbstractTokenRule):
 
 
 class Retrieval(AbstractTokenRule):
-    """The rule for tables drawn uniformly from a set. Its memory does not grow with M."""
+    """The rule for tables drawn uniformly from a set. Its memory does not grow with M.
+
+    Attributes:
+        process: The urn or the chain.
+        tasks: The set, as tables of probabilities.
+    """
 
     process: AbstractDiscrete
     tasks: Float[Array, "M *rows V"]
@@ -107,33 +121,74 @@ class Retrieval(AbstractTokenRule):
 def urn_memorising(
     tokens: Int[ArrayLike, " K"], tasks: Float[ArrayLike, "M V"]
 ) -> Float[Array, "K V"]:
-    """The tasks' mean, each weighted by its likelihood of the tokens so far."""
+    """Predict an urn's tokens from a finite set of tasks, each weighted by its likelihood so far.
+
+    Args:
+        tokens: One sequence, as whole numbers from 0 to V − 1.
+        tasks: The set, with the probabilities of one urn in each row.
+
+    Returns:
+        The probabilities at each position, given the tokens before it.
+    """
     return _retrieve(Urn, tokens, tasks)
 
 
 def urn_generalising(
     tokens: Int[ArrayLike, " K"], vocab_size: int, concentration: Scalar
 ) -> Float[Array, "K V"]:
-    """(nᵥ + a)/(k + Va), from the counts so far."""
+    """Predict an urn's tokens by (nᵥ + a)/(k + Va), where nᵥ of the k tokens so far were v.
+
+    Args:
+        tokens: One sequence, as whole numbers from 0 to V − 1.
+        vocab_size: V, the number of different tokens.
+        concentration: a, the concentration of the Dirichlet prior on each row.
+
+    Returns:
+        The probabilities at each position, given the tokens before it.
+    """
     return _count(Urn, tokens, vocab_size, concentration)
 
 
 def markov_memorising(
     tokens: Int[ArrayLike, " K"], tasks: Float[ArrayLike, "M V V"]
 ) -> Float[Array, "K V"]:
-    """The mean of the last token's rows, weighted by each task's likelihood of the transitions."""
+    """Predict a chain's tokens from a finite set of tasks, each weighted by its likelihood so far.
+
+    Args:
+        tokens: One sequence, as whole numbers from 0 to V − 1.
+        tasks: The set, as matrices of transition probabilities.
+
+    Returns:
+        The probabilities at each position, given the tokens before it.
+    """
     return _retrieve(Markov, tokens, tasks)
 
 
 def markov_generalising(
     tokens: Int[ArrayLike, " K"], vocab_size: int, concentration: Scalar
 ) -> Float[Array, "K V"]:
-    """As the urn's, from the counts of transitions out of the last token."""
+    """Predict a chain's tokens by counting the earlier transitions out of the last one.
+
+    Args:
+        tokens: One sequence, as whole numbers from 0 to V − 1.
+        vocab_size: V, the number of different tokens.
+        concentration: a, the concentration of the Dirichlet prior on each row.
+
+    Returns:
+        The probabilities at each position, given the tokens before it.
+    """
     return _count(Markov, tokens, vocab_size, concentration)
 
 
 def stationary_distribution(table: Float[ArrayLike, "V V"]) -> Float[Array, " V"]:
-    """The long-run frequency of each token, from a uniform first one."""
+    """Find where a Markov chain spends its time.
+
+    Args:
+        table: The transition probabilities, with a row for each present token.
+
+    Returns:
+        The long-run frequency of each token, from a uniform first one.
+    """
 
     def square(_: Array, x: Float[Array, "V V"]) -> Float[Array, "V V"]:
         x = jnp.dot(x, x, precision="highest")

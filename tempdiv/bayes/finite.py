@@ -18,9 +18,18 @@ def dmmse(
     tasks: Float[ArrayLike, "M D"],
     noise_var: Scalar,
 ) -> Float[Array, " K"]:
-    """The posterior mean of each label under the uniform prior on `tasks`, given those before it.
+    """Predict by dMMSE, which knows that the task is one of a finite set.
 
     This is `Dmmse(tasks, noise_var)(xs, ys).mean()`, in memory that does not grow with M.
+
+    Args:
+        xs: The inputs of one sequence.
+        ys: Its labels.
+        tasks: The set, with a task in each row.
+        noise_var: σ², the variance of the labels' noise.
+
+    Returns:
+        The posterior mean of each label, given the examples before it.
     """
     xs, ys, tasks = jnp.asarray(xs), jnp.asarray(ys), jnp.asarray(tasks)
 
@@ -62,7 +71,12 @@ def average_over(
 
 
 class Dmmse(AbstractRegressor):
-    """The exact predictive rule for tasks drawn uniformly from a set."""
+    """dMMSE, the discrete minimum mean squared error predictor: the exact rule for a task set.
+
+    Attributes:
+        tasks: The set, from which tasks are drawn uniformly.
+        noise_var: σ², the variance of the labels' noise.
+    """
 
     tasks: Float[Array, "M D"]
     noise_var: Scalar

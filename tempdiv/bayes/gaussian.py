@@ -16,12 +16,27 @@ _dot = functools.partial(jnp.dot, precision="highest")
 def ridge(
     xs: Float[ArrayLike, "K D"], ys: Float[ArrayLike, " K"], noise_var: Scalar, std: Scalar = 1.0
 ) -> Float[Array, " K"]:
-    """The posterior mean of each label under N(0, std² I), given the examples before it."""
+    """Predict by ridge regression, which knows only that tasks are N(0, std² I).
+
+    Args:
+        xs: The inputs of one sequence.
+        ys: Its labels.
+        noise_var: σ², the variance of the labels' noise.
+        std: The standard deviation of a task's coordinates.
+
+    Returns:
+        The posterior mean of each label, given the examples before it.
+    """
     return Ridge(noise_var, std)(jnp.asarray(xs), jnp.asarray(ys)).mean()
 
 
 class Ridge(AbstractRegressor):
-    """The exact predictive rule for tasks from N(0, std² I)."""
+    """Ridge regression, which is the exact predictive rule for tasks from N(0, std² I).
+
+    Attributes:
+        noise_var: σ², the variance of the labels' noise.
+        std: The standard deviation of a task's coordinates.
+    """
 
     noise_var: Scalar
     std: Scalar = 1.0

@@ -24,7 +24,20 @@ def posterior_mean(
     chains: int = 512,
     sweeps: int = 2000,
 ) -> Float[Array, " D"]:
-    """The task's mean given all the examples. Unless Gaussian, from `chains`·`sweeps` draws."""
+    """Find a regression task's posterior mean, given all the examples.
+
+    Args:
+        key: Decides the random draws.
+        prior: Where tasks come from.
+        xs: The inputs of one sequence.
+        ys: Its labels.
+        noise_var: σ², the variance of the labels' noise.
+        chains: The number of chains, where the prior is not Gaussian.
+        sweeps: The draws from each.
+
+    Returns:
+        The mean.
+    """
     xs, ys = jnp.asarray(xs, jnp.float32), jnp.asarray(ys, jnp.float32)
     if isinstance(prior, Gaussian):
         return Ridge(noise_var, prior.std).posterior(xs, ys)[0]
@@ -43,7 +56,19 @@ def optimal(
     *,
     sweeps: int = 500,
 ) -> Float[Array, " K"]:
-    """The posterior mean of each label under `prior`, given the examples before it."""
+    """Predict as a Bayesian with this prior would, in regression.
+
+    Args:
+        key: Decides the random draws.
+        prior: Where tasks come from.
+        xs: The inputs of one sequence.
+        ys: Its labels.
+        noise_var: σ², the variance of the labels' noise.
+        sweeps: The length of the Gibbs sampler, where one is needed.
+
+    Returns:
+        The posterior mean of each label, given the examples before it.
+    """
     xs, ys = jnp.asarray(xs, jnp.float32), jnp.asarray(ys, jnp.float32)
     if isinstance(prior, Gaussian):
         return ridge(xs, ys, noise_var, prior.std)
@@ -60,10 +85,22 @@ def posteriors(
     seen: Float[Array, "K n"],
     sweeps: int = 500,
 ) -> tuple[Float[Array, "D n"], Float[Array, "D n"]]:
-    """For each column of `seen`, which marks examples: the posterior's mean, and a draw from it.
+    """Find a regression task's posterior, given each of several sets of examples.
 
     Student's prior takes Gibbs sampling. Others take expectation propagation, which suits a
     log-concave prior, and get the mean and a draw of its Gaussian approximation.
+
+    Args:
+        key: Decides the random draws.
+        prior: Where tasks come from.
+        xs: The inputs of one sequence.
+        ys: Its labels.
+        noise_var: σ², the variance of the labels' noise.
+        seen: A column for each set, with 1 for the examples in it.
+        sweeps: The length of the Gibbs sampler, where one is needed.
+
+    Returns:
+        The posterior's mean and a draw from it, each with a column for each set.
     """
     prior, evidence = _evidence(prior, xs, ys, noise_var, seen)
     if isinstance(prior, StudentT):
@@ -81,6 +118,15 @@ def renyi_divergence(
     """D_ρ between two regression tasks, per example: log(1 + ρ(1−ρ)‖θ−θ*‖²/σ²) / 2(1−ρ).
 
     Eq. D.22 and D.23 square the factor ρ(1−ρ), which simulation contradicts.
+
+    Args:
+        task: θ.
+        truth: θ*.
+        noise_var: σ², the variance of the labels' noise.
+        order: ρ, between 0 and 1.
+
+    Returns:
+        The divergence.
     """
     distance = jnp.sum((task - truth) ** 2) / noise_var
     return jnp.log1p(order * (1 - order) * distance) / (2 * (1 - order))

@@ -16,10 +16,19 @@ def ou_optimal(
     prior: AbstractProductPrior,
     process: OrnsteinUhlenbeck,
 ) -> Float[Array, "K D"]:
-    """The posterior mean of each next state under `prior`, given the transitions before it.
+    """Predict an Ornstein-Uhlenbeck path as a Bayesian with this prior would.
 
     Given u, each coordinate of μ is a one-dimensional integral. u = std·sinh z takes even nodes in
     z, which reach far into the tails; none is at 0, where a density may have a corner.
+
+    Args:
+        xs: The states X₀, X₁, ….
+        ys: The state after each.
+        prior: Where tasks come from.
+        process: What a task generates.
+
+    Returns:
+        The posterior mean of each next state, given the transitions before it.
     """
     earlier = jnp.tri(len(xs), k=-1, dtype=xs.dtype)
     counts = jnp.maximum(earlier.sum(axis=1, keepdims=True), 1e-6)
@@ -45,7 +54,17 @@ def ou_dmmse(
     tasks: Float[Array, "M task"],
     process: OrnsteinUhlenbeck,
 ) -> Float[Array, "K D"]:
-    """The same under the uniform prior on `tasks`."""
+    """Predict an Ornstein-Uhlenbeck path whose task is one of a finite set.
+
+    Args:
+        xs: The states X₀, X₁, ….
+        ys: The state after each.
+        tasks: The set, with a task in each row.
+        process: What a task generates.
+
+    Returns:
+        The posterior mean of each next state, given the transitions before it.
+    """
 
     def fit(tasks: Float[Array, "m task"]) -> tuple[Float[Array, "K m"], Float[Array, "K D m"]]:
         means = jax.vmap(jax.vmap(process.expect, (0, None), 1), (None, 0))(tasks, xs)

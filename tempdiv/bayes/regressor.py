@@ -13,7 +13,11 @@ Scalar = float | Float[ArrayLike, ""]
 
 
 class AbstractRegressor(AbstractPredictor):
-    """The posterior predictive of y = task·x + N(0, noise_var), under some prior over tasks."""
+    """The posterior predictive of y = task·x + N(0, noise_var), under some prior over tasks.
+
+    Attributes:
+        noise_var: σ², the variance of the labels' noise.
+    """
 
     noise_var: eqx.AbstractVar[Scalar]
 

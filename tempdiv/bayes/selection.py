@@ -15,10 +15,27 @@ Reference = Callable[[Array, Array], Array]
 def references(
     prior: AbstractPrior, process: AbstractProcess, tasks: Float[Array, "M dim"]
 ) -> dict[str, Reference]:
-    """Those cheap enough for every evaluation. `dmmse` needs a task set."""
+    """Give the references of a shipped problem, which are cheap enough for every evaluation.
+
+    Args:
+        prior: Where tasks come from.
+        process: What a task generates.
+        tasks: The present training tasks, in the prior's coordinates.
+
+    Returns:
+        The predictors, by name. The memorising one is absent if there are no tasks.
+    """
     return tempdiv.problems.pose(prior, process).references(tasks)
 
 
 def baselines(prior: AbstractPrior, process: AbstractProcess) -> dict[str, Reference]:
-    """Those that only an evaluation under shift adds. `bayes` is optimal under `prior`."""
+    """Give the baselines of a shipped problem, which are too dear for every evaluation.
+
+    Args:
+        prior: Where tasks come from.
+        process: What a task generates.
+
+    Returns:
+        The predictors, by name. `bayes` is optimal under the prior.
+    """
     return tempdiv.problems.pose(prior, process).baselines()

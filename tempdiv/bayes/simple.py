@@ -15,7 +15,15 @@ _FITS_AT_ONCE = 64
 
 
 def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Array, " K"]:
-    """From the fit of least norm to the examples before."""
+    """Predict by least squares, which knows no prior.
+
+    Args:
+        xs: The inputs of one sequence.
+        ys: Its labels.
+
+    Returns:
+        For each label, the prediction of the fit of least norm to the examples before it.
+    """
     lapack = devices.tuning().lapack
     fit = devices.one_at_a_time(lambda a, b: jnp.linalg.lstsq(a, b)[0]) if lapack else jacobi.lstsq
 
@@ -29,21 +37,43 @@ def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Arra
 
 
 def last_value(xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:
-    """The state stays where it is."""
+    """Predict that a path stays where it is.
+
+    Args:
+        xs: The states X₀, X₁, ….
+        ys: The state after each, which is not read.
+
+    Returns:
+        The prediction of each next state.
+    """
     return xs
 
 
 def running_mean(xs: Float[Array, "K D"], ys: Float[Array, "K D"]) -> Float[Array, "K D"]:
-    """The mean of the states so far."""
+    """Predict that a path goes to the mean of its states so far.
+
+    Args:
+        xs: The states X₀, X₁, ….
+        ys: The state after each, which is not read.
+
+    Returns:
+        The prediction of each next state.
+    """
     return jnp.cumsum(xs, axis=0) / jnp.arange(1, len(xs) + 1)[:, None]
 
 
 def autoregression(
     xs: Float[Array, "K D"], ys: Float[Array, "K D"], order: int = 5
 ) -> Float[Array, "K D"]:
-    """AR(p): each coordinate by least squares on a constant and its own last p values.
+    """Predict each coordinate of a path by least squares on a constant and its own last values.
 
-    It gives the last value during its `warm_up`.
+    Args:
+        xs: The states X₀, X₁, ….
+        ys: The state after each.
+        order: The number of last values.
+
+    Returns:
+        The prediction of each next state. Until there are enough equations, it is the last value.
     """
     first = warm_up(order)
     if len(xs) <= first:

@@ -11,7 +11,13 @@ from .output import AsJson, print_json, print_table
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check that this machine computes correctly, and time a step."""
+    """Check that this machine computes correctly.
+
+    It compares a training step, a rollout and the references with NumPy's float64, and times a
+    step.
+
+    Example: tempdiv doctor --device gpu
+    """
     tempdiv.use_all_cores()
     from tempdiv.runs.doctor import describe, examine
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def forecast(
-    folder: Annotated[Path, typer.Argument(help="Still and drifting runs.", metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(help="Stationary and drifting runs.", metavar="DIR")],
     window_shape: Annotated[
         str,
         typer.Option(
@@ -30,10 +30,13 @@ def forecast(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Predict the share, skill and thresholds under a drift that was never trained.
+    """Predict a run that was never trained.
 
-    Give the run to predict by the flags of `train`, such as --M 8 --R 50 or --gamma 0.003. Any
-    others, such as --process or --learning-rate, choose among the folder's runs.
+    It fits a window of recent tasks to the folder's runs, and predicts the share, the skill and
+    their thresholds. Give the run to predict by the flags of `train`. Any beside M and the drift,
+    such as --process or --learning-rate, choose among the folder's runs.
+
+    Example: tempdiv forecast runs/grid --M 8 --R 50
     """
     tempdiv.use_all_cores()
     from tempdiv.tables.comparison import in_words

@@ -43,7 +43,8 @@ def option_rows(command: Any, context: Any) -> list[tuple[str, tuple[str, str]]]
 
 
 def _plain_default(words: str) -> str:
-    """Typer puts a described default in brackets of its own."""
+    """Typer puts a described default in brackets of its own. One of none goes without saying."""
+    words = words.removesuffix("  [default: (none)]")
     return re.sub(r"\[default: \((.*)\)\]$", r"[default: \1]", words)
 
 

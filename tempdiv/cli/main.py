@@ -102,6 +102,8 @@ def _root(
     """How the distribution of training tasks decides what a transformer learns in context.
 
     Start with: tempdiv train --nonstat resample --R 100
+
+    `tempdiv COMMAND --help` explains a command, and gives an example.
     """
     if version:
         import importlib.metadata

@@ -16,7 +16,13 @@ _TOOLS = {
 
 
 def parts(as_json: AsJson = False) -> None:
-    """List every prior, schedule, problem, model, head, optimiser and metric, with its settings."""
+    """List the parts that a run can be made of.
+
+    These are the problems, priors, schedules, models, heads, optimisers and metrics, with their
+    settings. The instruments and test conditions follow.
+
+    Example: tempdiv parts --plugin my_parts.py
+    """
     from tempdiv.config import registry
 
     found = [_describe(spec) for kind in registry.PARTS.values() for spec in kind.values()]

@@ -9,9 +9,11 @@ from tempdiv.progress import show_progress
 
 from .output import AsJson, print_json
 
+_AXES, _PRINT = "The axes of one figure", "For print"
+
 
 def _axis(text: str, default: str = "none") -> Any:
-    return typer.Option(help=text, show_default=default, metavar="NAME")
+    return typer.Option(help=text, show_default=default, metavar="NAME", rich_help_panel=_AXES)
 
 
 def plot(
@@ -26,7 +28,7 @@ def plot(
             "step",
         ),
     ] = None,
-    y: Annotated[str | None, _axis("Likewise.", "share")] = None,
+    y: Annotated[str | None, _axis("What the other axis shows, named as for --x.", "share")] = None,
     hue: Annotated[str | None, _axis("A line for each value of this.")] = None,
     col: Annotated[str | None, _axis("A panel for each value of this.")] = None,
     heat: Annotated[
@@ -35,7 +37,10 @@ def plot(
     width: Annotated[
         str | None,
         typer.Option(
-            help="The exact width, for print.", show_default="for the screen", metavar="INCHES"
+            help="The exact width, for print.",
+            show_default="for the screen",
+            metavar="INCHES",
+            rich_help_panel=_PRINT,
         ),
     ] = None,
     label: Annotated[
@@ -44,10 +49,16 @@ def plot(
             help="Rename an axis, or an entry of the legend. May be repeated.",
             show_default="none",
             metavar="NAME=TEXT",
+            rich_help_panel=_PRINT,
         ),
     ] = None,
     latex: Annotated[
-        bool, typer.Option("--latex", help="Write the figure's table in LaTeX too, with booktabs.")
+        bool,
+        typer.Option(
+            "--latex",
+            help="Write the figure's table in LaTeX too, with booktabs.",
+            rich_help_panel=_PRINT,
+        ),
     ] = False,
     out: Annotated[
         Path | None,
@@ -64,9 +75,12 @@ def plot(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw runs and sweeps, as PNG and PDF, and write their tables as CSV.
+    """Draw runs and sweeps, and write their tables.
 
-    With any flag from --x to --latex, draw just that one figure, as a mean over seeds.
+    Figures are PNG and PDF, and tables are CSV. With any flag from --x to --latex it draws just
+    that one figure, as a mean over seeds.
+
+    Example: tempdiv plot runs/grid --x M --y skill --hue drift
     """
     import tempdiv
     from tempdiv.report.comparison import Request, plot_comparison, usual_folder

@@ -13,7 +13,12 @@ def show(
     run: Annotated[Path, typer.Argument(help="A run's folder, or its seeds'.", metavar="RUN")],
     as_json: AsJson = False,
 ) -> None:
-    """Print a run's settings as TOML that `train --config` takes, with its state as comments."""
+    """Print a run's settings.
+
+    They are TOML that `train --config` takes, with the run's state and last metrics as comments.
+
+    Example: tempdiv show runs/first
+    """
     from tempdiv.store.configuring import as_file, as_toml, stored
 
     config, folders = stored(run.parent if run.name in ("ckpt.eqx", "config.json") else run)

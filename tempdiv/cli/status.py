@@ -23,7 +23,12 @@ def status(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show which runs are done, running, stopped, pending, failed, diverged and damaged."""
+    """Show how far each run has got.
+
+    A run is done, running, stopped, pending, failed, diverged or damaged.
+
+    Example: tempdiv status runs --all
+    """
     from tempdiv.store import versions
     from tempdiv.sweeps.folder import statuses
 

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from tempdiv.sweeps.grid import Sweep
     from tempdiv.sweeps.slurm import Submission
 
+_SLURM = "On a cluster"
+
 
 def _slurm(text: str, default: str, metavar: str = "N") -> Any:
-    return typer.Option(help=text, show_default=default, metavar=metavar)
+    return typer.Option(help=text, show_default=default, metavar=metavar, rich_help_panel=_SLURM)
 
 
 def _sources(incomplete: str) -> list[str]:
@@ -53,13 +55,13 @@ def sweep(
     workers: Annotated[
         str | None,
         typer.Option(
-            help="The most packs at once.", show_default="one per GPU or core", metavar="N"
+            help="The most worker processes.", show_default="one per GPU or core", metavar="N"
         ),
     ] = None,
     pack: Annotated[
         str | None,
         typer.Option(
-            help="The most runs of one shape to train as one program.",
+            help="The most runs in a pack, which are runs of one shape that train as one program.",
             show_default="1 on a CPU; else as many as fit",
             metavar="N",
         ),
@@ -70,7 +72,9 @@ def sweep(
     ] = False,
     tensorboard: TensorBoard = None,
     as_json: AsJson = False,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit a job for each pack.")] = False,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Submit a job for each pack.", rich_help_panel=_SLURM)
+    ] = False,
     partition: Annotated[str | None, _slurm("The partition.", "the cluster's", "NAME")] = None,
     account: Annotated[str | None, _slurm("The account to charge.", "yours", "NAME")] = None,
     time: Annotated[
@@ -89,7 +93,12 @@ def sweep(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Train a grid of runs, here or on Slurm. Run it again to resume or extend it."""
+    """Train a grid of runs, here or on Slurm.
+
+    Run the same command again to resume the grid, or to add what is new in it.
+
+    Example: tempdiv sweep urn --dry-run
+    """
     from tempdiv.config.general import MOST_SEEDS
     from tempdiv.config.values import count
     from tempdiv.runs.board import Board

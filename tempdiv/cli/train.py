@@ -58,9 +58,11 @@ def train(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Train a transformer, or resume its training.
+    """Train a model, or resume its training.
 
     Flags win over --config, which wins over the preset. The defaults shown are those of small.
+
+    Example: tempdiv train --M 8 --R 100 --out runs/first
     """
     from tempdiv.runs.board import Board
     from tempdiv.store.seeds import place_seeds

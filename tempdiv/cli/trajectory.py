@@ -32,7 +32,13 @@ def trajectory(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw the paths of runs' predictions over training, with the references, by a joint PCA."""
+    """Draw the paths of runs' predictions over training.
+
+    One principal component analysis of all their kept checkpoints gives the plane, and the
+    references are drawn in it too.
+
+    Example: tempdiv trajectory runs/first runs/second
+    """
     tempdiv.use_all_cores()
     from tempdiv.report.writing import write
 

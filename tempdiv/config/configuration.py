@@ -26,9 +26,13 @@ else:
 
 
 class Config(_Fields):
-    """A complete, checked configuration. `configure` makes one from a preset.
+    """The complete, checked settings of one run. `configure` makes them from a preset.
 
-    A setting that the chosen parts do not use is None. Those of a plugin's parts are read as any.
+    Each setting is an attribute, under the long name of its flag: `config.task_diversity`. One that
+    the chosen parts do not use is None. A plugin's settings are attributes too.
+
+    Args:
+        **settings: Every setting that has no default, and any others.
     """
 
     model_config = ConfigDict(frozen=True, extra="allow")

@@ -48,7 +48,18 @@ class Traits:
 
 
 def setting(text: str, default: Any = ..., **traits: Any) -> Any:
-    """A field of a spec, with its help, its default if it has one, and any of `Traits`."""
+    """Declare a setting, as a field of a spec or of an instrument.
+
+    Args:
+        text: Its help.
+        default: Its value if none is given. Without one, the setting is required.
+        **traits: Any of `between`, `parse`, `alias`, `symbol`, `short`, `quiet`, `neutral`,
+            `traced`, `shaping`, `placeholder` and `shown`, which the manual's page on plugins
+            explains.
+
+    Returns:
+        The field.
+    """
     field = Field(default, description=text)
     field.metadata.append(Traits(**traits))
     return field

@@ -21,7 +21,18 @@ from tempdiv.errors import InputError, explain
 
 
 def load_plugins(*sources: str | os.PathLike) -> None:
-    """Import Python files or modules that define specs: what `--plugin` does. Twice is as once."""
+    """Make a plugin's parts, instruments and test conditions known, as `--plugin` does.
+
+    Loading one twice is the same as loading it once.
+
+    Args:
+        *sources: Paths of Python files, or names of modules.
+
+    Example:
+        >>> tempdiv.load_plugins("my_parts.py")
+        >>> tempdiv.configure(nonstat="oldest-out").period
+        100
+    """
     load_installed()
     for source in sources:
         _load(os.fspath(source))

@@ -28,11 +28,15 @@ if TYPE_CHECKING:
 
 
 class Spec(Part):
-    """What every kind of spec has.
+    """Gives a part of a run a name and settings.
 
-    `shares` names the settings of other parts that this one reads too, from the configuration.
-    `defaults` are values for any settings, which replace the preset's if that has another part.
-    A problem, its prior and its head must agree on whether they are `discrete`: for tokens.
+    A subclass with a `name` is known once it is defined.
+
+    Attributes:
+        name: What chooses it on the command line.
+        shares: The settings of other parts that this one reads too, from the configuration.
+        defaults: Values for any settings, which replace the preset's if that has another part.
+        discrete: Whether it is for tokens. A problem, its prior and its head must agree on that.
     """
 
     @classmethod
@@ -50,7 +54,7 @@ class Spec(Part):
 
 
 class PriorSpec(Spec):
-    """Chosen by `--prior`."""
+    """Declares a prior over tasks. `--prior` chooses it."""
 
     kind: ClassVar[str] = "prior"
     chooser: ClassVar[str] = "prior"
@@ -61,9 +65,12 @@ class PriorSpec(Spec):
 
 
 class ScheduleSpec(Spec):
-    """Chosen by `--nonstat`, or by giving one of its settings.
+    """Declares a way for tasks to drift.
 
-    `start_size` is the setting that counts the rows of `--tasks`.
+    `--nonstat` chooses it, and so does giving one of its settings.
+
+    Attributes:
+        start_size: The setting that counts the rows of `--tasks`.
     """
 
     kind: ClassVar[str] = "schedule"
@@ -76,7 +83,12 @@ class ScheduleSpec(Spec):
 
 
 class ProblemSpec(Spec):
-    """Chosen by `--process`. `task_size` is the setting, if any, that is a row's length."""
+    """Declares a problem: a process and its references. `--process` chooses it.
+
+    Attributes:
+        task_size: The setting, if any, that is the length of a row of `--tasks`.
+        tokens_per_example: That of its tokeniser, for estimating memory and time.
+    """
 
     kind: ClassVar[str] = "problem"
     chooser: ClassVar[str] = "process"
@@ -100,7 +112,11 @@ class ProblemSpec(Spec):
 
 
 class HeadSpec(Spec):
-    """Chosen by `--head-type`. Rollouts need one that `samples` labels."""
+    """Declares a head, which reads a model's outputs as a prediction. `--head-type` chooses it.
+
+    Attributes:
+        samples: Whether its predictions are distributions, as rollouts need.
+    """
 
     kind: ClassVar[str] = "head"
     chooser: ClassVar[str] = "head_type"
@@ -111,7 +127,13 @@ class HeadSpec(Spec):
 
 
 class Size(NamedTuple):
-    """Rough counts: a model's weights and, for one sequence, activations and multiplications."""
+    """Rough counts of a model, for estimating its memory and time.
+
+    Attributes:
+        weights: Its weights.
+        activations: The numbers that it holds for one sequence.
+        multiplications: Those of one sequence's forward pass.
+    """
 
     weights: int
     activations: int
@@ -119,7 +141,7 @@ class Size(NamedTuple):
 
 
 class ModelSpec(Spec):
-    """Chosen by `--model`."""
+    """Declares a model. `--model` chooses it."""
 
     kind: ClassVar[str] = "model"
     chooser: ClassVar[str] = "model"
@@ -136,7 +158,7 @@ class ModelSpec(Spec):
 
 
 class OptimiserSpec(Spec):
-    """Chosen by `--optimiser`."""
+    """Declares an optimiser. `--optimiser` chooses it."""
 
     kind: ClassVar[str] = "optimiser"
     chooser: ClassVar[str] = "optimiser"
@@ -149,7 +171,10 @@ class OptimiserSpec(Spec):
 
 
 class MetricSpec(Spec):
-    """Chosen by `--metrics`. Its column has its name, with _ for -."""
+    """Declares a number for each evaluation. `--metrics` chooses it.
+
+    Its column has its name, with _ for -.
+    """
 
     kind: ClassVar[str] = "metric"
     chooser: ClassVar[str] = "metrics"

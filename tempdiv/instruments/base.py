@@ -48,6 +48,7 @@ class Instrument(Declared):
         name: That of its command.
         needs: What a subject must offer beside predictions: "weights", "history" or "attention".
         always_draws: If false, its files are written only on request, with `--figure`.
+        seed: The one setting that every instrument has. `subject.key` follows from it.
     """
 
     kind: ClassVar[str] = "instrument"

@@ -45,7 +45,11 @@ class GaussianHead(AbstractHead):
 
 
 class MixtureHead(AbstractHead):
-    """A mixture of G Gaussians (eq. 11): G logits, G means and G variances."""
+    """A mixture of G Gaussians (eq. 11): G logits, G means and G variances.
+
+    Attributes:
+        num_components: G.
+    """
 
     num_components: int = eqx.field(static=True)
 
@@ -59,7 +63,11 @@ class MixtureHead(AbstractHead):
 
 
 class CategoricalHead(AbstractHead):
-    """A logit for each of V tokens."""
+    """A logit for each of V tokens.
+
+    Attributes:
+        vocab_size: V, the number of different tokens.
+    """
 
     vocab_size: int = eqx.field(static=True)
 

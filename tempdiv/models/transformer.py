@@ -30,16 +30,22 @@ _SHORTEST_STAGE = 16
 class Architecture(eqx.Module):
     """The shape of a transformer. Call it with a key to make one.
 
-    `dtype` is that of the blocks' matrix products: "float32" or "bfloat16". Weights are float32.
-    The "plain" `style` has ReLU and uniform weights. "gpt2" has GELU, normal weights, and biases in
-    attention and the embedding too.
-
-    At the "default" `precision` a GPU multiplies float32 matrices in TF32, and a TPU in bfloat16.
-    "highest" makes every product of the model true float32, on any device.
-
-    `positions` are "learned" vectors, rotary ("rope"), or "none". An `mlp_size` of 0 leaves
-    the mixer alone. The `mixer` is how a block's tokens read earlier ones: "softmax" or "linear"
-    attention, a "gated" linear recurrence, or an "lstm".
+    Attributes:
+        tokeniser: How a sequence is laid out as tokens.
+        head: How the outputs are read as a prediction.
+        num_examples: K, the examples in a sequence.
+        num_blocks: The number of blocks.
+        num_heads: The heads of each block's mixer.
+        embed_size: The width of the residual stream.
+        mlp_size: The width of each block's perceptron. With 0 it has none.
+        dtype: That of the blocks' matrix products: "float32" or "bfloat16". Weights are float32.
+        style: "plain" has ReLU and uniform weights. "gpt2" has GELU, normal weights, and biases in
+            the mixer and the embedding too.
+        precision: By "default" a GPU multiplies float32 matrices in TF32, and a TPU in bfloat16.
+            "highest" makes every product of the model true float32, on any device.
+        positions: "learned" vectors, rotary ("rope"), or "none".
+        mixer: How a block's tokens read earlier ones: "softmax" or "linear" attention, a "gated"
+            linear recurrence, or an "lstm".
     """
 
     tokeniser: AbstractTokeniser = eqx.field(static=True)
@@ -78,12 +84,15 @@ class Architecture(eqx.Module):
 
 
 class Trace(eqx.Module):
-    """A forward pass laid open. `attention[b, h, i, j]` is what token i pays to token j.
+    """A forward pass, laid open.
 
-    `residual[0]` is the embedding with its positions, and `residual[b + 1]` is what block b gives.
-
-    Each head's output is its matrix of attention times its values. The gated mixer's has entries of
-    both signs, and so has linear attention's under rotary positions. An LSTM's is None.
+    Attributes:
+        attention: `attention[b, h, i, j]` is what token i pays to token j, in head h of block b. A
+            head's output is its matrix times its values. The gated mixer's has entries of both
+            signs, and so has linear attention's under rotary positions. For an LSTM it is None.
+        residual: `residual[0]` is the embedding with its positions, and `residual[b + 1]` is what
+            block b gives.
+        prediction: What the model itself returns.
     """
 
     attention: Float[Array, "blocks heads tokens tokens"] | None
@@ -92,7 +101,12 @@ class Trace(eqx.Module):
 
 
 class Transformer(AbstractPredictor):
-    """Pre-norm blocks. `model(xs, ys)` predicts every label."""
+    """The shipped model, which is a stack of pre-norm blocks. `model(xs, ys)` predicts every label.
+
+    Args:
+        shape: Its sizes, mixer and head.
+        key: Decides its first weights.
+    """
 
     embedding: Linear
     positions: Float[Array, "tokens E"] | None

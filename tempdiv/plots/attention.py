@@ -17,7 +17,15 @@ from tempdiv.tables.families import boundaries
 def attention_figure(
     patterns: Float[np.ndarray, "blocks heads tokens tokens"], title: str
 ) -> Figure:
-    """A panel for each head, with the blocks from left to right."""
+    """Draw each head's pattern in a panel, with the blocks from left to right.
+
+    Args:
+        patterns: What each token pays to each other, for each block and head.
+        title: The figure's title.
+
+    Returns:
+        The figure.
+    """
     blocks, heads = patterns.shape[:2]
     figure, axes = style.panels(heads, blocks, (2.3, 2.1), sharex=True, sharey=True)
     colours: dict[str, Any] = {"cmap": "Purples", "norm": PowerNorm(0.5, 0, 1)}
@@ -43,7 +51,15 @@ def head_columns(rows: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def heads_figure(rows: pd.DataFrame, kind: str) -> Figure:
-    """Each head's score over training. Seeds stay apart, since their heads do not correspond."""
+    """Draw each head's score over training. Seeds stay apart, since their heads do not correspond.
+
+    Args:
+        rows: One configuration's rows of `tempdiv.histories`.
+        kind: The name of the score, such as "induction".
+
+    Returns:
+        The figure.
+    """
     runs = rows.groupby("seed")
     columns, names = min(len(runs), 4), head_columns(rows)[kind]
     figure, axes = style.panels(-(-len(runs) // columns), columns, sharex=True, sharey=True)

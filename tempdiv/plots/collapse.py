@@ -12,7 +12,14 @@ _COLOURS = [style.RIDGE, style.POOL, style.DMMSE, style.MODEL, style.ALERT, styl
 
 
 def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    """A panel for each `laws.Series.table`, under its title."""
+    """Draw each cell's share against its effective diversity, on the curve of the stationary runs.
+
+    Args:
+        tables: A forecast's `cells` for each panel, under its title.
+
+    Returns:
+        The figure.
+    """
     columns = min(len(tables), 3)
     size = (3.8, 3.1) if columns > 1 else (5.6, 3.6)
     figure, axes = style.panels(math.ceil(len(tables) / columns), columns, size, sharey=True)

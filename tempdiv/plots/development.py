@@ -18,7 +18,16 @@ from tempdiv.problems import label
 
 
 def trajectory_figure(found: Trajectory) -> Figure:
-    """Each run from ○ to ●, and the references. Seeds of one configuration share a colour."""
+    """Draw each run's path from ○ to ●, and the references.
+
+    Seeds of one configuration share a colour.
+
+    Args:
+        found: What `tempdiv.trajectory` returned.
+
+    Returns:
+        The figure.
+    """
     figure, ((ax,),) = style.panels(1, 1, (7.4, 4.8))
     points, (memorising, generalising) = found.points, found.roles
     cells = _cells(points["run"])
@@ -57,7 +66,15 @@ def trajectory_figure(found: Trajectory) -> Figure:
 
 
 def traces_figure(found: Coefficient, title: str) -> Figure:
-    """Every chain, and their mean."""
+    """Draw every chain of an estimate of the learning coefficient, and their mean.
+
+    Args:
+        found: What `tempdiv.llc` returned.
+        title: The figure's title.
+
+    Returns:
+        The figure.
+    """
     figure, ((ax,),) = style.panels(1, 1, (6.4, 3.2))
     traces = np.where(np.abs(found.traces) < 1e6, found.traces, np.nan)
     ax.plot(traces.T, color=style.MODEL, linewidth=0.4, alpha=0.4)
@@ -74,7 +91,14 @@ def traces_figure(found: Coefficient, title: str) -> Figure:
 
 
 def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
-    """The estimate at each step of training, beside the chains' mean trace at each."""
+    """Draw the learning coefficient over training, beside the chains' mean trace at each step.
+
+    Args:
+        found: The estimate at each step of training.
+
+    Returns:
+        The figure.
+    """
     figure, ((curve, traces),) = style.panels(1, 2, (4.4, 3.2))
     steps, means = np.array(list(found)), np.array([x.mean for x in found.values()])
     errors, colours = [x.sem for x in found.values()], style.ordered_colours(len(found))
@@ -96,7 +120,14 @@ def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
 
 
 def series_figure(rows: pd.DataFrame) -> Figure:
-    """Draw each column of numbers in `rows` against their `step`, in a panel of its own."""
+    """Draw each of some numbers against the training step, in a panel of its own.
+
+    Args:
+        rows: A table with the column `step`, and any others.
+
+    Returns:
+        The figure.
+    """
     names = [name for name in rows.select_dtypes("number") if name != "step"]
     columns = min(len(names), 3) or 1
     figure, axes = style.panels(math.ceil(len(names) / columns) or 1, columns)

@@ -23,6 +23,9 @@ def errors_figure(errors: pd.DataFrame, roles: Roles, subject: str) -> Figure:
         errors: Has the columns `kind`, `value`, `predictor`, `position` and `mse`.
         roles: The names of the problem's memorising and generalising references.
         subject: What the title calls the model.
+
+    Returns:
+        The figure.
     """
     tests = errors.groupby(["kind", "value"], dropna=False, sort=False)
     columns = min(tests.ngroups, _COLUMNS)

@@ -18,7 +18,15 @@ _WEIGHTS = {
 
 
 def memory_figure(found: Memory, title: str) -> Figure:
-    """The lag profile, and how well each window explains the model."""
+    """Draw the lag profile, and how well each time constant explains the model.
+
+    Args:
+        found: What `tempdiv.memory` returned.
+        title: The figure's title.
+
+    Returns:
+        The figure.
+    """
     figure, ((profile, fit),) = style.panels(1, 2, (4.2, 3.2))
     profile.plot(found.lags, found.delta, color=style.DMMSE, label="the tasks of that step")
     profile.plot(found.lags, found.delta_mirror, color=style.GREY, label="the same, mirrored")
@@ -38,7 +46,14 @@ def memory_figure(found: Memory, title: str) -> Figure:
 
 
 def cycle_figure(table: pd.DataFrame) -> Figure:
-    """From `cycles.summary`: the mixture above, and the rise in its ridge weight below."""
+    """Draw the best mixture of references under a cycle, and below it the rise in its ridge weight.
+
+    Args:
+        table: The one that `tempdiv plot` writes for the study `cycle`.
+
+    Returns:
+        The figure.
+    """
     columns = table.groupby(["pool_size", "task_diversity"])
     figure, axes = style.panels(2, len(columns), (3.2, 2.6), sharex=True, sharey="row")
     lengths, periods = sorted(set(table["num_steps"])), sorted(set(table["cycle_period"]))
@@ -67,7 +82,14 @@ def cycle_figure(table: pd.DataFrame) -> Figure:
 
 
 def window_figure(table: pd.DataFrame) -> Figure:
-    """From `windows.predictions`: measured thresholds beside the two predicted ones."""
+    """Draw measured thresholds beside those that total and effective diversity predict.
+
+    Args:
+        table: The one that `tempdiv plot` writes for the study `window`.
+
+    Returns:
+        The figure.
+    """
     columns = table.groupby(["learning_rate", "fitted_on"])
     figure, (axes,) = style.panels(1, len(columns), (4.4, 3.6), sharey=True)
     for ax, (_, rows) in zip(axes, columns, strict=True):

@@ -18,7 +18,17 @@ def unsteady(family: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 def instability_figure(family: pd.DataFrame, histories: pd.DataFrame, kind: str) -> Figure | None:
-    """The losses of each `unsteady` configuration, if there is one."""
+    """Draw the losses of each configuration in which a seed spiked or drifted.
+
+    Args:
+        family: Rows of `tempdiv.results` that differ only in M, the seed and the rate of drift,
+            with that rate as `drift`.
+        histories: Those runs' rows of `tempdiv.histories`.
+        kind: The kind of drift, as `--nonstat` names it.
+
+    Returns:
+        The figure, or None if no seed did.
+    """
     if not (cells := unsteady(family)):
         return None
     shown = sorted(cells, key=lambda cell: not cell["converged"].all())[:_MOST_PANELS]

@@ -20,9 +20,16 @@ _MOST_TASKS = 256
 
 
 def readout_figure(readout: Readout, title: str = "") -> Figure:
-    """The samples under the true tasks: a histogram if D = 1, or else pairs of coordinates.
+    """Draw the samples under the true tasks: a histogram if D = 1, or else pairs of coordinates.
 
     Probabilities get their `marginals_figure`.
+
+    Args:
+        readout: What `tempdiv.pmc` returned.
+        title: The figure's title.
+
+    Returns:
+        The figure.
     """
     samples, weights = np.asarray(readout.samples), np.asarray(readout.weights)
     if samples.shape[-1] > 1 and samples.min() >= 0 and np.allclose(samples.sum(axis=-1), 1):
@@ -56,10 +63,17 @@ def readout_figure(readout: Readout, title: str = "") -> Figure:
 
 
 def marginals_figure(readout: Readout, title: str = "") -> Figure:
-    """The distribution function of each probability, for the model and for the exact rules.
+    """Draw the distribution function of each probability, for the model and for the exact rules.
 
     Frequencies take few values, which a histogram's bins would catch unevenly. Of a larger
     vocabulary, the first rows and columns are shown.
+
+    Args:
+        readout: What `tempdiv.pmc` returned, on tokens.
+        title: The figure's title.
+
+    Returns:
+        The figure.
     """
     shape = readout.samples.shape[1:]
     shown = [min(x, 12 if len(shape) == 1 else 4) for x in shape]
@@ -100,9 +114,16 @@ class Track:
 
 
 def histograms_figure(tracks: Sequence[Track]) -> Figure:
-    """The implicit prior over training under the true tasks, and below it the distances.
+    """Draw the implicit prior over training under the true tasks, and below it the distances.
 
     A single run also shows its training loss.
+
+    Args:
+        tracks: For each run, a title, its snapshots, its rows of metrics, and any steps to zoom in
+            on.
+
+    Returns:
+        The figure.
     """
     columns = 2 if any(track.window for track in tracks) else 1
     heights = [2, 1, 1] if len(tracks) == 1 else [2, 1] * len(tracks)

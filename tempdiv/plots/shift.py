@@ -26,7 +26,16 @@ _MOST_PANELS = 5
 
 
 def shift_figure(errors: pd.DataFrame, axis: str) -> Figure:
-    """The best, mean and last error against the shift, at the largest M (Figures 1, 3, 4, 9)."""
+    """Draw the best, mean and last error against the shift, at the largest M.
+
+    Args:
+        errors: Rows of `tempdiv.shifts` joined to their runs' settings, with each run's value of
+            `axis` as `level`.
+        axis: The setting along which the runs differ, such as "nu".
+
+    Returns:
+        The figure.
+    """
     errors = _most_diverse(errors)
     figure, (axes,) = style.panels(1, 3, (3.4, 3.2), sharey=True)
     table = shifts.summary(errors[errors["predictor"] == "model"])
@@ -38,10 +47,18 @@ def shift_figure(errors: pd.DataFrame, axis: str) -> Figure:
 
 
 def positions_figure(errors: pd.DataFrame, axis: str) -> Figure:
-    """The error along the context, beside the references' (Figures 6, 7, 10, 11 and 12).
+    """Draw the error along the context beside the references' (the second paper's Figures 6 to 12).
 
     A reference that is the same for every model is grey. One that differs with `axis` is drawn
     once for each model, in that model's colour, and the legend says so.
+
+    Args:
+        errors: Rows of `tempdiv.shifts` joined to their runs' settings, with each run's value of
+            `axis` as `level`.
+        axis: The setting along which the runs differ, such as "nu".
+
+    Returns:
+        The figure.
     """
     errors = _most_diverse(errors)
     if errors["reweight"].isna().any():
@@ -63,9 +80,18 @@ def positions_figure(errors: pd.DataFrame, axis: str) -> Figure:
 
 
 def tasks_figure(errors: pd.DataFrame, runs: pd.DataFrame, axis: str) -> Figure:
-    """The mean error and the generalisation gap against M (Figures 2, 5, 8 and 13).
+    """Draw the mean error and the generalisation gap against M.
 
     A dotted line stands for M = ∞.
+
+    Args:
+        errors: Rows of `tempdiv.shifts` joined to their runs' settings, with each run's value of
+            `axis` as `level`.
+        runs: Those runs' rows of `tempdiv.results`, likewise with `level`.
+        axis: The setting along which the runs differ, such as "nu".
+
+    Returns:
+        The figure.
     """
     table = shifts.summary(errors[errors["predictor"] == "model"])
     shown = _some_shifts(errors, _MOST_PANELS - 2)
@@ -94,7 +120,15 @@ def tasks_figure(errors: pd.DataFrame, runs: pd.DataFrame, axis: str) -> Figure:
 
 
 def selection_figure(table: pd.DataFrame, axis: str) -> Figure:
-    """The posterior's mean Rényi divergence beside Theorem 1's leading term, and the Bayes risk."""
+    """Draw the posterior's Rényi divergence beside Theorem 1's leading term, and the Bayes risk.
+
+    Args:
+        table: The rows of `tempdiv.measure_posteriors`, with each run's value of `axis` as `level`.
+        axis: The setting along which the runs differ, such as "nu".
+
+    Returns:
+        The figure.
+    """
     shown = _some_shifts(table)
     figure, axes = style.panels(2, len(shown), (3.0, 2.6), sharex=True, sharey="row")
     for (top, bottom), shift in zip(axes.T, shown, strict=True):

@@ -22,7 +22,16 @@ _LABELS = {"id": "Δ, in distribution", "ood": "Δ, out of distribution", "energ
 
 
 def tracking_figure(family: pd.DataFrame, kind: str, views: list[View]) -> Figure:
-    """One M: a row for each view, and a column for each rate of drift."""
+    """Draw runs of one M over training, with a row for each view and a column for each rate.
+
+    Args:
+        family: The runs' rows of `tempdiv.histories`, with their rate of drift as `drift`.
+        kind: The kind of drift, as `--nonstat` names it.
+        views: Any of "id" and "ood", for the distances, and "energy".
+
+    Returns:
+        The figure.
+    """
     drifts = sorted(set(family["drift"]))
     size = (2.6, 2.2) if len(drifts) > 1 else (6.0, 2.6)
     figure, axes = style.panels(len(views), len(drifts), size, sharex=True, sharey="row")
@@ -41,7 +50,16 @@ def tracking_figure(family: pd.DataFrame, kind: str, views: list[View]) -> Figur
 
 
 def tracking_grid(family: pd.DataFrame, kind: str, view: View) -> Figure:
-    """One view: a row for each M, and a column for each rate of drift."""
+    """Draw one view of runs over training, with a row for each M and a column for each rate.
+
+    Args:
+        family: The runs' rows of `tempdiv.histories`, with their rate of drift as `drift`.
+        kind: The kind of drift, as `--nonstat` names it.
+        view: "id" or "ood", for the distances, or "energy".
+
+    Returns:
+        The figure.
+    """
     diversities, drifts = sorted(set(family["task_diversity"])), sorted(set(family["drift"]))
     figure, axes = style.panels(len(diversities), len(drifts), (2.2, 1.4), sharex=True, sharey=True)
     for row, diversity in zip(axes, diversities, strict=True):
@@ -56,7 +74,14 @@ def tracking_grid(family: pd.DataFrame, kind: str, view: View) -> Figure:
 
 
 def experiment_figure(rows: pd.DataFrame) -> Figure:
-    """The loss and the distances of one experiment made from parts."""
+    """Draw the loss and the distances of one experiment that was made from parts.
+
+    Args:
+        rows: Its rows of `tempdiv.histories`.
+
+    Returns:
+        The figure.
+    """
     figure, (axes,) = style.panels(1, 3, sharex=True)
     for side, where, colour in [("id", "in", style.MODEL), ("ood", "out of", "black")]:
         by_step = rows.dropna(subset=f"{side}_loss").groupby("step")[f"{side}_loss"]

@@ -19,7 +19,16 @@ _SIDES = {"id": "final training tasks", "ood": "new tasks"}
 
 
 def transition_figure(family: pd.DataFrame, kind: str) -> Figure:
-    """Loss, and Δ to each reference, against M: in distribution above, and out of it below."""
+    """Draw the loss and each Δ against M: on training tasks above, and on new tasks below.
+
+    Args:
+        family: Rows of `tempdiv.results` that differ only in M, the seed and the rate of drift,
+            with that rate as `drift`.
+        kind: The kind of drift, as `--nonstat` names it.
+
+    Returns:
+        The figure.
+    """
     family = family[np.isfinite(family["task_diversity"]) & (family["state"] == "done")]
     dim, references = family["task_dim"].iloc[0], style.references(families.roles_of(family))
     dim, loss_label = (1, "MSE") if pd.isna(dim) or not dim else (dim, "MSE / D")
@@ -42,9 +51,17 @@ def transition_figure(family: pd.DataFrame, kind: str) -> Figure:
 
 
 def threshold_figure(family: pd.DataFrame, kind: str) -> Figure:
-    """The share against M, and the M at which it crosses ½ against the rate of drift.
+    """Draw the share against M, and the M at which it crosses ½ against the rate of drift.
 
     If the runs have a skill, a second row shows the same for that, which must cross ¾.
+
+    Args:
+        family: Rows of `tempdiv.results` that differ only in M, the seed and the rate of drift,
+            with that rate as `drift`.
+        kind: The kind of drift, as `--nonstat` names it.
+
+    Returns:
+        The figure.
     """
     family = family[np.isfinite(family["task_diversity"]) & (family["state"] == "done")]
     diversities, roles = sorted(set(family["task_diversity"])), families.roles_of(family)

@@ -19,7 +19,12 @@ from tempdiv.processes import AbstractProcess, Sequence, States
 
 
 class Roles(NamedTuple):
-    """The names of the reference that knows the task set, and of the one that knows the prior."""
+    """The names of a problem's two main references.
+
+    Attributes:
+        memorising: The one that knows the present task set.
+        generalising: The one that knows only the prior.
+    """
 
     memorising: str = "dmmse"
     generalising: str = "ridge"
@@ -31,7 +36,14 @@ class Roles(NamedTuple):
 
 
 def label(reference: str) -> str:
-    """A reference's name in prose."""
+    """Put a reference's name in prose.
+
+    Args:
+        reference: Its name in the metrics, such as "dmmse".
+
+    Returns:
+        Its name in a sentence, such as "dMMSE".
+    """
     return {"dmmse": "dMMSE", "ar5": "AR(5)"}.get(reference, reference.replace("_", " "))
 
 
@@ -41,9 +53,15 @@ class Problem(eqx.Module):
     As it stands this is the problem of any process that has no other. If that is a path of states,
     it has the forecasts that need no model of it.
 
-    A model is fitted as a mixture of the references in `blend`, each with what it means for a model
-    to be nearest that one, if it has no role. `tests` are the flags of `eval` that apply, and
-    `prompt_arrays` are what a prompt's file holds.
+    Attributes:
+        prior: Where tasks come from.
+        process: What a task generates.
+        roles: The names of the memorising and the generalising reference.
+        applies_to: The kind of process for which a shipped problem is the default.
+        blend: The references that a model is fitted as a mixture of. One with no role has the words
+            for what it means to be nearest to it.
+        tests: Which of the test conditions from `shift` to `concentration` apply.
+        prompt_arrays: The names of the arrays in a prompt's file.
     """
 
     prior: AbstractPrior
@@ -184,7 +202,16 @@ class Problem(eqx.Module):
 def pose(
     prior: AbstractPrior, process: AbstractProcess, kind: type[Problem] | None = None
 ) -> Problem:
-    """The problem of this `kind` or, without one, the narrowest shipped one for `process`."""
+    """Make the problem of a process under a prior.
+
+    Args:
+        prior: Where tasks come from.
+        process: What a task generates.
+        kind: The problem's class. By default it is the narrowest shipped one for the process.
+
+    Returns:
+        The problem.
+    """
     return (kind or _narrowest(Problem, process))(prior, process)
 
 

@@ -21,7 +21,14 @@ _LEAST_CHANCE = 1e-36
 
 
 class Discrete(Problem):
-    """Retrieval memorises, counting generalises, and frequencies estimate a task."""
+    """A problem on tokens.
+
+    Retrieval memorises, counting generalises, and frequencies estimate a task.
+
+    Attributes:
+        prior: A prior with a `concentration`.
+        process: The urn or the chain.
+    """
 
     prior: Dirichlet
     process: AbstractDiscrete

@@ -11,7 +11,10 @@ from tempdiv.problems.base import Problem, Reference
 
 
 class OrnsteinUhlenbeck(Problem):
-    """Its generalising predictor is too dear for every evaluation, so it has no share."""
+    """Forecasting an Ornstein-Uhlenbeck path.
+
+    Its generalising predictor is too dear for every evaluation, so it has no share.
+    """
 
     applies_to: ClassVar[type[processes.AbstractProcess]] = processes.OrnsteinUhlenbeck
 

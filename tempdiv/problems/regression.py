@@ -15,7 +15,7 @@ from tempdiv.processes import AbstractProcess, Sequence
 
 
 class Regression(Problem):
-    """dMMSE memorises, ridge generalises, and least squares estimates a task."""
+    """Linear regression. dMMSE memorises, ridge generalises, and least squares estimates a task."""
 
     applies_to: ClassVar[type[AbstractProcess]] = processes.Regression
     tests: ClassVar[tuple[str, ...]] = (

@@ -17,6 +17,10 @@ class Sequence(eqx.Module):
     """K examples of one task. Label `ys[k]` is predicted from `xs[:k + 1]` and `ys[:k]`.
 
     Tokens are labels: whole numbers, with inputs of no columns.
+
+    Attributes:
+        xs: The inputs. A batch of sequences has further axes in front.
+        ys: The labels.
     """
 
     xs: Float[Array, "*batch K D"]
@@ -40,7 +44,12 @@ class Sequence(eqx.Module):
 
 
 class Targets(eqx.Module):
-    """Each label's mean given the task and the past, and that mean's variance if estimated."""
+    """A sequence's labels without their noise.
+
+    Attributes:
+        mean: Each label's mean, given the task and the past.
+        variance: That mean's own variance if it is an estimate, and otherwise 0.
+    """
 
     mean: Float[Array, "..."]
     variance: Float[Array, "..."]
@@ -51,11 +60,14 @@ class Targets(eqx.Module):
 
 
 class AbstractProcess(eqx.Module):
-    """Turns a task into sequences of `num_examples` examples with `dim`-dimensional inputs.
+    """Turns a task into sequences. Only `sample` is required.
 
-    Only `sample` is required. `task_std` is the spread of the tasks of a test under shift.
-    `lookback` is the number of earlier labels that an example depends on beside its input: 1 in a
-    Markov chain.
+    Attributes:
+        task_std: The spread of the tasks of a test under shift.
+        lookback: The number of earlier labels that an example depends on beside its input: 1 in a
+            Markov chain.
+        dim: D, the dimension of an input.
+        num_examples: K, the examples in a sequence.
     """
 
     task_std: ClassVar[float] = 1.0

@@ -18,6 +18,10 @@ class AbstractDiscrete(AbstractProcess):
     """A task is a table of probabilities, and each token is drawn from one of its rows.
 
     Priors and schedules hold that table as flat logits.
+
+    Attributes:
+        vocab_size: V, the number of different tokens.
+        num_examples: K, the examples in a sequence.
     """
 
     dim: ClassVar[int] = 0
@@ -96,7 +100,7 @@ class Urn(AbstractDiscrete):
 
 
 class Markov(AbstractDiscrete):
-    """A uniform first token, and each next one from its predecessor's row."""
+    """A Markov chain: a uniform first token, and each next one from its predecessor's row."""
 
     lookback: ClassVar[int] = 1
 

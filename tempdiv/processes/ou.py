@@ -15,6 +15,11 @@ class OrnsteinUhlenbeck(AbstractProcess):
     """X₀ ~ N(0, I) and X_{k+1} = X_k + τΔ(μ − X_k) + σ√Δ·ξ, with σ² = `noise_var` and Δ = 0.8.
 
     A task is (μ, u) in R^(D+1), with τ = 0.3 + 0.2·sigmoid(−0.4u).
+
+    Args:
+        dim: D, the dimension of a state.
+        num_examples: K, the examples in a sequence.
+        noise_var: σ².
     """
 
     interval: ClassVar[float] = 0.8

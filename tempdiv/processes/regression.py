@@ -9,7 +9,13 @@ from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 
 
 class Regression(AbstractProcess):
-    """x ~ N(0, I) and y = task·x + ε, with ε ~ N(0, noise_var)."""
+    """Linear regression: x ~ N(0, I) and y = task·x + ε, with ε ~ N(0, noise_var).
+
+    Args:
+        dim: D, the dimension of an input.
+        num_examples: K, the examples in a sequence.
+        noise_var: σ², the variance of the labels' noise.
+    """
 
     dim: int = eqx.field(static=True)
     num_examples: int = eqx.field(static=True)

@@ -14,6 +14,11 @@ class AbstractTokeniser(eqx.Module):
 
     Each example becomes `tokens_per_example` tokens. The first is its query: it holds nothing of
     the example's label, and the label's prediction is read there.
+
+    Attributes:
+        tokens_per_example: The tokens that each example becomes.
+        token_size: The numbers in each token.
+        label_shape: The shape of one label.
     """
 
     tokens_per_example: eqx.AbstractClassVar[int]
@@ -28,7 +33,11 @@ class AbstractTokeniser(eqx.Module):
 
 
 class Interleaved(AbstractTokeniser):
-    """The tokens (0, x₁), (y₁, 0), (0, x₂), (y₂, 0), … in R^(D+1)."""
+    """The tokens (0, x₁), (y₁, 0), (0, x₂), (y₂, 0), … in R^(D+1).
+
+    Args:
+        dim: D, the dimension of an input.
+    """
 
     tokens_per_example: ClassVar[int] = 2
     token_size: int = eqx.field(static=True)
@@ -45,7 +54,11 @@ class Interleaved(AbstractTokeniser):
 
 
 class States(AbstractTokeniser):
-    """A token for each state. Its label is the next state, which the next token shows."""
+    """A token for each state. Its label is the next state, which the next token shows.
+
+    Args:
+        dim: D, the dimension of a state.
+    """
 
     tokens_per_example: ClassVar[int] = 1
     token_size: int = eqx.field(static=True)
@@ -60,7 +73,11 @@ class States(AbstractTokeniser):
 
 
 class Shifted(AbstractTokeniser):
-    """For labels from a vocabulary: a start token, and then each label one-hot, a place late."""
+    """For labels from a vocabulary: a start token, and then each label one-hot, a place late.
+
+    Args:
+        vocab_size: V, the number of different tokens.
+    """
 
     tokens_per_example: ClassVar[int] = 1
     token_size: int = eqx.field(static=True)

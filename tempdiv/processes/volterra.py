@@ -23,6 +23,12 @@ class Volterra(AbstractProcess):
 
     A task is the weights of the network b. A lower α remembers for longer. This is the discrete
     kernel of eq. D.1: the continuous one of eq. F.1 has no integral for α ≥ 1.
+
+    Args:
+        dim: D, the dimension of a state.
+        num_examples: K, the examples in a sequence.
+        alpha: α, which is above 0.
+        noise_var: σ².
     """
 
     task_std: ClassVar[float] = 0.2

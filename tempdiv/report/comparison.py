@@ -93,6 +93,10 @@ def figure(
 
     Returns:
         A matplotlib figure. Its `savefig` embeds TrueType fonts.
+
+    Example:
+        >>> figure = tempdiv.figure("runs/grid", x="M", y="share", hue="drift")
+        >>> figure.savefig("share.pdf")
     """
     request = Request(x, y, hue, col, heat, width, label, bool(latex))
     name, (drawing, _, *tables) = _asked(*_read(folders, exclude), request)

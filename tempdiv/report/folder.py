@@ -32,12 +32,24 @@ def plot(
     exclude: Iterable[str] = (),
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Path]:
-    """Draw a run, its seeds, or the sweeps in a folder, finished or not. Returns the files.
+    """Draw every figure that a folder supports, and write its tables, as `tempdiv plot DIR` does.
 
-    `exclude` names runs or cells by their paths, or by their folders within `root`; "flagged"
-    stands for every seed that spiked or drifted. Each figure says how many it left out.
+    The runs need not have finished. Only what has changed is written again.
 
-    Only what has changed is written again. `on_progress` gets the figures drawn, and those to draw.
+    Args:
+        root: The folder of a run, of its seeds, or of sweeps.
+        out: Where to write. By default, `figures` within `root`.
+        exclude: Runs or cells to leave out, by their paths or by their folders within `root`.
+            "flagged" stands for every seed that spiked or drifted. Each figure says how many it
+            left out.
+        on_progress: Is called with the figures that are drawn, and those to draw.
+
+    Returns:
+        The paths of all the files.
+
+    Example:
+        >>> "distances.png" in [path.name for path in tempdiv.plot("runs/first")]
+        True
     """
     root, out = Path(root), Path(out) if out else Path(root, "figures")
     sweeps, is_sweep = registered(root), any(root.glob("sweeps/*.json"))

@@ -56,15 +56,30 @@ def run(
     on_loss: Callable[[float], None] = lambda loss: None,
     **settings: Any,
 ) -> list[Outcome]:
-    """Train `config` in the folder `out`, or resume it there: what `tempdiv train` does.
+    """Train a run in a folder, or resume it there, as `tempdiv train` does.
 
-    With `seeds`, train that many, counting up from the configuration's, in `out/seed-N`. An
-    `Experiment` may stand for the configuration; `settings` then give what it does not hold: the
-    `seed`, when to save, and what to measure at the end.
+    On SIGINT, SIGTERM or SIGUSR2 it saves, and raises `Interrupted`.
 
-    `on_progress` gets the steps done and the steps in all, summed over seeds, and `on_loss` their
-    last batches' mean loss. `on_metrics` gets each new row of `metrics.jsonl`, with its `seed`. On
-    SIGINT, SIGTERM or SIGUSR2 this saves, and raises `Interrupted`.
+    Args:
+        config: The settings, from `configure`, or an `Experiment`.
+        out: The run's folder.
+        seeds: If given, this many seeds are trained in `out/seed-N`, counting up from the run's
+            own.
+        force_restart: Whether to discard what the folder holds, and start over.
+        on_progress: Is called with the steps that are done and the steps in all, summed over seeds.
+        on_metrics: Is called with each new row of `metrics.jsonl`, and its `seed`.
+        on_loss: Is called with the mean loss of the seeds' last batches.
+        **settings: What an `Experiment` does not hold: `seed`, `checkpoint_period`,
+            `checkpoint_seconds`, `keep_checkpoints`, `shift`, `validation_size` and `memory_size`.
+
+    Returns:
+        An outcome for each seed, with its `folder`, `seed`, `status` and final `metrics`. `trained`
+        says whether this call took part.
+
+    Example:
+        >>> (outcome,) = tempdiv.run(tempdiv.configure("small-urn", num_steps=10), "runs/brief")
+        >>> outcome.status.state
+        'done'
     """
     recipe: Recipe
     if isinstance(config, Experiment):

@@ -19,10 +19,21 @@ from tempdiv.training import Experiment
 
 
 def experiment(preset: str | None = None, **settings: Any) -> Experiment:
-    """A preset, by default small, with some settings changed: `experiment("small", R=100)`.
+    """Make the parts of a run, for `train`, which touches no file.
 
-    γ, R, a cycle's period and every real-valued setting may be traced, as under `vmap`. `tasks`
-    may be an array as well as a file.
+    Args:
+        preset: The name of the settings to start from. By default it is "small".
+        **settings: Changes to those, as for `configure`, but for the seed. γ, R, a cycle's period
+            and every real-valued setting may be traced, as under `vmap`. `tasks` may be an array as
+            well as a file.
+
+    Returns:
+        An `Experiment`.
+
+    Example:
+        >>> experiment = tempdiv.experiment("small", R=100)
+        >>> type(experiment.schedule).__name__
+        'Resample'
     """
     if "seed" in settings:
         raise InputError("An experiment has no seed: give `train` the key jax.random.key(seed).")

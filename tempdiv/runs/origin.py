@@ -26,11 +26,24 @@ from tempdiv.training import Experiment, Trained
 
 
 def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
-    """`experiment`, starting from the model of `run` with a new optimiser state.
+    """Start an experiment from a trained model, with a new optimiser state, as `--init-from` does.
 
     Unless it has first tasks of its own, it takes the run's present tasks or pool, whichever has
     the size that its schedule starts from. If neither has, it draws new ones. A cycle goes on from
     the place that it had reached.
+
+    Args:
+        experiment: How training is to go on.
+        run: The checkpoint to go on from.
+
+    Returns:
+        The experiment, with that model and those tasks as its start.
+
+    Example:
+        >>> run = tempdiv.load("runs/first")
+        >>> later = tempdiv.going_on(tempdiv.experiment("small"), run)
+        >>> bool((later.start.tasks == run.tasks).all())
+        True
     """
     shape, tasks = experiment.schedule.start_shape, experiment.start and experiment.start.tasks
     reached = schedule_step(run.step, run.state.start)

@@ -25,7 +25,11 @@ _received: list[int] = []
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the work. All that was finished has been saved."""
+    """A signal stopped the work. All that was finished has been saved.
+
+    Args:
+        number: The signal, which is kept as the attribute `signal`.
+    """
 
     def __init__(self, number: int):
         self.signal = signal.Signals(number)

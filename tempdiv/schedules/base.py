@@ -19,7 +19,11 @@ State = TypeVar("State")
 
 
 class TaskState(eqx.Module):
-    """The state of a schedule that remembers nothing but its tasks."""
+    """The state of a schedule that remembers nothing but its tasks.
+
+    Attributes:
+        tasks: The present tasks, with one in each row.
+    """
 
     tasks: Float[Array, "M dim"]
 
@@ -31,6 +35,10 @@ class AbstractSchedule(eqx.Module, Generic[State]):
     it also has a `pool` of tasks, evaluations compare the model with that pool's dMMSE too.
     Update t = 0, 1, … first calls `step(key, state, t)` and then trains on the result. A schedule
     with no set at all (M = ∞) has `num_tasks = 0`.
+
+    Attributes:
+        prior: Where tasks come from.
+        num_tasks: M, the size of the task set.
     """
 
     prior: eqx.AbstractVar[AbstractPrior]
@@ -88,9 +96,11 @@ class AbstractSchedule(eqx.Module, Generic[State]):
 class Start(eqx.Module):
     """How a run starts, if not from its key alone.
 
-    `tasks` are its first tasks, or a cycle's pool. `steps` are the updates that its model has had
-    already. Its random streams go on from there, so that it repeats no batch and no drift. A
-    `phase` is added to the t that its schedule sees.
+    Args:
+        tasks: Its first tasks, or a cycle's pool. With None they are drawn.
+        steps: The updates that its model has had already. Its random streams go on from there, so
+            that it repeats no batch and no drift.
+        phase: What is added to the t that its schedule sees.
     """
 
     tasks: Float[Array, "M dim"] | None
@@ -121,7 +131,16 @@ def stream_step(t: Step, start: Start | None) -> Step:
 def begin(
     schedule: AbstractSchedule[State], run_key: PRNGKeyArray, start: Start | None = None
 ) -> State:
-    """The schedule's first state in the run with this key."""
+    """Draw a run's first tasks.
+
+    Args:
+        schedule: How the tasks move.
+        run_key: The run's key.
+        start: How the run starts, if not from its key alone.
+
+    Returns:
+        The schedule's state before any update.
+    """
     key = Stream.FIRST_TASKS.key(run_key, stream_step(0, start))
     if start is None or start.tasks is None:
         return schedule.init(key)
@@ -140,7 +159,18 @@ def advance(
     t: Step,
     start: Start | None = None,
 ) -> State:
-    """The schedule's state for update `t` of the run with this key."""
+    """Move a run's tasks on by one update.
+
+    Args:
+        schedule: How the tasks move.
+        run_key: The run's key.
+        state: The schedule's state before it.
+        t: The number of the update, from 0.
+        start: How the run starts, if not from its key alone.
+
+    Returns:
+        The state that update `t` trains on.
+    """
     return schedule.step(
         Stream.TASKS.key(run_key, stream_step(t, start)), state, schedule_step(t, start)
     )
@@ -149,7 +179,17 @@ def advance(
 def replay(
     schedule: AbstractSchedule, run_key: PRNGKeyArray, num_steps: int, period: int = 1
 ) -> Float[Array, "frames M dim"]:
-    """A run's task history, without training: the tasks after `period`, 2·`period`, … updates."""
+    """Give a run's task history, without training.
+
+    Args:
+        schedule: How the tasks move.
+        run_key: The run's key.
+        num_steps: The length of the run.
+        period: The updates between frames.
+
+    Returns:
+        The task set after `period`, 2·`period`, … updates.
+    """
     return tasks_after(schedule, run_key, jnp.arange(period, num_steps + 1, period, jnp.int32))
 
 
@@ -160,7 +200,17 @@ def tasks_after(
     steps: Int[ArrayLike, " frames"],
     start: Start | None = None,
 ) -> Float[Array, "frames M dim"]:
-    """The tasks after each of these numbers of updates, which must not decrease."""
+    """Give a run's tasks at chosen steps, without training.
+
+    Args:
+        schedule: How the tasks move.
+        run_key: The run's key.
+        steps: Numbers of finished updates, which must not decrease.
+        start: How the run starts, if not from its key alone.
+
+    Returns:
+        The task set after each.
+    """
     return follow(schedule, run_key, begin(schedule, run_key, start), 0, steps, start)[1]
 
 

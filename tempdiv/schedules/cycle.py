@@ -11,7 +11,12 @@ from tempdiv.schedules.base import AbstractSchedule, Span, Step
 
 
 class CycleState(eqx.Module):
-    """The present tasks, and the pool that they are part of."""
+    """The state of a `Cycle`.
+
+    Attributes:
+        tasks: The present tasks.
+        pool: The ring that they are part of.
+    """
 
     tasks: Float[Array, "M dim"]
     pool: Float[Array, "P dim"]
@@ -22,6 +27,12 @@ class Cycle(AbstractSchedule[CycleState]):
 
     The pool is the task set of the stationary run with M = P and the same seed. So over a whole
     cycle of P·`period` updates the two runs have the same distribution of data.
+
+    Args:
+        prior: Where tasks come from.
+        num_tasks: M, the size of the task set.
+        pool_size: P.
+        period: The updates between moves.
     """
 
     prior: AbstractPrior

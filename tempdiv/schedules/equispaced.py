@@ -11,14 +11,26 @@ from tempdiv.schedules.resample import AbstractRedrawing
 
 
 class EquispacedState(eqx.Module):
-    """The tasks, and t·R mod T: the product t·R itself would overflow 32 bits."""
+    """The state of an `Equispaced` schedule.
+
+    Attributes:
+        tasks: The present tasks.
+        phase: t·R mod T, since the product t·R itself would overflow 32 bits.
+    """
 
     tasks: Float[Array, "M dim"]
     phase: Int[Array, ""]
 
 
 class Equispaced(AbstractRedrawing[EquispacedState]):
-    """R task sets in T updates: the whole set is redrawn whenever ⌊tR/T⌋ grows."""
+    """R task sets in T updates: the whole set is redrawn whenever ⌊tR/T⌋ grows.
+
+    Args:
+        prior: Where tasks come from.
+        num_tasks: M, the size of the task set.
+        num_resamples: R.
+        num_steps: T.
+    """
 
     def init(self, key: PRNGKeyArray) -> EquispacedState:
         return EquispacedState(self.draw_tasks(key), jnp.zeros((), jnp.int32))

@@ -21,6 +21,11 @@ class Mala(AbstractSchedule[TaskState]):
 
     The proposal is t + (γ/2)·∇log π(t) + √γ·ξ, and the Metropolis-Hastings test keeps the prior π
     invariant at any γ. For π = N(0, I) these are eq. 7 and 8. γ = 0 is stationary.
+
+    Args:
+        prior: Where tasks come from.
+        num_tasks: M, the size of the task set.
+        step_size: γ.
     """
 
     prior: AbstractPrior

@@ -14,7 +14,12 @@ from tempdiv.schedules.base import AbstractSchedule, Span, Step
 
 
 class PartlyState(eqx.Module):
-    """The state of the schedule that moves the first tasks, and the tasks after those."""
+    """The state of a `Partly` moving set.
+
+    Attributes:
+        moving: The state of the schedule that moves the first tasks.
+        still: The tasks after those.
+    """
 
     moving: Any
     still: Float[Array, "*seeds S dim"]
@@ -33,7 +38,12 @@ class PartlyState(eqx.Module):
 
 
 class Partly(AbstractSchedule[PartlyState]):
-    """`num_tasks` tasks, of which the first follow the schedule `moving` and the rest stay."""
+    """A set of tasks of which only the first few move.
+
+    Args:
+        moving: The schedule of those.
+        num_tasks: M, the size of the whole set.
+    """
 
     moving: AbstractSchedule
     num_tasks: int = eqx.field(static=True)

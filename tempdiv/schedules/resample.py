@@ -14,7 +14,13 @@ _MOST_CHANGES = 16
 
 
 class ResampleState(eqx.Module):
-    """The tasks, the changes that each has ahead of it, and the updates until its next one."""
+    """The state of a `Resample` schedule.
+
+    Attributes:
+        tasks: The present tasks.
+        changes_left: The changes that each has ahead of it.
+        wait: The updates until each one's next.
+    """
 
     tasks: Float[Array, "M dim"]
     changes_left: Int[Array, " M"]
@@ -50,6 +56,13 @@ class Resample(AbstractRedrawing[ResampleState]):
 
     `sparse` says that R ≤ T was known when the schedule was made. An update then needs no loop
     whose length depends on data.
+
+    Args:
+        prior: Where tasks come from.
+        num_tasks: M, the size of the task set.
+        num_resamples: R.
+        num_steps: T.
+        repeats: Whether the drift goes on after T updates.
     """
 
     repeats: bool = eqx.field(static=True, default=False)

@@ -9,7 +9,12 @@ from tempdiv.schedules.base import AbstractSchedule, Span, Step, TaskState
 
 
 class Stationary(AbstractSchedule[TaskState]):
-    """M tasks, drawn once."""
+    """A set of tasks that is drawn once, and never moves.
+
+    Attributes:
+        prior: Where tasks come from.
+        num_tasks: M, the size of the task set.
+    """
 
     prior: AbstractPrior
     num_tasks: int = eqx.field(static=True)
@@ -22,5 +27,12 @@ class Stationary(AbstractSchedule[TaskState]):
 
 
 def Fresh(prior: AbstractPrior) -> Stationary:
-    """M = ∞: there is no task set, and every sequence has a new task from the prior."""
+    """Make the schedule with M = ∞, in which every sequence has a new task.
+
+    Args:
+        prior: Where tasks come from.
+
+    Returns:
+        A `Stationary` schedule with no task set.
+    """
     return Stationary(prior, num_tasks=0)

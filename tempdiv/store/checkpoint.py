@@ -30,9 +30,17 @@ from tempdiv.training import Experiment, TrainState
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A run after `step` updates. `config` is None if its experiment was made from parts.
+    """A run after some number of updates: its model, its tasks, and all that training goes on from.
 
-    Of a run in phases, `experiment` has the schedule and the optimiser of the last update.
+    Attributes:
+        experiment: The run's parts. Of a run in phases, it has the schedule and the optimiser of
+            the last update.
+        state: The weights, the optimiser's state and the schedule's state.
+        step: The number of finished updates.
+        seed: The run's seed.
+        config: Its settings, or None if its experiment was made from parts.
+        origin: The path and digest of each file that it started from, if there were any.
+        generator: JAX's settings that decide which random numbers the seed gives.
     """
 
     experiment: Experiment
@@ -66,7 +74,17 @@ class Checkpoint:
 
 
 def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
-    """Write `checkpoint`. Whatever happens, `path` holds all of it or what it held before."""
+    """Write a checkpoint. Whatever happens, the file holds all of it, or what it held before.
+
+    Args:
+        path: The file, whose name should end in .eqx.
+        checkpoint: What to write.
+
+    Example:
+        >>> tempdiv.save("copy.eqx", tempdiv.load("runs/first"))
+        >>> tempdiv.load("copy.eqx").seed
+        0
+    """
     leaves = io.BytesIO()
     plain = jax.tree.map(
         lambda x: jax.random.key_data(x) if keys.is_key(x) else x, checkpoint.state
@@ -89,9 +107,21 @@ def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
 
 
 def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
-    """Read a `.eqx` file, or a run folder's. One made from your own parts needs them, as `like`.
+    """Read a checkpoint.
 
     Nothing is unpickled, and nothing that the file names is imported.
+
+    Args:
+        path: A .eqx file, or a run's folder.
+        like: The run's experiment, if that was made from parts, since a checkpoint holds no code.
+
+    Returns:
+        A `Checkpoint`, with the `model`, its `tasks`, its `config` and its `step`.
+
+    Example:
+        >>> run = tempdiv.load("runs/first")
+        >>> run.tasks.shape
+        (8, 4)
     """
     path = header.locate(path)
     found, payload = header.read(path)
@@ -140,7 +170,20 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
 
 
 def checkpoints(folder: str | os.PathLike, like: Experiment | None = None) -> Iterator[Checkpoint]:
-    """The checkpoints that a run kept, in order of step. Each is read when it is reached."""
+    """Read the checkpoints that a run kept, one at a time.
+
+    Args:
+        folder: The folder of a run that was trained with `keep_checkpoints`.
+        like: The run's experiment, if that was made from parts.
+
+    Returns:
+        An iterator of `Checkpoint`s, in order of step.
+
+    Example:
+        >>> steps = [run.step for run in tempdiv.checkpoints("runs/first")]
+        >>> steps == sorted(steps)
+        True
+    """
     return (load(path, like) for path in header.kept(folder))
 
 

@@ -16,7 +16,20 @@ from tempdiv.store.folder import RunFolder, read_config
 
 
 def configure(preset: str | None = None, **settings: Any) -> Config:
-    """A preset, by default small, with some settings changed: `configure("paper", M=64)`."""
+    """Make the settings of a run, for `run`, `batches` or `wrap`.
+
+    Args:
+        preset: The name of the settings to start from. By default it is "small".
+        **settings: Changes to those, named as the flags of `tempdiv train` are, with _ for -.
+
+    Returns:
+        A complete, checked `Config`.
+
+    Example:
+        >>> config = tempdiv.configure("paper", M=64, gamma=0.01)
+        >>> config.task_diversity, config.nonstat
+        (64, 'mala')
+    """
     return resolve(preset, parse_layer(settings))
 
 

@@ -21,10 +21,24 @@ def run_experiments(
     on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Train or resume each experiment in `out/NAME/seed-N`, and return the folder's `results`.
+    """Train or resume several experiments that are made from parts.
 
-    They run in this process, one after another, each on all devices. `on_metrics` also gets each
-    row's `run`. `settings` go to `run`.
+    They run in this process, one after another, each on all devices.
+
+    Args:
+        experiments: Each under the name of its folder.
+        out: They go to `out/NAME/seed-N`.
+        seeds: The number of seeds of each.
+        on_metrics: Is called with each new row of metrics, and its `run` and `seed`.
+        **settings: Those that `run` takes beside an experiment.
+
+    Returns:
+        The `results` of the folder `out`.
+
+    Example:
+        >>> brief = tempdiv.experiment("small-urn", num_steps=10)
+        >>> tempdiv.run_experiments({"brief": brief}, "runs/parts")["run"].tolist()
+        ['brief/seed-0']
     """
     for name in experiments:
         if not isinstance(name, str) or name in ("", "..") or PurePath(name).name != name:

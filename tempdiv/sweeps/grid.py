@@ -65,7 +65,19 @@ class Sweep(BaseModel):
 
 
 def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
-    """The runs of a TOML file, or of a shipped study at the scale "small" or "paper"."""
+    """Read a grid of runs, for `run_sweep`.
+
+    Args:
+        source: The path of a TOML file, or the name of a shipped study.
+        scale: The size of a study: "small", which is the default, or "paper".
+
+    Returns:
+        A `Sweep`, whose `runs` has each run's `Config` under the name of its folder.
+
+    Example:
+        >>> next(iter(tempdiv.read_sweep("urn").runs))
+        'small-urn_M.../seed-...'
+    """
     path = _find(str(source), scale)
     if not (raw := read_toml(path)):
         raise InputError(f"{path} is empty: give it a [grid], with a list on each line.")

@@ -58,11 +58,26 @@ def run_sweep(
     on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
     pack: int | None = None,
 ) -> dict[str, Status]:
-    """Train what is left of `sweep` in the folder `out`, and return each run's status.
+    """Train what is left of a sweep on this machine, as `tempdiv sweep` does.
 
-    Up to `pack` runs of one shape train as one program. A run that fails does not stop the others.
-    `on_progress` gets steps done and steps in all, and `on_metrics` each new row of metrics, with
-    its `run` and `seed`.
+    A run that fails does not stop the others.
+
+    Args:
+        sweep: From `read_sweep`.
+        out: The sweep's folder.
+        workers: The most worker processes. By default, one for each GPU or core.
+        on_progress: Is called with the steps that are done, and the steps in all.
+        on_finish: Is called with the name and the status of each run as it ends.
+        on_metrics: Is called with each new row of metrics, and its `run` and `seed`.
+        pack: The most runs of one shape to train as one program.
+
+    Returns:
+        Each run's status, by its name, with its `state`, `step` and `message`.
+
+    Example:
+        >>> statuses = tempdiv.run_sweep(tempdiv.read_sweep("grid.toml"), "runs/swept", workers=1)
+        >>> {status.state for status in statuses.values()}
+        {'done'}
     """
     division = Division.of(sweep, workers, pack, "auto")
     return run_divided(sweep, Path(out), division, on_progress, on_finish, on_metrics)

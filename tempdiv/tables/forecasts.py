@@ -90,8 +90,15 @@ def forecast(
             choose among the folder's runs.
 
     Returns:
-        The predicted share, skill and thresholds, the errors of the law and of its rivals on this
-        folder, and any reasons for doubt.
+        A forecast with the `share`, its `threshold` and the fitted `window`, each with an interval
+        such as `share_interval`. `skill` has the same for the skill, whose own is its `value`.
+        `errors` are those of the law and of its rivals on this folder, `warnings` are reasons for
+        doubt, and `cells` is a table of the configurations in the fit.
+
+    Example:
+        >>> prediction = tempdiv.forecast("runs/grid", M=8, R=50)
+        >>> 0 < prediction.share < 1
+        True
     """
     with blaming("--window-shape", window_shape):
         shape = choose(window_shape, get_args(WindowShape))

@@ -34,7 +34,21 @@ def measure_posteriors(
     out: str | os.PathLike,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Path:
-    """Carry out a sweep in this process, with `train` false, and write `posteriors/NAME.csv`."""
+    """Measure the exact posterior of each run of a sweep, in this process, and train nothing.
+
+    Args:
+        sweep: From `read_sweep`.
+        out: The sweep's folder.
+        on_progress: Is called with the runs that are done, and the runs in all.
+
+    Returns:
+        The path of `posteriors/NAME.csv`, which has the columns `renyi`, `leading_term` and `risk`
+        for each run, `shift` and number of `examples`.
+
+    Example:
+        >>> tempdiv.measure_posteriors(tempdiv.read_sweep("grid.toml"), "runs/exact").name
+        'grid.csv'
+    """
     runs = {
         f"untrained_{name}" if x.train else name: x.model_copy(update={"train": False})
         for name, x in sweep.runs.items()

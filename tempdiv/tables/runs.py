@@ -55,6 +55,17 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     - `same_seed_as`: for a run with the settings and the seed of another, that one. Leave such
       rows out of any mean, as tempdiv's own tables and figures do.
     - `code_version`: where the runs used several versions of a plugin or a file, this one's.
+
+    Args:
+        root: The folder of a run, of a sweep, or of several of either.
+
+    Returns:
+        That table.
+
+    Example:
+        >>> table = tempdiv.results("runs/first")
+        >>> table[["task_diversity", "state"]].to_dict("records")
+        [{'task_diversity': 8, 'state': 'done'}]
     """
     return audited(unaudited_results(root), Path(root))
 
@@ -146,7 +157,21 @@ def _apart(metrics: dict[str, Any], taken: set[str]) -> dict[str, Any]:
 
 
 def histories(root: str | os.PathLike) -> pd.DataFrame:
-    """A row per measurement of each undamaged run, finished or not, with the run's settings."""
+    """Gather the metrics of every run in a folder, over the course of training.
+
+    Args:
+        root: The folder of a run, of a sweep, or of several of either.
+
+    Returns:
+        A table with a row for each measured step of each undamaged run, finished or not. Its
+        columns are `run`, the run's settings, `step`, `train_loss`, each metric, and `memorising`
+        and `generalising`, which name the two references.
+
+    Example:
+        >>> curves = tempdiv.histories("runs/first")
+        >>> {"step", "ood_skill", "task_diversity"} <= set(curves)
+        True
+    """
     rows, runs = [], find_runs(root)
     taken = _taken_names(runs.values())
     for name, config in runs.items():

@@ -16,9 +16,19 @@ from tempdiv.tables.runs import final
 
 
 def shifts(root: str | os.PathLike) -> pd.DataFrame:
-    """A row for each run, `shift`, `predictor` and `position`, with `mse` and `raw_mse`.
+    """Gather the errors on shifted tasks of every finished run in a folder that had a `shift`.
 
-    The predictor is "model" or a reference. Only finished runs that had a `shift` are here.
+    Args:
+        root: The folder of a run, of a sweep, or of several of either.
+
+    Returns:
+        A table with a row for each `run`, `shift`, `predictor` and `position`. The predictor is
+        "model" or a reference. `mse` is against the noise-free targets, and `raw_mse` against the
+        labels.
+
+    Example:
+        >>> list(tempdiv.shifts("runs/first"))
+        ['run', 'shift', 'predictor', 'position', 'mse', 'raw_mse']
     """
     parts = [
         pd.DataFrame(

@@ -17,7 +17,15 @@ _MOST_FRAMES, _MOST_NUMBERS = 2**14, 2**24
 def effective_diversity(
     experiment: Experiment, windows: Float[np.ndarray, " n"]
 ) -> Float[np.ndarray, " n"]:
-    """For each window, as a mean over seeds: by the schedule's formula, or else by replay."""
+    """Count the distinct tasks that a run sees in its last steps, by formula or by replay.
+
+    Args:
+        experiment: The run's parts.
+        windows: Numbers of last steps.
+
+    Returns:
+        The mean count over seeds, for each window.
+    """
     windows = np.minimum(windows, experiment.num_steps)
     if not phases.renewals(experiment):
         known = np.asarray(jax.vmap(experiment.schedule.effective_diversity)(windows), float)

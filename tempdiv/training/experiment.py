@@ -25,14 +25,19 @@ Metric = Callable[[AbstractPredictor, Float[Array, "M dim"]], Float[ArrayLike, "
 class Measuring(eqx.Module):
     """When a run is measured, and on how much. None of this affects training.
 
-    Predictive Monte Carlo runs every `pmc_period` steps, and within `pmc_window`, which is
-    (start, end, period). Its rollouts have length K unless `pmc_length` is given. Each
-    evaluation also measures `metrics`, under their names.
-
-    A fourth number R in `pmc_window` counts it from each equispaced change, with R sets in
-    `pmc_span` steps, or else in the run.
-    Every Δ is over the first `delta_prompt_length` positions, if that is given. From
-    `delta_tail_start` on, the positions have a `delta_tail_<name>` of their own.
+    Attributes:
+        eval_period: The steps between evaluations.
+        eval_batch_size: The sequences of training tasks in an evaluation, and those of new tasks.
+        pmc_period: The steps between snapshots of the implicit prior, or None for no snapshots.
+        pmc_window: (start, end, period), a stretch of steps with snapshots of its own. A fourth
+            number R counts that stretch from each of the changes between R equally spaced task
+            sets.
+        pmc_rollouts: The rollouts in a snapshot.
+        pmc_length: The examples in a rollout. By default, K.
+        metrics: More numbers for each evaluation, by name.
+        pmc_span: The steps that those R sets are spread over. By default, the run's.
+        delta_prompt_length: If given, every Δ is over only this many first positions.
+        delta_tail_start: If given, the positions from this one on have a `delta_tail_<name>` too.
     """
 
     eval_period: int = eqx.field(static=True, default=1000)
@@ -48,7 +53,11 @@ class Measuring(eqx.Module):
 
 
 class Trained(eqx.Module):
-    """A `make_model` that gives this model, whatever the key."""
+    """A `make_model` that gives this model, whatever the key.
+
+    Attributes:
+        model: The model to start from.
+    """
 
     model: AbstractPredictor
 
@@ -57,7 +66,12 @@ class Trained(eqx.Module):
 
 
 class Scaled(eqx.Module):
-    """A `make_model` whose matrices are another's times `scale`. Biases and norms are the same."""
+    """A `make_model` whose matrices are another's times `scale`. Biases and norms are the same.
+
+    Attributes:
+        make_model: The other.
+        scale: The factor.
+    """
 
     make_model: Callable[[PRNGKeyArray], AbstractPredictor]
     scale: Float[ArrayLike, ""]
@@ -71,10 +85,14 @@ class Scaled(eqx.Module):
 
 
 class Phase(eqx.Module):
-    """What takes over after `step` updates. None keeps the one before, just where it is.
+    """What takes over in the course of a run. None keeps the one before, just where it is.
 
-    The optimiser inherits the state of the one before. The schedule starts from the present tasks.
-    If it is the `same_drift` on another set, it keeps any clock that the one before had.
+    Attributes:
+        step: The number of finished updates at which it begins.
+        schedule: It starts from the present tasks.
+        optimiser: It inherits the state of the one before.
+        same_drift: Whether the schedule is the same drift on another set, and so keeps any clock
+            that the one before had.
     """
 
     step: int = eqx.field(static=True)
@@ -84,15 +102,27 @@ class Phase(eqx.Module):
 
 
 class Experiment(eqx.Module):
-    """The parts of an experiment, as a PyTree.
+    """Everything that defines a run but its seed, as a PyTree of parts.
 
-    `make_model` takes a key. `optimiser` is `Adam` or any of Optax's. `problem` is the class that
-    has the references and their roles: by default, the shipped one that fits the process. A
-    function `references` of the prior, the process and the present tasks replaces the problem's.
+    `experiment` makes one from a preset.
 
-    `reweight` is κ: a sequence's loss is weighted by π(θ)^(−κ). With `sequences_per_task`, training
-    sees only that many frozen sequences of each task in the set. `start` gives the first tasks.
-    A gradient longer than `clip_norm` is shortened to that. `phases` are those after the first.
+    Attributes:
+        schedule: The task set, its prior, and how it moves.
+        process: What a task generates.
+        make_model: A function from a key to a new model.
+        optimiser: `Adam`, or any of Optax's.
+        num_steps: T, the updates.
+        batch_size: The sequences in an update.
+        measuring: When the run is measured, and on how much.
+        references: A function of the prior, the process and the present tasks, whose named
+            references replace the problem's.
+        reweight: κ, with which a sequence's loss is weighted by π(θ)^(−κ).
+        sequences_per_task: If given, training sees only this many frozen sequences of each task.
+        start: The first tasks, if they are not drawn.
+        problem: The class that has the references and their roles. By default it is the shipped one
+            that fits the process.
+        clip_norm: A longer gradient is shortened to this.
+        phases: Those after the first.
     """
 
     schedule: AbstractSchedule

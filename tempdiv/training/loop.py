@@ -28,13 +28,45 @@ What a phase lacks, such as the tasks that a later one adds, is NaN."""
 
 @eqx.filter_jit
 def train(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:
-    """Train from start to end. The key `jax.random.key(n)` gives the run of `--seed n`."""
+    """Train from start to end, as a pure function that `jax.vmap` can range over.
+
+    Args:
+        experiment: The run's parts.
+        key: `jax.random.key(n)` gives the run of `--seed n`.
+
+    Returns:
+        The final `TrainState`, whose `model` and `tasks` are the trained ones, and the history.
+        That has `step`, `train_loss` and each metric, as arrays with an entry for each evaluation.
+
+    Example:
+        >>> import jax
+        >>> experiment = tempdiv.experiment("small-urn", num_steps=10)
+        >>> state, history = tempdiv.train(experiment, jax.random.key(0))
+        >>> history["step"].tolist()
+        [10]
+    """
     return jax.tree.map(lambda x: x[0], train_seeds(experiment, key[None]))
 
 
 @eqx.filter_jit
 def train_seeds(experiment: Experiment, keys: Key[Array, " seeds"]) -> tuple[TrainState, History]:
-    """As `vmap` of `train` over keys, but with the seeds dealt out to the devices: faster."""
+    """Train several seeds, dealt out to the devices. That is faster than `vmap` of `train`.
+
+    Args:
+        experiment: The run's parts.
+        keys: One for each seed.
+
+    Returns:
+        What `train` returns, with a first axis of seeds.
+
+    Example:
+        >>> import jax
+        >>> keys = jax.random.split(jax.random.key(0), 2)
+        >>> experiment = tempdiv.experiment("small-urn", num_steps=10)
+        >>> states, history = tempdiv.train_seeds(experiment, keys)
+        >>> history["ood_skill"].shape
+        (2, 1)
+    """
     num_teams = devices.count_teams(len(keys), experiment.batch_size)
     places = jnp.arange(num_teams * math.ceil(len(keys) / num_teams))
 
@@ -62,10 +94,21 @@ def advance_seeds(
     starts: Int[ArrayLike, " seeds"],
     stops: Int[ArrayLike, " seeds"],
 ) -> tuple[TrainState, Int[Array, " seeds"]]:
-    """Take each seed's state from update `start` to `stop`, or to the first loss not finite.
+    """Move several seeds on, each to its stop or to the first loss that is not finite.
 
-    Returns the states and the steps that they reached. New steps cost no compilation, and how a run
-    is cut into stretches does not change one bit of it. `num_teams` must divide the seeds' number.
+    New steps cost no compilation, and how a run is cut into stretches does not change one bit of
+    it.
+
+    Args:
+        experiment: The run's parts.
+        num_teams: The teams that the devices form. It must divide the number of runs.
+        seeds: Each run's seed.
+        states: Their states, stacked.
+        starts: The number of each one's next update.
+        stops: The number of updates at which each stops.
+
+    Returns:
+        The states, and the steps that they reached.
     """
 
     def team(experiment: Experiment, *slices: Any) -> tuple[TrainState, Array]:
@@ -86,7 +129,19 @@ def advance_pack(
     starts: Int[ArrayLike, " runs"],
     stops: Int[ArrayLike, " runs"],
 ) -> tuple[TrainState, Int[Array, " runs"]]:
-    """As `advance_seeds`, where every array in `experiments` has a leading axis of runs too."""
+    """Move a pack of runs on, as `advance_seeds` does, where each has an experiment of its own.
+
+    Args:
+        experiments: Every array in it has a first axis of runs.
+        num_teams: The teams that the devices form. It must divide the number of runs.
+        seeds: Each run's seed.
+        states: Their states, stacked.
+        starts: The number of each one's next update.
+        stops: The number of updates at which each stops.
+
+    Returns:
+        The states, and the steps that they reached.
+    """
     arrays, rest = eqx.partition(experiments, eqx.is_array)
 
     def team(rest: Experiment, *slices: Any) -> tuple[TrainState, Array]:

@@ -35,14 +35,23 @@ def evaluate(
     step: Int[ArrayLike, ""],
     pool: Float[Array, "P dim"] | None = None,
 ) -> tuple[dict[str, Float[Array, ""]], dict[str, Float[Array, " K"]]]:
-    """The `id_` and `ood_` metrics after `step` updates: as means, and by position.
+    """Measure a model on its training tasks and on new ones, as a pure function.
 
-    In-distribution sequences are new at every step. Out-of-distribution ones take their tasks from
-    the prior, and are the same throughout a run, which keeps its curves smooth.
+    Sequences of training tasks are new at every step. Those of new tasks are the same throughout a
+    run, which keeps its curves smooth.
 
-    Where they apply, the means also have `frozen_loss`, on the frozen training sequences, and a
-    batch's `effective_sample_size` under reweighting. A `pool` adds its memorising reference.
-    Of a model outside JAX, give its predictions for the `evaluation_sequences`.
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: The model or, of one outside JAX, its recorded predictions.
+        tasks: The present training tasks, in the prior's coordinates.
+        step: The number of finished updates.
+        pool: The larger set that the tasks are part of, whose memorising reference is then added.
+
+    Returns:
+        The `id_` and `ood_` metrics as means, and the same by position. Where they apply, the means
+        also have `frozen_loss`, `effective_sample_size`, the schedule's metrics, the heads' scores
+        and the user's own metrics.
     """
     references, posed = references_of(experiment, tasks), experiment.posed
     roles, blend = posed.roles, tuple(posed.blend)
@@ -174,7 +183,17 @@ def new_sequences(experiment: Experiment, key: PRNGKeyArray, count: int) -> Sequ
 def attention(
     experiment: Experiment, key: PRNGKeyArray, model: Transformer, count: int
 ) -> Float[Array, "blocks heads tokens tokens"]:
-    """Each head's mean pattern on `count` sequences of new tasks."""
+    """Average each head's pattern over sequences of new tasks.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: A model that has attention.
+        count: The number of sequences.
+
+    Returns:
+        For each block and head, what each token pays to each other.
+    """
     return analysis.mean_attention(model, functools.partial(new_sequence, experiment, key), count)
 
 
@@ -182,7 +201,17 @@ def attention(
 def validate(
     experiment: Experiment, key: PRNGKeyArray, model: AbstractPredictor, count: int
 ) -> Float[Array, ""]:
-    """The loss on `count` new tasks from the prior, which no other measurement uses."""
+    """Measure the loss on new tasks that no other measurement uses.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: The model.
+        count: The number of sequences.
+
+    Returns:
+        Their mean loss.
+    """
 
     def draw(index: Int[Array, ""]) -> Sequence:
         task_key, sequence_key = jax.random.split(Stream.VALIDATION.key(key, index))
@@ -199,7 +228,18 @@ def under_shift(
     tasks: Float[Array, "M dim"],
     shift: Float[ArrayLike, ""],
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
-    """The errors of the model and of every reference on shifted tasks, as in `shift_errors`."""
+    """Measure a model and every reference on shifted tasks.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: The model.
+        tasks: The present training tasks, in the prior's coordinates.
+        shift: How far the tasks' mean is from 0, in each coordinate.
+
+    Returns:
+        What `analysis.target_errors` returns.
+    """
     experiment.posed.require_test("shift")
     references = all_references(experiment, tasks)
     key, count = Stream.SHIFTED.key(key), experiment.measuring.eval_batch_size
@@ -215,9 +255,20 @@ def under_distortion(
     process: AbstractProcess,
     prior: AbstractPrior | None = None,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
-    """The same errors on new tasks, with sequences from another `process` or another `prior`.
+    """Measure a model and every reference on sequences from another process or prior.
 
     The references are those of the experiment's own process: like the model, they are not told.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: The model.
+        tasks: The present training tasks, in the prior's coordinates.
+        process: The one that the sequences come from.
+        prior: The one that their tasks come from. By default, the run's.
+
+    Returns:
+        What `analysis.target_errors` returns.
     """
 
     def draw(index: Int[Array, ""]) -> tuple[Sequence, Targets]:

@@ -18,6 +18,13 @@ class Adam(eqx.Module):
     It has Optax's interface. Its rate is an array, so changing that does not recompile and `vmap`
     can range over it. With a `weight_decay` it is AdamW, which decays the matrices in a model's
     `blocks` and nothing else or, where there are none such, all of its matrices.
+
+    Args:
+        learning_rate: The peak rate.
+        num_steps: The length of the run, at whose end a decay reaches 0.
+        warmup_fraction: The part of the run in which the rate rises.
+        schedule: "constant" or "cosine".
+        weight_decay: λ, or None for plain Adam.
     """
 
     learning_rate: Float[Array, ""]

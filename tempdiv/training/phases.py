@@ -24,10 +24,19 @@ def renewals(experiment: Experiment) -> list[int]:
 
 
 def enter(experiment: Experiment, key: PRNGKeyArray, state: TrainState, step: int) -> TrainState:
-    """The state after `step` updates, made ready for a phase that begins there.
+    """Make a state ready for a phase that may begin now.
 
     A smaller set keeps the first of the present tasks, and a larger one has new tasks after them.
     A cycle that follows one of its own size goes on from the place reached.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        state: The state after `step` updates.
+        step: The number of finished updates.
+
+    Returns:
+        The same state, with the tasks of any phase that begins there.
     """
     if step not in renewals(experiment):
         return state

@@ -28,9 +28,20 @@ def snapshot(
     step: Int[ArrayLike, ""],
     prompt: Sequence | None = None,
 ) -> analysis.Readout:
-    """The implicit prior after `step` updates, or with a prompt the implicit posterior.
+    """Sample a model's implicit prior, or with a prompt its implicit posterior.
 
     This is `analysis.read_out` as two programs, which compile side by side and run in turn.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: The model.
+        tasks: The present training tasks, in the prior's coordinates.
+        step: The number of finished updates.
+        prompt: Examples to start from.
+
+    Returns:
+        The samples, and their distances.
     """
     process, measuring = experiment.process, experiment.measuring
     length = measuring.pmc_length or process.num_examples - (len(prompt.xs) if prompt else 0)
@@ -79,7 +90,15 @@ def judge_samples(
 def regression_of(
     experiment: Experiment, why: str = "Predictive Monte Carlo fits least squares"
 ) -> Regression:
-    """The experiment's process, for a measurement that needs it to be regression."""
+    """Give an experiment's process, and refuse it unless it is regression.
+
+    Args:
+        experiment: The run's parts.
+        why: The start of that error's message.
+
+    Returns:
+        The process.
+    """
     if not isinstance(experiment.process, Regression):
         raise InputError(
             f"{why}, so it needs regression, not {type(experiment.process).__name__}. "

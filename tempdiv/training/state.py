@@ -15,6 +15,13 @@ class TrainState(eqx.Module):
 
     Every leaf is an array, so that a state can be scanned, stacked and saved. A model's other
     leaves, such as the activation of `eqx.nn.MLP`, are kept apart from its `weights`.
+
+    Args:
+        model: The model.
+        opt_state: Its optimiser's state.
+        task_state: The schedule's state.
+        loss: The loss of the last batch.
+        start: How the run starts, if not from its key alone.
     """
 
     weights: PyTree

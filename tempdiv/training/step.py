@@ -20,7 +20,15 @@ from tempdiv.training.state import TrainState
 
 @eqx.filter_jit
 def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
-    """The state before the first update of the run with this key."""
+    """Make a run's first model and tasks.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+
+    Returns:
+        The state before the first update.
+    """
     model = experiment.make_model(Stream.MODEL.key(key))
     opt_state = experiment.optimiser.init(eqx.filter(model, eqx.is_inexact_array))
     task_state = jax.tree.map(
@@ -31,7 +39,17 @@ def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
 
 
 def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) -> TrainState:
-    """Update t = 0, 1, …: move the tasks, draw a batch from them, and descend."""
+    """Make one update: move the tasks, draw a batch from them, and descend.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        state: The state before it.
+        t: The number of the update, from 0.
+
+    Returns:
+        The state after it.
+    """
     if experiment.phases:
         raise InputError("This experiment has phases: use `train`, or give `experiment.during(t)`.")
     task_state = schedules.advance(experiment.schedule, key, state.task_state, t, state.start)
@@ -65,7 +83,18 @@ def gradient(
     tasks: Float[Array, "M dim"],
     t: Step,
 ) -> tuple[Float[Array, ""], PyTree]:
-    """The mean loss of the batch of update `t`, and its gradient."""
+    """Differentiate the loss of one update's batch.
+
+    Args:
+        experiment: The run's parts.
+        key: The run's key.
+        model: The model.
+        tasks: The present training tasks, in the prior's coordinates.
+        t: The number of the update, from 0.
+
+    Returns:
+        The mean loss, and its gradient in the model's weights.
+    """
     size, importance = experiment.batch_size, batches.importance(experiment, key, tasks, t)
 
     def micro_batch(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> tuple[Array, PyTree]:
