@@ -35,7 +35,9 @@ def package_page(module: ModuleType) -> str:
     parts = [f"{title}\n{'=' * len(title)}", summary, f".. module:: {title}"]
     for name in sorted(public_names(module), key=str.lower):
         thing = getattr(module, name)
-        if inspect.isclass(thing):
+        if module is not tempdiv and getattr(tempdiv, name, None) is thing:
+            parts.append(f".. py:data:: {name}\n\n   The same as :py:obj:`tempdiv.{name}`.")
+        elif inspect.isclass(thing):
             parts.append(f".. autoclass:: {name}\n   :members:\n   :show-inheritance:")
         elif inspect.isfunction(inspect.unwrap(thing)):
             parts.append(f".. autofunction:: {name}")

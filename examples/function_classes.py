@@ -125,7 +125,14 @@ class SparseLinearSpec(ProblemSpec):
     name = "sparse-linear"
     shares = ("task_dim", "noise_var")
     task_size = "task_dim"
-    defaults = {"prior": "sparse", "task_dim": 8, "noise_var": 0.05, "task_diversity": "inf"}
+    defaults = {
+        "prior": "sparse",
+        "task_dim": 8,
+        "noise_var": 0.05,
+        "task_diversity": "inf",
+        "learning_rate": 1e-3,  # At the preset's rate, a run can end before it uses its context.
+        "num_steps": 36_000,
+    }
 
     def build(self, config):
         return processes.Regression(config.task_dim, config.num_examples, config.noise_var)

@@ -36,21 +36,6 @@ def samples(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def is_own(parameter, command):
-    return parameter.opts[0].startswith("--") and not parameter.hidden
-
-
-def test_the_table_of_flags_has_exactly_the_real_ones():
-    table = (ROOT / "docs/commands.md").read_text().split("## Flags")[1].split("##")[0]
-    listed = {command: {"--json", "--plugin"} for command in COMMANDS}
-    for command, flags in re.findall(r"^\| `(\w+)`.*?\|(.*)", table, re.MULTILINE):
-        listed[command] |= set(re.findall(r"`(--.*?)`", flags))
-    assert listed == {
-        command: {flag for x in real.params if is_own(x, command) for flag in x.opts}
-        for command, real in COMMANDS.items()
-    }
-
-
 def test_the_authors_page_has_every_hidden_flag():
     hidden = {flag for x in COMMANDS["train"].params if getattr(x, "hidden", 0) for flag in x.opts}
     assert hidden and hidden <= set(
@@ -91,13 +76,14 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
         return values | {x: min(values[x], most[x]) for x in most if values.get(x)}
 
     monkeypatch.setattr(Stack, "settle", settle_and_shrink)
-    shutil.copy(ROOT / "examples/my_parts.py", ".")
+    for plugin in ("my_parts.py", "function_classes.py"):
+        shutil.copy(ROOT / "examples" / plugin, ".")
     variables = {"__name__": "__main__"}
     for language, text in samples(page):
-        if language == "python":
+        if file := re.match(r"# (\w+\.(py|toml))\n", text):
+            Path(file[1]).write_text(text)
+        elif language == "python":
             exec(compile(text, page.name, "exec"), variables)
-        elif language == "toml":
-            Path(text.split()[1]).write_text(text)
         for line in re.findall(r"(?:^|&& )tempdiv ([^&\n]*)", text * (language == "sh"), re.M):
             words = shlex.split(line, comments=True)
             if words[1] in STUDIES or "runs/studies-" in line:

@@ -225,6 +225,6 @@ def _nearer(report: Report) -> str:
     return text.paragraph(
         f"The implicit prior is nearer {min(excess, key=excess.__getitem__)}, by energy distance "
         "above the floor. It is what the model expects before any evidence, while the verdict of "
-        "`train` is about how it follows the examples of a new task. So a model can lean to its "
-        "training tasks here, and still generalise there."
+        "`train` is about how it follows the examples of a new task. So the two can differ: even a "
+        "model that generalises may expect its training tasks at first."
     )

@@ -99,7 +99,7 @@ class Subject:
         return f"the model after {self.step:,} steps"
 
     def new_sequences(self, count: int) -> Sequence:
-        """A batch of `count` sequences, each of a new task. They are those of the ood_ metrics."""
+        """A batch of `count` sequences, each of a new task, as in the `ood_` metrics."""
         from tempdiv.training.measure import new_sequences
 
         return new_sequences(self.experiment, self.key, count)

@@ -13,8 +13,8 @@ from tempdiv.processes.regression import Regression
 class Distorted(AbstractProcess):
     """Regression with x ~ N(0, Σ), where each sequence has its own random axes for Σ.
 
-    Axis i = 1, …, `input_rank` has a variance ∝ i^(−`input_skew`), and the others have none. The
-    variances sum to D·`input_scale`², so that only the scale changes the size of the labels.
+    Axis i = 1, …, `input_rank` has a variance ∝ `i ** -input_skew`, and the others have none. The
+    variances sum to `D * input_scale**2`, so that only the scale changes the size of the labels.
 
     Args:
         process: The plain regression.

@@ -177,7 +177,7 @@ def checkpoints(folder: str | os.PathLike, like: Experiment | None = None) -> It
         like: The run's experiment, if that was made from parts.
 
     Returns:
-        An iterator of `Checkpoint`s, in order of step.
+        An iterator that gives each as a `Checkpoint`, in order of step.
 
     Example:
         >>> steps = [run.step for run in tempdiv.checkpoints("runs/first")]

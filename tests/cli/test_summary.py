@@ -88,4 +88,4 @@ def test_pmc_says_which_prior_is_nearer_and_how_that_sits_with_the_verdict(comma
     found, output = json.loads(command(*words, "--json")[1]), " ".join(command(*words)[1].split())
     above = [found[f"energy_to_{x}"] - found[f"energy_to_{x}_floor"] for x in ("tasks", "prior")]
     assert ("is nearer the training tasks" in output) == (above[0] < above[1])
-    assert "can lean to its training tasks here, and still generalise there" in output
+    assert "a model that generalises may expect its training tasks at first" in output

@@ -15,7 +15,10 @@ from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.resources import Resources
 
-on_slurm = pytest.mark.usefixtures("cluster")
+
+def on_slurm(test):
+    """With `--dist loadgroup` they share a worker, so that no other waits for the cluster."""
+    return pytest.mark.xdist_group("slurm")(pytest.mark.usefixtures("cluster")(test))
 
 
 @pytest.fixture
