@@ -14,7 +14,8 @@ from tempdiv.training import Adam, Experiment, Measuring, Phase, Scaled
 
 def build(config: Config) -> Experiment:
     """The experiment that `config` describes, but for the files that it starts from."""
-    problem, first = config.spec(specs.ProblemSpec), config.stages()[0]
+    problem = config.spec(specs.ProblemSpec)
+    first_stage = config.stages()[0]
     process = problem.build(config)
     prior = config.spec(specs.PriorSpec).build(config, process)
     head = config.spec(specs.HeadSpec).build(config)
@@ -22,10 +23,10 @@ def build(config: Config) -> Experiment:
     if config.init_scale is not None:
         make_model = Scaled(make_model, jnp.asarray(config.init_scale, jnp.float32))
     return Experiment(
-        schedule=_schedule(first, prior),
+        schedule=_schedule(first_stage, prior),
         process=process,
         make_model=make_model,
-        optimiser=_optimiser(config, first, _lengths(config)[0]),
+        optimiser=_optimiser(config, first_stage, _lengths(config)[0]),
         num_steps=config.last_step,
         batch_size=config.batch_size,
         measuring=Measuring(
@@ -36,8 +37,8 @@ def build(config: Config) -> Experiment:
             pmc_rollouts=config.pmc_rollouts or Measuring().pmc_rollouts,
             pmc_length=config.pmc_length,
             metrics={
-                x.name.replace("-", "_"): x.build(config, process)
-                for x in config.specs(specs.MetricSpec)
+                metric.name.replace("-", "_"): metric.build(config, process)
+                for metric in config.specs(specs.MetricSpec)
             },
             pmc_span=config.extended_from[0] if config.extended_from else None,
             delta_prompt_length=config.delta_prompt_length,
@@ -57,7 +58,8 @@ def _lengths(config: Config) -> list[int]:
 
 
 def _schedule(stage: Config, prior: AbstractPrior) -> schedules.AbstractSchedule:
-    spec, moving = stage.spec(specs.ScheduleSpec), stage.moving_tasks
+    spec = stage.spec(specs.ScheduleSpec)
+    moving = stage.moving_tasks
     if moving is None or moving >= stage.num_tasks or stage.nonstat == "none":
         return spec.build(stage, prior)
     if moving == 0:
@@ -75,18 +77,22 @@ def _optimiser(config: Config, stage: Config, length: int) -> Adam | optax.Gradi
 
 
 def _phases(config: Config, prior: AbstractPrior) -> tuple[Phase, ...] | None:
-    found, step, stages, lengths = [], 0, config.stages(), _lengths(config)
-    for (before, own), stage in zip(
-        itertools.pairwise(config.phase or ()), stages[1:], strict=True
-    ):
+    stages = config.stages()
+    lengths = _lengths(config)
+    neighbours = itertools.pairwise(config.phase or ())
+    phases = []
+    step = 0
+    for (before, own), stage in zip(neighbours, stages[1:], strict=True):
         step += before["num_steps"]
-        goes_on = {*before, *own} <= {"num_steps", "learning_rate"}
+        given_in_either = {*before, *own}
+        goes_on = given_in_either <= {"num_steps", "learning_rate"}
         schedule = None if goes_on else _schedule(stage, prior)
         # Two of Optax's optimisers never share a program, so one is kept while its rate holds.
         keeps_rate = stage.learning_rate == before.get("learning_rate", config.learning_rate)
         optimiser = None if keeps_rate else _optimiser(config, stage, lengths[0])
-        found.append(Phase(step, schedule, optimiser, "nonstat" not in {*before, *own}))
+        same_drift = "nonstat" not in given_in_either
+        phases.append(Phase(step, schedule, optimiser, same_drift))
     if config.lr_schedule == "cosine":  # It has reached 0, so an extension takes a longer one.
         for step, length in itertools.pairwise(lengths):
-            found.append(Phase(step, optimiser=_optimiser(config, stages[-1], length)))
-    return tuple(found) or None
+            phases.append(Phase(step, optimiser=_optimiser(config, stages[-1], length)))
+    return tuple(phases) or None

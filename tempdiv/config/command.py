@@ -13,26 +13,32 @@ from tempdiv.config.specs import ScheduleSpec
 
 def drifts(config: Config) -> bool:
     """Whether its tasks move, in any phase. They do not at a neutral rate, such as R = 1."""
-    stages = (x.given() | simpler(x.given()) for x in config.stages())
-    return any(x["nonstat"] != "none" and x.get("moving_tasks") != 0 for x in stages)
+    for stage in config.stages():
+        settings = stage.given() | simpler(stage.given())
+        if settings["nonstat"] != "none" and settings.get("moving_tasks") != 0:
+            return True
+    return False
 
 
 def stationary_flags(config: Config) -> list[str]:
     """The flags of `train` for a run that differs from this one only in having no drift."""
     of_drift = {"moving_tasks", *registry.of_drift()}
-    settings = {name: x for name, x in config.given().items() if name not in of_drift}
+    settings = {name: value for name, value in config.given().items() if name not in of_drift}
     if config.stages()[0].spec(ScheduleSpec).start_size != "task_diversity":
         settings.pop("tasks", None)  # They are a pool, and would set another M.
     phases = [
-        {name: x for name, x in phase.items() if name not in of_drift}
+        {name: value for name, value in phase.items() if name not in of_drift}
         for phase in settings.pop("phase", ())
     ]
     if any(phase.keys() != {"num_steps"} for phase in phases):
         settings["phase"] = phases
 
     words = min((_over_preset(preset, settings) for preset in ["small", *PRESETS]), key=len)
-    files = dict.fromkeys(x["path"] for x in plugins.fingerprints(config.specs()).values())
-    return [*(word for file in files for word in ("--plugin", file)), *words]
+    files = plugins.fingerprints(config.specs()).values()
+    plugin_words = []
+    for path in dict.fromkeys(file["path"] for file in files):
+        plugin_words += ["--plugin", path]
+    return [*plugin_words, *words]
 
 
 def _over_preset(preset: str, settings: Mapping[str, Any]) -> list[str]:
@@ -52,8 +58,13 @@ def _over_preset(preset: str, settings: Mapping[str, Any]) -> list[str]:
 
 def _as_text(name: str, value: Any) -> str:
     if name == "phase":
-        tables = (", ".join(f"{k} = {json.dumps(x)}" for k, x in phase.items()) for phase in value)
-        return "[" + ", ".join(f"{{{table}}}" for table in tables) + "]"
+        return "[" + ", ".join(_inline_table(phase) for phase in value) + "]"
     if isinstance(value, tuple):
-        return (":" if name == "pmc_window" else ",").join(map(str, value))
+        separator = ":" if name == "pmc_window" else ","
+        return separator.join(map(str, value))
     return str(value)
+
+
+def _inline_table(phase: Mapping[str, Any]) -> str:
+    entries = [f"{name} = {json.dumps(value)}" for name, value in phase.items()]
+    return "{" + ", ".join(entries) + "}"

@@ -21,7 +21,10 @@ else:
     _Fields = create_model(
         "_Fields",
         __config__=ConfigDict(defer_build=True),
-        **{x: (Any, Field(None, description=registry.describe(x))) for x in registry.settings()},
+        **{
+            name: (Any, Field(None, description=registry.describe(name)))
+            for name in registry.settings()
+        },
     )
 
 
@@ -73,7 +76,8 @@ class Config(_Fields):
     @classmethod
     def holding(cls, settings: Mapping[str, Any]) -> Self:
         """Just these settings, unchecked."""
-        config = cls.model_construct(**{k: x for k, x in settings.items() if x is not None})
+        given = {name: value for name, value in settings.items() if value is not None}
+        config = cls.model_construct(**given)
         config._taken = storing.taken_now(settings)
         return config
 
@@ -99,7 +103,10 @@ class Config(_Fields):
     def specs(self, kind: type[Kind] = Part) -> list[Kind]:
         """The chosen parts of one kind, or of all, each with its settings."""
         chosen = storing.chosen(dict(self))
-        if missing := [f"{flag(x)} {name}" for x, name in chosen if not self._has(x, name)]:
+        missing = [
+            f"{flag(chooser)} {name}" for chooser, name in chosen if not self._has(chooser, name)
+        ]
+        if missing:
             raise InputError(
                 f"No plugin that is loaded has {', '.join(missing)}: "
                 "add --plugin with its file or module, or set TEMPDIV_PLUGINS."
@@ -116,13 +123,13 @@ class Config(_Fields):
 
     def given(self) -> dict[str, Any]:
         """The settings that apply, as a layer or a file holds them."""
-        return {name: x for name, x in self if x is not None}
+        return {name: value for name, value in self if value is not None}
 
     def stages(self) -> list["Config"]:
         """The settings in force during each phase, with the `num_steps` that R is spread over."""
         run = dict(self) | {"phase": None}
         run["num_steps"] = self.extended_from[0] if self.extended_from else self.num_steps
-        return [Config.holding(phases.stage(run, x)) for x in self.phase or [{}]]
+        return [Config.holding(phases.stage(run, phase)) for phase in self.phase or [{}]]
 
     def extended(self, num_steps: int) -> Self:
         """The same run, going on to `num_steps` in all, at the same rate of drift."""
@@ -131,30 +138,33 @@ class Config(_Fields):
                 f"--num-steps is {num_steps}, and the run has {self.num_steps}: give the steps in "
                 "all, which cannot be fewer."
             )
+        if num_steps == self.num_steps:
+            return self
         earlier = (*(self.extended_from or ()), self.num_steps)
-        longer = {"num_steps": num_steps, "extended_from": earlier}
-        return self if num_steps == self.num_steps else self.model_copy(update=longer)
+        return self.model_copy(update={"num_steps": num_steps, "extended_from": earlier})
 
     def towards(self, other: "Config") -> Self:
         """With the length of `other`, if that was extended from this one's."""
         earlier = (*(self.extended_from or ()), self.num_steps)
         if (other.extended_from or ())[: len(earlier)] != earlier:
             return self
-        return self.model_copy(
-            update={x: getattr(other, x) for x in ("num_steps", "extended_from")}
-        )
+        length = {"num_steps": other.num_steps, "extended_from": other.extended_from}
+        return self.model_copy(update=length)
 
     def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
         """The settings, with both values, that keep one run from continuing as the other."""
         ours, theirs = dict(self), dict(other)
-        pairs = {x: (ours.get(x), theirs.get(x)) for x in ours | theirs if x not in CHANGEABLE}
         # A measurement may be turned on or off, but not changed while its column goes on.
         measuring = {"pmc_rollouts", "pmc_length", *registry.of_parts("metrics")}
-        return {
-            name: pair
-            for name, pair in pairs.items()
-            if pair[0] != pair[1] and not (None in pair and name in measuring)
-        }
+        differing = {}
+        for name in ours | theirs:
+            if name in CHANGEABLE:
+                continue
+            our_value, their_value = ours.get(name), theirs.get(name)
+            is_switched = name in measuring and None in (our_value, their_value)
+            if our_value != their_value and not is_switched:
+                differing[name] = our_value, their_value
+        return differing
 
     def _has(self, chooser: str, name: str) -> bool:
         """Whether the part is known. One of tempdiv's never stands in for a plugin's."""

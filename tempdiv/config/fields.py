@@ -69,7 +69,10 @@ class Setting:
     """A field of the spec `owner`, or of the general settings, where `chooser` is None."""
 
     def __init__(self, name: str, field: FieldInfo, owner: type, chooser: str | None = None):
-        self.name, self.field, self.owner, self.chooser = name, field, owner, chooser
+        self.name = name
+        self.field = field
+        self.owner = owner
+        self.chooser = chooser
         self.traits = next((x for x in field.metadata if isinstance(x, Traits)), Traits())
         self.types = get_args(field.annotation) or (field.annotation,)
 
@@ -85,7 +88,7 @@ class Setting:
     @property
     def flags(self) -> list[str]:
         words = (word.replace("_", "-") for word in self.words)
-        return [f"--plugin-{x}" if x in _OF_EVERY_COMMAND else f"--{x}" for x in words]
+        return [f"--plugin-{word}" if word in _OF_EVERY_COMMAND else f"--{word}" for word in words]
 
     @property
     def default(self) -> Any:
@@ -116,11 +119,11 @@ class Setting:
         if self.choices:
             return choose(value, self.choices)
         if self.traits.between:
-            value = (values.whole if int in self.types else values.within)(
-                value, *self.traits.between
-            )
+            parse_number = values.whole if int in self.types else values.within
+            value = parse_number(value, *self.traits.between)
         else:
-            value = values.frozen((self.traits.parse or self._validate)(value))
+            parse = self.traits.parse or self._validate
+            value = values.frozen(parse(value))
         if isinstance(value, float) and math.isinf(value) and value != self.traits.neutral:
             raise ValueError("give a finite number")
         return value
@@ -128,13 +131,13 @@ class Setting:
     def _validate(self, value: Any) -> Any:
         """By the field's type and pydantic's constraints. The result must survive being stored."""
         try:
-            found = self._adapter.dump_python(self._adapter.validate_python(value), mode="json")
+            stored = self._adapter.dump_python(self._adapter.validate_python(value), mode="json")
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise ValueError(reason[0].lower() + reason[1:]) from None
-        if found is None or (found != self.traits.neutral and _is_unstorable(found)):
+        if stored is None or (stored != self.traits.neutral and _is_unstorable(stored)):
             raise ValueError("give a finite number")
-        return found
+        return stored
 
     @functools.cached_property
     def _adapter(self) -> TypeAdapter:
@@ -143,7 +146,7 @@ class Setting:
 
 def choose(value: Any, choices: Iterable[Any]) -> Any:
     """One of `choices`, in any case."""
-    known = {str(x).lower(): x for x in choices}
+    known = {str(choice).lower(): choice for choice in choices}
     if (text := str(value).lower()) not in known:
         raise ValueError(f"give {either(known.values())}")
     return known[text]

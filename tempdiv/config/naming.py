@@ -22,28 +22,49 @@ _LONGEST = 120
 
 def folder_name(preset: str, config: Config) -> str:
     """The preset, M, the drift, and what else differs from the preset, but for seed and periods."""
-    known, drift = registry.settings(), registry.uses(type(config.spec(ScheduleSpec)))
-    changed = config.differences(Config.of(preset_layer(preset))).keys()
-    changed |= {x for x in registry.of_parts("metrics") if getattr(config, x) != known[x].default}
-    changed -= {"task_diversity", "nonstat", "seed", *drift}
-    changed -= {
-        x for x in changed if known[x].traits.quiet and getattr(config, x) == known[x].default
-    }
+    drift = registry.uses(type(config.spec(ScheduleSpec)))
+    changed = _changed(preset, config) - {"task_diversity", "nonstat", "seed", *drift}
+    changed -= {name for name in changed if _is_quiet(config, name)}
+    ordered = [name for name in _ORDER if name in changed]
+    later = sorted(changed - set(_ORDER), key=lambda name: (name not in registry.PARTS, name))
 
     words = [preset, f"M{config.task_diversity}"]
     words.append("stationary" if config.nonstat == "none" else config.nonstat)
-    later = sorted(changed - set(_ORDER), key=lambda x: (x not in registry.PARTS, x))
-    for name in [*drift, *(x for x in _ORDER if x in changed), *later]:
+    for name in [*drift, *ordered, *later]:
         if (value := getattr(config, name)) is not None:
-            traits, text = known[name].traits, str(value)
-            if name in ("init_from", "tasks") or not re.fullmatch(r"[A-Za-z0-9.+-]*", text):
-                text = _digest(text)
-            label = traits.alias or name.replace("_", "-") + "-"
-            words.append((label if traits.short is None else traits.short) + text)
-    name = "_".join(words)
-    if len(name) <= _LONGEST:
-        return name
-    return f"{name[: _LONGEST - 13]}_{_digest(name)}"
+            words.append(_word(name, value))
+    whole = "_".join(words)
+    if len(whole) <= _LONGEST:
+        return whole
+    return f"{whole[: _LONGEST - 13]}_{_digest(whole)}"
+
+
+def _changed(preset: str, config: Config) -> set[str]:
+    """The settings that differ from the preset's, and those of metrics that are not at default."""
+    known = registry.settings()
+    changed = set(config.differences(Config.of(preset_layer(preset))))
+    for name in registry.of_parts("metrics"):
+        if getattr(config, name) != known[name].default:
+            changed.add(name)
+    return changed
+
+
+def _is_quiet(config: Config, name: str) -> bool:
+    setting = registry.settings()[name]
+    return setting.traits.quiet and getattr(config, name) == setting.default
+
+
+def _word(name: str, value: object) -> str:
+    """A setting's label and value. A path, or text that is unsafe in a name, goes by its digest."""
+    text = str(value)
+    if name in ("init_from", "tasks") or not re.fullmatch(r"[A-Za-z0-9.+-]*", text):
+        text = _digest(text)
+    traits = registry.settings()[name].traits
+    if traits.short is not None:
+        return traits.short + text
+    if traits.alias:
+        return traits.alias + text
+    return f"{name.replace('_', '-')}-{text}"
 
 
 def _digest(text: str) -> str:

@@ -16,7 +16,8 @@ def completed(raw: tuple[Table, ...], settle: Callable[[Layer], Layer]) -> tuple
 
     `settle` gives the run's settings under one more layer.
     """
-    found, drift = [], registry.of_drift()
+    drift = registry.of_drift()
+    phases = []
     for number, table in enumerate(raw, 1):
         own = parse_layer(table, f"phase {number}")
         for name in own.keys() - {*_OWN, *drift}:
@@ -31,11 +32,11 @@ def completed(raw: tuple[Table, ...], settle: Callable[[Layer], Layer]) -> tuple
         except InputError as error:
             raise InputError(f"phase {number}: {error}") from None
         if own.keys() & drift or own.get("task_diversity") == "inf":
-            own |= {x: settled[x] for x in drift if settled.get(x) is not None}
-        found.append(own)
-    if sum(x["num_steps"] for x in found) > MOST_STEPS:
+            own |= {name: settled[name] for name in drift if settled.get(name) is not None}
+        phases.append(own)
+    if sum(phase["num_steps"] for phase in phases) > MOST_STEPS:
         raise InputError(f"The phases have over {MOST_STEPS:,} steps in all: shorten them.")
-    return frozen(found)
+    return frozen(phases)
 
 
 def stage(settings: Mapping[str, Any], phase: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,11 +56,11 @@ def in_words(phases: tuple[Table, ...]) -> str:
     def word(name: str, value: Any) -> str:
         if name == "nonstat":
             return "still" if value == "none" else value
-        return f"{(name in known and known[name].traits.alias) or name} = {value}"
+        alias = known[name].traits.alias if name in known else None
+        return f"{alias or name} = {value}"
 
-    return "; ".join(
-        ", ".join(
-            [f"{x['num_steps']} steps", *(word(*y) for y in x.items() if y[0] != "num_steps")]
-        )
-        for x in phases
-    )
+    def describe(phase: Table) -> str:
+        changes = [word(name, value) for name, value in phase.items() if name != "num_steps"]
+        return ", ".join([f"{phase['num_steps']} steps", *changes])
+
+    return "; ".join(describe(phase) for phase in phases)

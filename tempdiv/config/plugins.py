@@ -41,7 +41,7 @@ def load_plugins(*sources: str | os.PathLike) -> None:
 @functools.cache
 def installed() -> list[str]:
     """The entry points in `tempdiv.parts`, and then `TEMPDIV_PLUGINS`, divided by , or :."""
-    modules = [x.module for x in importlib.metadata.entry_points(group="tempdiv.parts")]
+    modules = [entry.module for entry in importlib.metadata.entry_points(group="tempdiv.parts")]
     named = map(str.strip, re.split("[,:]", os.environ.get("TEMPDIV_PLUGINS", "")))
     return [*modules, *filter(None, named)]
 
@@ -65,21 +65,25 @@ def source_of(spec: type[Declared]) -> Path | None:
 
 def sources(needed: Iterable[Part]) -> list[str]:
     """What another process must load, in order, to know the parts that this one does."""
-    for spec in (type(x) for x in needed):
+    for spec in map(type, needed):
         if source_of(spec) is None:
             raise InputError(
                 f"The {spec.kind} {spec.name} is defined in a notebook or a script, which other "
                 "processes cannot import: move it to a file, and load that as a plugin."
             )
-    own = [x for kind in registry.PARTS.values() for x in kind.values() if not x.is_shipped()]
+    importable = []
+    for kind in registry.PARTS.values():
+        importable += [spec for spec in kind.values() if not spec.is_shipped() and source_of(spec)]
     modules = list(sys.modules)  # In the order in which their imports ended.
-    own = sorted(filter(source_of, own), key=lambda x: modules.index(x.__module__))
-    return list(dict.fromkeys(str(source_of(x)) for x in own))
+    importable.sort(key=lambda spec: modules.index(spec.__module__))
+    return list(dict.fromkeys(str(source_of(spec)) for spec in importable))
 
 
 def fingerprints(specs: Iterable[Part]) -> dict[str, dict[str, str]]:
     """For each part from a plugin, the `path` and `sha256` of its file."""
-    files = {f"{x.kind} {x.name}": source_of(type(x)) for x in specs if not x.is_shipped()}
+    files = {
+        f"{spec.kind} {spec.name}": source_of(type(spec)) for spec in specs if not spec.is_shipped()
+    }
     return {
         part: {"path": str(path), "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
         for part, path in files.items()
@@ -101,7 +105,8 @@ def import_source(source: str, role: str = "plugin") -> ModuleType:
 
 
 def _load(source: str) -> None:
-    before, num_modules = registry.declared(), len(sys.modules)
+    before = registry.declared()
+    num_modules = len(sys.modules)
     import_source(source)
     if before == registry.declared() and len(sys.modules) > num_modules:
         logging.getLogger("tempdiv").warning(f"The plugin {source} defines no spec with a name.")
@@ -112,18 +117,18 @@ def _import_file(path: Path) -> ModuleType:
     for module in [*sys.modules.values()]:
         if getattr(module, "__dict__", {}).get("__file__") == str(path):
             return module
-    root = next(x for x in path.parents if not (x / "__init__.py").exists())
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
     _reach(root)
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     if _origin(name) == path:
         return importlib.import_module(name)
     # Its name is another module's, or none that Python could import.
     name = "plugin_" + hashlib.sha256(bytes(path)).hexdigest()[:12]
-    found = importlib.util.spec_from_file_location(name, path)
-    assert found and found.loader
-    sys.modules[name] = importlib.util.module_from_spec(found)
+    module_spec = importlib.util.spec_from_file_location(name, path)
+    assert module_spec and module_spec.loader
+    sys.modules[name] = importlib.util.module_from_spec(module_spec)
     try:
-        found.loader.exec_module(sys.modules[name])
+        module_spec.loader.exec_module(sys.modules[name])
     except BaseException:
         del sys.modules[name]
         raise
@@ -132,10 +137,10 @@ def _import_file(path: Path) -> ModuleType:
 
 def _origin(module: str) -> Path | None:
     try:
-        found = importlib.util.find_spec(module)
+        module_spec = importlib.util.find_spec(module)
     except (ModuleNotFoundError, ValueError):
         return None
-    return Path(found.origin).resolve() if found and found.origin else None
+    return Path(module_spec.origin).resolve() if module_spec and module_spec.origin else None
 
 
 def _reach(folder: Path) -> None:
@@ -153,7 +158,8 @@ def _blaming(culprit: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         registry.replace(before)
-        lines = [x for x in traceback.extract_tb(error.__traceback__) if x.name == "<module>"]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame for frame in frames if frame.name == "<module>"]
         where = f", at line {lines[0].lineno} of {lines[0].filename}" if lines else ""
         cause = explain(error)
         raise InputError(f"{culprit} failed to load{where}. {cause}") from error

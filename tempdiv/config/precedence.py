@@ -24,8 +24,9 @@ def parse_layer(
     `also` are other keys that such a file may have, to suggest for a misspelt one.
     """
     plugins.load_installed()
-    where, layer = f"{source}: " if source else "", {}
+    where = f"{source}: " if source else ""
     known, aliases = registry.settings(), registry.aliases()
+    layer = {}
     # Parts come first: where a plugin is missing, so are its settings.
     for key, value in sorted(raw.items(), key=lambda item: item[0] not in registry.PARTS):
         name = aliases.get(key, key)
@@ -56,9 +57,10 @@ def read_toml(path: os.PathLike) -> dict[str, Any]:
 
 
 def preset_name(name: Any) -> str:
-    if (known := "small" if name is None else str(name).lower()) not in PRESETS:
-        raise InputError(f"--preset is {name}, which is not a preset. {suggest(known, PRESETS)}")
-    return known
+    preset = "small" if name is None else str(name).lower()
+    if preset not in PRESETS:
+        raise InputError(f"--preset is {name}, which is not a preset. {suggest(preset, PRESETS)}")
+    return preset
 
 
 def preset_layer(name: Any) -> Layer:

@@ -55,8 +55,9 @@ def replace(kinds: Mapping[str, dict[str, Any]]) -> None:
     """Make these the known classes of their kinds."""
     for chooser, classes in kinds.items():
         # Shipped tools are declared when they are first needed, which may have been meanwhile.
-        shipped = {name: x for (kind, name), x in SHIPPED.items() if kind == chooser}
-        (PARTS if chooser in PARTS else TOOLS)[chooser] = shipped | classes
+        shipped = {name: cls for (kind, name), cls in SHIPPED.items() if kind == chooser}
+        table = PARTS if chooser in PARTS else TOOLS
+        table[chooser] = shipped | classes
     for cached in (settings, later_settings, aliases):
         cached.cache_clear()
 
@@ -70,17 +71,22 @@ def settings() -> dict[str, Setting]:
     every: list[Setting] = []
     for name, field in General.model_fields.items():
         every.append(Setting(name, field, General))
-        every += [x for spec in PARTS.get(name, {}).values() for x in _settings_of(spec)]
-    taken = {word for x in every if not x.is_shipped for word in x.words}
-    return {x.name: x for x in every if not (x.is_shipped and x.name in taken)}
+        for spec in PARTS.get(name, {}).values():
+            every += _settings_of(spec)
+    taken = {word for setting in every if not setting.is_shipped for word in setting.words}
+    return {
+        setting.name: setting
+        for setting in every
+        if not (setting.is_shipped and setting.name in taken)
+    }
 
 
 @functools.cache
 def later_settings() -> dict[str, Setting]:
     """The shipped settings that give way to a plugin's of the same name."""
     specs = (spec for spec in SHIPPED.values() if issubclass(spec, Part))
-    shipped = (x for spec in specs for x in _settings_of(spec))
-    return {x.name: x for x in shipped if x.name not in FIRST_SETTINGS}
+    shipped = (setting for spec in specs for setting in _settings_of(spec))
+    return {setting.name: setting for setting in shipped if setting.name not in FIRST_SETTINGS}
 
 
 def is_hidden(name: str) -> bool:
@@ -96,19 +102,25 @@ def is_later_part(chooser: str, name: str) -> bool:
 
 def uses(spec: type[Part]) -> list[str]:
     """The settings that a user can give this part."""
-    hidden = {x.name for x in _settings_of(spec) if x.is_shipped and is_hidden(x.name)}
+    hidden = {
+        setting.name
+        for setting in _settings_of(spec)
+        if setting.is_shipped and is_hidden(setting.name)
+    }
     return [name for name in spec.uses() if name not in hidden]
 
 
 @functools.cache
 def aliases() -> dict[str, str]:
     """The papers' symbols and the like, which work wherever the long names do."""
-    return {x.traits.alias: name for name, x in settings().items() if x.traits.alias}
+    return {
+        setting.traits.alias: name for name, setting in settings().items() if setting.traits.alias
+    }
 
 
 def of_parts(chooser: str) -> list[str]:
     """The settings that parts of this kind declare."""
-    return [name for name, x in settings().items() if x.chooser == chooser]
+    return [name for name, setting in settings().items() if setting.chooser == chooser]
 
 
 def of_drift() -> list[str]:
@@ -118,7 +130,7 @@ def of_drift() -> list[str]:
 
 def users(name: str) -> list[type[Part]]:
     """The parts that have this setting."""
-    return [x for kind in PARTS.values() for x in kind.values() if name in uses(x)]
+    return [spec for kind in PARTS.values() for spec in kind.values() if name in uses(spec)]
 
 
 def names(chosen: Any) -> tuple[str, ...]:
@@ -134,8 +146,8 @@ def parse(name: str, value: Any) -> Any:
         if name != "metrics":
             return choose(value, PARTS[name])
         listed = value if isinstance(value, list | tuple) else str(value).split(",")
-        found = {choose(str(x).strip(), ["none", *PARTS[name]]) for x in listed}
-        return tuple(sorted(found - {"none"})) or None
+        chosen = {choose(str(part).strip(), ["none", *PARTS[name]]) for part in listed}
+        return tuple(sorted(chosen - {"none"})) or None
     except ValueError as error:
         raise ValueError(f"{error}. A part of your own needs --plugin") from None
 
@@ -148,15 +160,18 @@ def choices(name: str) -> list[str]:
 def describe(name: str) -> str:
     """A setting's help."""
     text = settings()[name].description
-    return f"{text}: {either(PARTS[name] or ['those of a --plugin'])}." if name in PARTS else text
+    if name not in PARTS:
+        return text
+    parts = PARTS[name] or ["those of a --plugin"]
+    return f"{text}: {either(parts)}."
 
 
 def flag(name: str) -> str:
     """How messages name a setting: `--task-diversity (--M)`."""
-    long, *others = (
-        settings()[name].flags if name in settings() else ["--" + name.replace("_", "-")]
-    )
-    return long + "".join(f" ({x})" for x in others)
+    if name not in settings():
+        return "--" + name.replace("_", "-")
+    long, *others = settings()[name].flags
+    return long + "".join(f" ({other})" for other in others)
 
 
 def _check_settings(spec: type[Part]) -> None:
@@ -185,8 +200,14 @@ def _is_another_plugins(old: type[Declared] | None, new: type[Declared]) -> bool
 
 def _settings_of(spec: type[Part]) -> list[Setting]:
     """A field that several specs inherit is one setting."""
-    owners = {name: x for x in spec.__mro__[::-1] for name in inspect.get_annotations(x)}
-    return [Setting(name, x, owners[name], spec.chooser) for name, x in spec.model_fields.items()]
+    owners = {}
+    for base in reversed(spec.__mro__):
+        for name in inspect.get_annotations(base):
+            owners[name] = base
+    return [
+        Setting(name, field, owners[name], spec.chooser)
+        for name, field in spec.model_fields.items()
+    ]
 
 
 def _identity(cls: type) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tempdiv.config import phases, registry
@@ -25,7 +25,9 @@ class Stack:
     """
 
     def __init__(self):
-        self.values: dict[str, Any] = {x: registry.settings()[x].default for x in PARTS}
+        self.values: dict[str, Any] = {
+            chooser: registry.settings()[chooser].default for chooser in PARTS
+        }
         self.layers: dict[str, int] = {}
         self.depth = 0
         self.preset: dict[str, Any] = {}
@@ -51,28 +53,41 @@ class Stack:
             tasks_shape = read_tasks(path).shape
         if tasks_shape is not None:
             self._settle_tasks(tasks_shape[0], tasks_shape[-1])
-        for name, x in registry.settings().items():
-            is_summed = name == "num_steps" and self.values.get("phase")
-            if not (x.chooser or is_summed) and x.field.is_required() and name not in self.values:
-                raise InputError(f"{flag(name)} is missing: give it, or start from a preset.")
+        self._check_required()
         self._settle_phases()
         self._settle_length()
         self._settle_data()
         self._settle_parts()
         self._settle_measuring()
-        general = {name: x.default for name, x in registry.settings().items() if not x.chooser}
+        general = {
+            name: setting.default
+            for name, setting in registry.settings().items()
+            if not setting.chooser
+        }
         return general | self.values
 
     def _spec(self, chooser: str) -> Any:
         return PARTS[chooser][self.values[chooser]]
 
     def _chosen(self) -> list[Any]:
-        return [PARTS[x][name] for x in PARTS for name in registry.names(self.values[x])]
+        specs = []
+        for chooser in PARTS:
+            specs += [PARTS[chooser][name] for name in registry.names(self.values[chooser])]
+        return specs
+
+    def _check_required(self) -> None:
+        """Refuse to go on without a general setting that has no default."""
+        for name, setting in registry.settings().items():
+            is_summed = name == "num_steps" and self.values.get("phase")
+            if setting.chooser or is_summed:
+                continue
+            if setting.field.is_required() and name not in self.values:
+                raise InputError(f"{flag(name)} is missing: give it, or start from a preset.")
 
     def _schedule_with(self, settings: list[str]) -> str:
         """The present schedule if it has these settings, or else the first that does."""
         specs = [self._spec("nonstat"), *PARTS["nonstat"].values()]
-        return max(specs, key=lambda x: [name in registry.uses(x) for name in settings]).name
+        return max(specs, key=lambda spec: [name in registry.uses(spec) for name in settings]).name
 
     def _adopt_defaults(self) -> None:
         """A part's `defaults` replace what the preset chose for another part, and nothing later."""
@@ -80,7 +95,8 @@ class Stack:
             is_new = self.values[chooser] != self.preset[chooser]
             for part in registry.names(self.values[chooser]):
                 for name, value in PARTS[chooser][part].defaults.items():
-                    if name not in self.values or (is_new and self.layers.get(name, 0) <= 1):
+                    is_from_preset = self.layers.get(name, 0) <= 1
+                    if name not in self.values or (is_new and is_from_preset):
                         self.values[name] = registry.parse(name, value)
                         self.layers[name] = self.layers.get(chooser, 0) if name in PARTS else -1
 
@@ -89,16 +105,20 @@ class Stack:
         is_discrete = self._spec("process").discrete
         for chooser in ("prior", "head_type"):
             if self.values[chooser] and self._spec(chooser).discrete != is_discrete:
-                fit = [x.name for x in PARTS[chooser].values() if x.discrete == is_discrete]
+                specs = PARTS[chooser].values()
+                fit = [spec.name for spec in specs if spec.discrete == is_discrete]
                 if chooser in self.layers:
                     self._drop(chooser, "process", f"use {flag(chooser)} {' or '.join(fit)}")
-                self.values[chooser], self.layers[chooser] = fit[0], self.layers.get("process", 0)
+                self._set(chooser, fit[0], self.layers.get("process", 0))
 
     def _settle_tasks(self, rows: int, columns: int) -> None:
         """Given tasks decide their own number and, in a problem such as regression, D."""
-        source, layer = self.values.get("tasks", "`tasks`"), self.layers.get("tasks", self.depth)
+        source = self.values.get("tasks", "`tasks`")
+        layer = self.layers.get("tasks", self.depth)
         sizes = {self._spec("nonstat").start_size: rows, self._spec("process").task_size: columns}
-        for name, size in ((name, x) for name, x in sizes.items() if name):
+        for name, size in sizes.items():
+            if not name:
+                continue
             try:
                 registry.parse(name, size)
             except ValueError as error:
@@ -108,7 +128,7 @@ class Stack:
                     f"{flag(name)} is {self.values[name]}, but {source} holds {rows} tasks of "
                     f"{columns} numbers: leave it out."
                 )
-            self.values[name], self.layers[name] = size, layer
+            self._set(name, size, layer)
 
     def _settle_phases(self) -> None:
         """The phases decide the run's length, and any setting that every one of them gives."""
@@ -121,26 +141,19 @@ class Stack:
             stack = copy.deepcopy(self)
             for name in _OF_THE_WHOLE_RUN:
                 stack.values.pop(name, None)
-            stack.layers |= dict.fromkeys(stack.layers.keys() & {"moving_tasks"}, -1)
+            if "moving_tasks" in stack.layers:
+                stack.layers["moving_tasks"] = -1
             stack.push(own)
             stack.layers["sequences_per_task"] = stack.depth  # So that no phase may drop it.
-            drifts.append((settled := stack.settle())["nonstat"] != "none")
+            settled = stack.settle()
+            drifts.append(settled["nonstat"] != "none")
             return settled
 
-        found = self.values["phase"] = phases.completed(self.values["phase"], under)
-        shared = set.intersection(*map(set, found)) - set(registry.of_parts("nonstat"))
-        decided = {name: found[-1][name] for name in shared} | {
-            "num_steps": sum(x["num_steps"] for x in found)
-        }
-        if self.values.get("extended_from", [None])[0] == decided["num_steps"]:
-            del decided["num_steps"]
-        if decided.get("task_diversity") == "inf":  # The run's drift is for the other phases.
-            sizes = (x["task_diversity"] for x in reversed(found))
-            decided["task_diversity"] = next((x for x in sizes if x != "inf"), "inf")
+        completed = phases.completed(self.values["phase"], under)
+        self.values["phase"] = completed
+        decided = self._decided_by(completed)
         if self.values.get("moving_tasks") is not None and not any(drifts):
             raise InputError("--moving-tasks does not apply, as no phase drifts: leave it out.")
-        if "nonstat" in decided:
-            decided["nonstat"] = "none"
         for name, value in decided.items():
             if self.values.get(name) != value:
                 if name in self.layers and self.layers[name] >= self.layers["phase"]:
@@ -148,9 +161,25 @@ class Stack:
                         f"{flag(name)} is {self.values[name]}, but the phases decide it: "
                         "leave it out, and change it there."
                     )
-                self.values[name], self.layers[name] = value, self.layers["phase"]
-        if self.values.get("tasks") and "task_diversity" in found[0]:
+                self._set(name, value, self.layers["phase"])
+        if self.values.get("tasks") and "task_diversity" in completed[0]:
             raise InputError("--tasks gives the first phase its M: leave that out of the phase.")
+
+    def _decided_by(self, completed: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The values that these phases give the run's own settings."""
+        in_every_phase = set.intersection(*map(set, completed))
+        shared = in_every_phase - set(registry.of_parts("nonstat"))
+        decided = {name: completed[-1][name] for name in shared}
+        decided["num_steps"] = sum(phase["num_steps"] for phase in completed)
+        first_length = self.values.get("extended_from", [None])[0]
+        if first_length == decided["num_steps"]:
+            del decided["num_steps"]
+        if decided.get("task_diversity") == "inf":  # The run's drift is for the other phases.
+            sizes = (phase["task_diversity"] for phase in reversed(completed))
+            decided["task_diversity"] = next((size for size in sizes if size != "inf"), "inf")
+        if "nonstat" in decided:
+            decided["nonstat"] = "none"
+        return decided
 
     def _settle_length(self) -> None:
         values = self.values
@@ -159,8 +188,10 @@ class Stack:
         if max(values.get("extended_from") or [0]) >= values["num_steps"]:
             self._drop("extended_from", "num_steps", "give a longer run")
         kind, _, steps = (values.get("keep_checkpoints") or "").partition(":")
-        if kind == "at" and int(steps.rpartition(",")[2]) > values["num_steps"]:
-            self._drop("keep_checkpoints", "num_steps", "give steps within the run")
+        if kind == "at":
+            last_kept = int(steps.split(",")[-1])
+            if last_kept > values["num_steps"]:
+                self._drop("keep_checkpoints", "num_steps", "give steps within the run")
 
     def _settle_data(self) -> None:
         values = self.values
@@ -171,15 +202,15 @@ class Stack:
             if values["nonstat"] != "none":
                 remedy = "give a finite M, since only a set can drift"
                 self._drop("nonstat", "task_diversity", remedy)
-                values["nonstat"], self.layers["nonstat"] = "none", self.layers["task_diversity"]
+                self._set("nonstat", "none", self.layers["task_diversity"])
             self._drop("sequences_per_task", "task_diversity", "give a finite M")
         if values["nonstat"] != "none":
-            self._drop("sequences_per_task", "nonstat", "keep the tasks still with --nonstat none")
+            remedy = "keep the tasks stationary with --nonstat none"
+            self._drop("sequences_per_task", "nonstat", remedy)
         elif not values.get("phase"):
             self._drop("moving_tasks", "nonstat", "give a drift, such as --R 100")
-        if not values.get("phase") and values.get("moving_tasks", 0) > float(
-            values["task_diversity"]
-        ):
+        num_moving = values.get("moving_tasks", 0)
+        if not values.get("phase") and num_moving > float(values["task_diversity"]):
             raise InputError(
                 f"--moving-tasks is {values['moving_tasks']}, of a set of "
                 f"{values['task_diversity']}: give at most --task-diversity (--M)."
@@ -187,18 +218,28 @@ class Stack:
 
     def _settle_parts(self) -> None:
         used = {name: spec for spec in self._chosen() for name in registry.uses(spec)}
-        for name, x in registry.settings().items():
-            if x.chooser and name not in used and name in self.values:
-                parts = [spec.name for spec in registry.users(name) if spec.chooser == x.chooser]
-                self._drop(name, x.chooser, f"use {flag(x.chooser)} {' or '.join(parts)}")
+        for name, setting in registry.settings().items():
+            chooser = setting.chooser
+            if chooser and name not in used and name in self.values:
+                parts = [spec.name for spec in registry.users(name) if spec.chooser == chooser]
+                self._drop(name, chooser, f"use {flag(chooser)} {' or '.join(parts)}")
             elif name in used and name not in self.values:
-                if x.field.is_required():
+                if setting.field.is_required():
                     raise InputError(f"The {used[name].kind} {used[name].name} needs {flag(name)}.")
-                self.values[name] = x.default
+                self.values[name] = setting.default
         # JSON cannot hold ∞, so a part at such a neutral value gives way to the one that it equals.
         self.values |= simpler(self.values, only=math.inf)
 
     def _settle_measuring(self) -> None:
+        self._settle_snapshots()
+        if self.values.get("delta_tail_start", 0) >= self.values["num_examples"]:
+            self._drop("delta_tail_start", "num_examples", "give a position below K")
+        self._settle_memory()
+        if self.values.get("train") is False:
+            self.layers["train"] = self.depth  # Training instead would be no small change.
+            self._needs("train", "process", lambda spec: spec.offers("posteriors"))
+
+    def _settle_snapshots(self) -> None:
         values = self.values
         for name in filter(values.get, ["pmc_period", "pmc_window"]):
             self._needs(name, "head_type", lambda spec: spec.samples)
@@ -206,18 +247,19 @@ class Stack:
         if values.get("pmc_window") and values["pmc_window"][0] > values["num_steps"]:
             self._drop("pmc_window", "num_steps", "start it before the run ends")
         if values.get("pmc_period") or values.get("pmc_window"):
-            length, dim = values["num_examples"], values.get("task_dim") or 0
-            check_length("--pmc-length", values.setdefault("pmc_length", length), dim, length)
+            num_examples = values["num_examples"]
+            length = values.setdefault("pmc_length", num_examples)
+            check_length("--pmc-length", length, values.get("task_dim") or 0, num_examples)
         else:
             values["pmc_period"] = 0
             causes = ["pmc_period", "head_type", "process"]
-            self.layers["pmc_period"] = max(self.layers.get(x, 0) for x in causes)
+            self.layers["pmc_period"] = max(self.layers.get(cause, 0) for cause in causes)
             for name in ["pmc_rollouts", "pmc_length"]:
                 self._drop(name, "pmc_period", "give a --pmc-period or a --pmc-window")
             values["pmc_rollouts"] = None
 
-        if values.get("delta_tail_start", 0) >= values["num_examples"]:
-            self._drop("delta_tail_start", "num_examples", "give a position below K")
+    def _settle_memory(self) -> None:
+        values = self.values
         if values.get("memory_size"):
             self._needs("memory_size", "process", lambda spec: spec.offers("memoriser"))
         last_phase = (values.get("phase") or [{}])[-1]
@@ -229,17 +271,20 @@ class Stack:
                     f"leave it out, or end with an M up to {MOST_MEMORY_TASKS:,}."
                 )
             self._drop("memory_size", "task_diversity", f"give an M up to {MOST_MEMORY_TASKS:,}")
-        if values.get("train") is False:
-            self.layers["train"] = self.depth  # Training instead would be no small change.
-            self._needs("train", "process", lambda spec: spec.offers("posteriors"))
 
     def _needs(self, name: str, chooser: str, works: Callable[[Any], bool]) -> None:
-        if not works(self._spec(chooser)):
-            parts = [x.name for x in PARTS[chooser].values() if works(x)]
-            if chooser == "head_type":  # Of those for these labels, the most flexible first.
-                discrete = self._spec("process").discrete
-                parts = [x for x in reversed(parts) if PARTS[chooser][x].discrete == discrete]
-            self._drop(name, chooser, f"use {flag(chooser)} {' or '.join(parts)}")
+        if works(self._spec(chooser)):
+            return
+        specs = [spec for spec in PARTS[chooser].values() if works(spec)]
+        if chooser == "head_type":  # Of those for these labels, the most flexible first.
+            discrete = self._spec("process").discrete
+            specs = [spec for spec in reversed(specs) if spec.discrete == discrete]
+        parts = " or ".join(spec.name for spec in specs)
+        self._drop(name, chooser, f"use {flag(chooser)} {parts}")
+
+    def _set(self, name: str, value: Any, layer: int) -> None:
+        self.values[name] = value
+        self.layers[name] = layer
 
     def _drop(self, name: str, chooser: str, remedy: str) -> None:
         if name not in self.values:
@@ -248,7 +293,8 @@ class Stack:
         if self.layers[name] >= self.layers.get(chooser, 0):
             shown = ":".join(map(str, value)) if isinstance(value, tuple) else value
             chosen = self.values[chooser]
-            chosen = ",".join(chosen or ["none"]) if chooser == "metrics" else chosen
+            if chooser == "metrics":
+                chosen = ",".join(chosen or ["none"])
             raise InputError(
                 f"{flag(name)} {shown} does not apply with {flag(chooser)} {chosen}: "
                 f"leave it out, or {remedy}."
@@ -260,17 +306,24 @@ def simpler(values: Mapping[str, Any], only: float | None = None) -> dict[str, A
 
     With `only`, just the parts whose neutral value is that number are changed.
     """
-    known, changes = registry.settings(), {}
+    known = registry.settings()
+    changes = {}
     for name, setting in known.items():
-        neutral, chooser = setting.traits.neutral, setting.chooser
+        neutral = setting.traits.neutral
+        chooser = setting.chooser
         is_neutral = neutral is not None and values.get(name) == neutral
         is_asked_for = only is None or neutral == only
         if not (chooser and is_neutral and is_asked_for):
             continue
-        present, usual = PARTS[chooser][values[chooser]], PARTS[chooser][known[chooser].default]
+        present = PARTS[chooser][values[chooser]]
+        usual = PARTS[chooser][known[chooser].default]
         changes[chooser] = usual.name
-        changes |= {x: known[x].default for x in registry.uses(usual) if values.get(x) is None}
-        changes |= {x: None for x in present.model_fields if x not in usual.uses()}
+        for needed in registry.uses(usual):
+            if values.get(needed) is None:
+                changes[needed] = known[needed].default
+        for declared in present.model_fields:
+            if declared not in usual.uses():
+                changes[declared] = None
     if changes.get("nonstat") and not values.get("phase"):
         changes["moving_tasks"] = None
     return changes
@@ -282,9 +335,10 @@ def check_length(
     """Refuse a rollout from which no task can be estimated, or that the model cannot read."""
     low, high = dim + 2, num_examples - prompt_length
     room = f"K less the prompt's {prompt_length} examples" if prompt_length else "K"
-    need, why = (f"D + 2 = {low}", " (D + 2)") if dim else (low, "")
     if high < low:
+        need = f"D + 2 = {low}" if dim else low
         remedy = "Shorten the prompt." if prompt_length else "Train with a larger --num-examples."
         raise InputError(f"A rollout needs {need} examples, and {room} is {high}. {remedy}")
     if not low <= length <= high:
+        why = " (D + 2)" if dim else ""
         raise InputError(f"{label} is {length}: give a length from {low}{why} to {high} ({room}).")

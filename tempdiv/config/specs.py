@@ -50,7 +50,7 @@ class Spec(Part):
     def axis(cls) -> Setting | None:
         """The setting along which figures compare this part's runs: by default its first number."""
         own = (registry.settings()[name] for name in registry.uses(cls) if name in cls.model_fields)
-        return next((x for x in own if {int, float} & set(x.types)), None)
+        return next((setting for setting in own if {int, float} & set(setting.types)), None)
 
 
 class PriorSpec(Spec):

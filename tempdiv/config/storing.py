@@ -57,7 +57,7 @@ def read(fields: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
         part not in registry.SHIPPED or " ".join(part) in unlisted for part in chosen(settings)
     )
     taken = frozenset(unlisted if has_plugin else ())
-    shipped = {name: x for name, x in known.items() if x.is_shipped} | later
+    shipped = {name: setting for name, setting in known.items() if setting.is_shipped} | later
     if not has_plugin and (unknown := settings.keys() - shipped.keys()):
         raise ValueError(min(unknown))
 

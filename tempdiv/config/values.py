@@ -52,9 +52,11 @@ def within(value: Any, low: float, high: float) -> float:
 
 def above(low: float, high: float, or_inf: bool = False) -> Callable[[Any], float]:
     def parse(value: Any) -> float:
-        if not (low < _number(value) <= high or (or_inf and _number(value) == math.inf)):
-            raise ValueError(f"give a number above {low:g}, up to {high:g}" + ", or inf" * or_inf)
-        return _number(value)
+        number = _number(value)
+        if low < number <= high or (or_inf and number == math.inf):
+            return number
+        hint = ", or inf" if or_inf else ""
+        raise ValueError(f"give a number above {low:g}, up to {high:g}{hint}")
 
     return parse
 
@@ -82,10 +84,12 @@ def frozen(value: Any) -> Any:
 def numbers(value: Any, low: float, high: float, remedy: str) -> tuple[float, ...]:
     """Up to 100 different numbers in a range, from one, a list, or text such as "0,1,2"."""
     parts = value.split(",") if isinstance(value, str) else value
-    found = [_number(x) for x in (parts if isinstance(parts, Iterable) else [parts])]
-    if not (0 < len(found) <= 100 and all(low <= x <= high for x in found)):
+    if not isinstance(parts, Iterable):
+        parts = [parts]
+    given = [_number(part) for part in parts]
+    if not (0 < len(given) <= 100 and all(low <= number <= high for number in given)):
         raise ValueError(f"give up to 100 {remedy}")
-    return tuple(dict.fromkeys(found))
+    return tuple(dict.fromkeys(given))
 
 
 def shifts(value: Any) -> tuple[float, ...] | None:
@@ -109,9 +113,13 @@ def window(value: Any) -> tuple[int, ...] | None:
         return None
     try:
         parts = value.split(":") if isinstance(value, str) else value
-        start, end, period, *sets = (whole(x, 0, MOST_STEPS) for x in parts)
-        whole(len(sets), 0, 1)
-        return start, whole(end, start, MOST_STEPS), *(whole(x, 1, 2**24) for x in [period, *sets])
+        start, end, period, *sets = (whole(part, 0, MOST_STEPS) for part in parts)
+        if len(sets) > 1:
+            raise ValueError("too many numbers")
+        end = whole(end, start, MOST_STEPS)
+        period = whole(period, 1, 2**24)
+        sets = [whole(num_sets, 1, 2**24) for num_sets in sets]
+        return start, end, period, *sets
     except (TypeError, ValueError):
         raise ValueError("give START:END:PERIOD in steps, such as 4000:5000:50") from None
 
@@ -133,15 +141,17 @@ def spacing(value: Any) -> str | None:
 def lengths(value: Any, least: int = 1) -> tuple[int, ...]:
     """Numbers of steps, in order."""
     parts = value if isinstance(value, list | tuple) else str(value).split(",")
-    return tuple(sorted({whole(x, least, MOST_STEPS) for x in parts}))
+    return tuple(sorted({whole(part, least, MOST_STEPS) for part in parts}))
 
 
 def tables(value: Any) -> tuple[Table, ...] | None:
     """A list of tables, from a file or written in TOML on the command line."""
     if str(value).lower() == "none":
         return None
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        value = tomllib.loads(f"x = {value}")["x"] if isinstance(value, str) else value
-    if not (isinstance(value, list | tuple) and value and all(isinstance(x, dict) for x in value)):
+    if isinstance(value, str):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            value = tomllib.loads(f"x = {value}")["x"]
+    is_list = isinstance(value, list | tuple)
+    if not (is_list and value and all(isinstance(item, dict) for item in value)):
         raise ValueError("give [[phase]] tables, or [{num_steps = 500, R = 10}, {num_steps = 500}]")
     return frozen(value)

@@ -76,13 +76,15 @@ class Transformer(ModelSpec):
     def size(self, config: "Config") -> Size:
         tokens, width, blocks = config.num_tokens, self.embed_size, self.num_blocks
         is_lstm = self.mixer == "lstm"
-        matrices = blocks * width * ((9 if is_lstm else 4) * width + 2 * self.mlp_size)
+        num_square_matrices = 9 if is_lstm else 4
+        matrices = blocks * width * (num_square_matrices * width + 2 * self.mlp_size)
+        attending = 0 if is_lstm else 2 * blocks * width * tokens
         # For each token and block: an LSTM's gates, or a row of each head's matrix.
         mixing = 8 * width if is_lstm else self.num_heads * tokens
         return Size(
             weights=matrices + tokens * width,
             activations=blocks * tokens * (8 * width + self.mlp_size + mixing),
-            multiplications=tokens * (matrices + (0 if is_lstm else 2 * blocks * width * tokens)),
+            multiplications=tokens * (matrices + attending),
         )
 
 

@@ -16,8 +16,13 @@ class Adam(OptimiserSpec):
 
     def build(self, config: "Config", rate: Any) -> "training.Adam":
         """It holds the rate's settings as arrays, so that a new rate compiles nothing."""
-        timing = config.num_steps, config.warmup_fraction, config.lr_schedule
-        return tempdiv.training.Adam(config.learning_rate, *timing, config.weight_decay)
+        return tempdiv.training.Adam(
+            config.learning_rate,
+            config.num_steps,
+            config.warmup_fraction,
+            config.lr_schedule,
+            config.weight_decay,
+        )
 
 
 class AdamW(Adam):

@@ -50,8 +50,9 @@ class OrnsteinUhlenbeck(_Path):
     defaults = Regression.defaults
 
     def build(self, config: "Config") -> "AbstractProcess":
-        sizes = config.task_dim, config.num_examples
-        return tempdiv.processes.OrnsteinUhlenbeck(*sizes, config.noise_var)
+        return tempdiv.processes.OrnsteinUhlenbeck(
+            config.task_dim, config.num_examples, config.noise_var
+        )
 
 
 class Volterra(_Path):
@@ -68,8 +69,9 @@ class Volterra(_Path):
     )
 
     def build(self, config: "Config") -> "AbstractProcess":
-        sizes = config.task_dim, config.num_examples
-        return tempdiv.processes.Volterra(*sizes, self.alpha, config.noise_var)
+        return tempdiv.processes.Volterra(
+            config.task_dim, config.num_examples, self.alpha, config.noise_var
+        )
 
 
 class _Tokens(ProblemSpec):
@@ -81,11 +83,12 @@ class _Tokens(ProblemSpec):
     )
 
     def check(self, config: "Config") -> None:
-        for name in (x for x in ("shift", "reweight") if getattr(config, x)):
-            raise InputError(
-                f"--{name} does not apply with --process {self.name}: leave it out. "
-                "`tempdiv eval --concentration` tests on tasks from another prior."
-            )
+        for name in ("shift", "reweight"):
+            if getattr(config, name):
+                raise InputError(
+                    f"--{name} does not apply with --process {self.name}: leave it out. "
+                    "`tempdiv eval --concentration` tests on tasks from another prior."
+                )
 
     @classmethod
     def offers(cls, method: str) -> bool:

@@ -46,15 +46,21 @@ class Resample(ScheduleSpec):
     num_resamples: int = setting(
         "R, the values that each task takes in a run. Implies --nonstat resample.",
         100,
-        parse=lambda x: max(whole(x, 0, 2**20), 1),  # The first paper's scripts write 0 for still.
+        # The first paper's scripts write 0 for stationary.
+        parse=lambda value: max(whole(value, 0, 2**20), 1),
         alias="R",
         neutral=1,
         traced=True,
     )
 
     def build(self, config: "Config", prior: "AbstractPrior") -> "AbstractSchedule":
-        sizes = config.num_tasks, self.num_resamples, config.num_steps
-        return tempdiv.schedules.Resample(prior, *sizes, repeats=bool(config.extended_from))
+        return tempdiv.schedules.Resample(
+            prior,
+            config.num_tasks,
+            self.num_resamples,
+            config.num_steps,
+            repeats=bool(config.extended_from),
+        )
 
 
 class Equispaced(Resample):
@@ -63,8 +69,9 @@ class Equispaced(Resample):
     name = "equispaced"
 
     def build(self, config: "Config", prior: "AbstractPrior") -> "AbstractSchedule":
-        sizes = config.num_tasks, self.num_resamples, config.num_steps
-        return tempdiv.schedules.Equispaced(prior, *sizes)
+        return tempdiv.schedules.Equispaced(
+            prior, config.num_tasks, self.num_resamples, config.num_steps
+        )
 
 
 class Cycle(ScheduleSpec):
@@ -91,7 +98,8 @@ class Cycle(ScheduleSpec):
         return tempdiv.schedules.Cycle(prior, config.num_tasks, self.pool_size, self.cycle_period)
 
     def check(self, config: "Config") -> None:
-        if self.pool_size < min(config.num_tasks, config.moving_tasks or config.num_tasks):
+        num_moving = min(config.num_tasks, config.moving_tasks or config.num_tasks)
+        if self.pool_size < num_moving:
             raise InputError(
                 f"--pool-size is {self.pool_size}, which cannot hold a set of --task-diversity "
                 f"(--M) {config.num_tasks}: give a larger pool or a smaller M."
