@@ -48,7 +48,8 @@ class Board:
         from tensorboard.compat.proto import event_pb2
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        rows = [x for x in RunFolder(run).rows() if x["step"] > self._last_steps.get(run, -1)]
+        last_logged = self._last_steps.get(run, -1)
+        rows = [row for row in RunFolder(run).rows() if row["step"] > last_logged]
         if not rows:
             return
         protocol: Any = event_pb2  # Its classes are made as it is imported.
@@ -72,7 +73,8 @@ class Board:
 
 def log_name(run: Path) -> str:
     """A run's path from the present folder, without the usual `runs`, or else its whole path."""
-    path, here = Path(os.path.abspath(run)), Path.cwd()  # noqa: PTH100
+    path = Path(os.path.abspath(run))  # noqa: PTH100
+    here = Path.cwd()
     for parent in [here / "runs", here, path.anchor]:
         if path.is_relative_to(parent) and path != Path(parent):
             return str(path.relative_to(parent))

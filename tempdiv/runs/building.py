@@ -27,13 +27,14 @@ def build_seeds(configs: Iterable[Config]) -> list[Experiment]:
 
 def trace(experiment: Experiment) -> None:
     """Go through a start, and an update and an evaluation of each phase, computing nothing."""
-    key, step = jax.random.key(0), np.int32(0)
+    key = jax.random.key(0)
+    step = np.int32(0)
     state = eqx.filter_eval_shape(training.init, experiment, key)
     for t in [0, *experiment.boundaries]:
-        own = experiment.during(t)
+        in_phase = experiment.during(t)
         state = eqx.filter_eval_shape(training.enter, experiment, key, state, t)
-        eqx.filter_eval_shape(training.step, own, key, state, step)
-        eqx.filter_eval_shape(training.evaluate, own, key, state.model, state.tasks, step)
+        eqx.filter_eval_shape(training.step, in_phase, key, state, step)
+        eqx.filter_eval_shape(training.evaluate, in_phase, key, state.model, state.tasks, step)
 
 
 class _Unusable:

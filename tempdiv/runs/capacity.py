@@ -1,6 +1,7 @@
 """Refusing a run that cannot fit, before anything is allocated."""
 
 import math
+from typing import NamedTuple
 
 import jax
 
@@ -15,47 +16,63 @@ from tempdiv.store.parts import Recipe
 from tempdiv.training.step import micro_batch_size
 
 
+class _Use(NamedTuple):
+    """How many numbers some arrays hold, and the flags that would make them fewer."""
+
+    numbers: int
+    flags: str
+
+
 def sizes(config: Recipe) -> str:
     """The flags that may set the size of a run's arrays: those of its own parts too."""
     flags = ["--batch-size", "--num-examples", "--task-diversity"]
-    for spec in config.specs() if isinstance(config, Config) else []:
-        flags += _whole_numbers(spec)
+    if isinstance(config, Config):
+        for spec in config.specs():
+            flags += _whole_numbers(spec)
     return either(dict.fromkeys(flags))
 
 
 def _whole_numbers(spec: Part) -> list[str]:
     """The flags of a part's settings that can set a shape."""
     own = (settings()[name] for name in uses(type(spec)))
-    return [x.flags[0] for x in own if int in x.types and not x.is_traced]
+    return [setting.flags[0] for setting in own if int in setting.types and not setting.is_traced]
 
 
 def check_memory(config: Config, num_seeds: int = 1, is_pack: bool = False) -> None:
     """Raise if a rough count of the run's float32 arrays exceeds all the memory it may use."""
-    config, count = max(config.stages(), key=lambda x: x.num_tasks), jax.local_device_count()
+    config = max(config.stages(), key=lambda stage: stage.num_tasks)
+    num_devices = jax.local_device_count()
     num_teams = devices.count_teams(num_seeds, config.batch_size)
-    share = math.ceil(config.batch_size * num_teams / count)
+    share = math.ceil(config.batch_size * num_teams / num_devices)
     copies = math.ceil(num_seeds / num_teams) if is_pack or devices.tuning().packs else 1
     if jax.default_backend() == "cpu":
         # Every device has its own copy in the one memory, beside each seed's state.
-        limit, copies, idle_seeds = usable_memory(), count * copies, num_seeds
+        limit = usable_memory()
+        copies *= num_devices
+        idle_seeds = num_seeds
     else:
-        limit, idle_seeds = Hardware.here().memory, 0
+        limit = Hardware.here().memory
+        idle_seeds = 0
 
     model, problem = config.spec(ModelSpec), config.spec(ProblemSpec)
-    size, held = model.size(config), config.spec(ScheduleSpec).start_size
+    size = model.size(config)
+    start_size = config.spec(ScheduleSpec).start_size
     sequences = min(share, micro_batch_size(config.batch_size, config.num_examples))
-    pool = 0 if held == "task_diversity" else getattr(config, held)
+    pool = 0 if start_size == "task_diversity" else getattr(config, start_size)
     task_numbers = (config.num_tasks + pool) * problem.build(config).task_dim
     of_weights = either(_whole_numbers(model) or ["the model's size"])
-    of_tasks = either([settings()[held].flags[0], *_whole_numbers(problem)])
-    numbers = {
-        of_weights: size.weights * (8 * copies + 3 * idle_seeds),
-        "--num-examples or --batch-size": copies * sequences * size.activations,
-        of_tasks: task_numbers * (4 * copies + idle_seeds),
-    }
-    if (needed := 4 * sum(numbers.values())) > limit:
+    of_tasks = either([settings()[start_size].flags[0], *_whole_numbers(problem)])
+    uses_of_memory = [
+        _Use(size.weights * (8 * copies + 3 * idle_seeds), of_weights),
+        _Use(copies * sequences * size.activations, "--num-examples or --batch-size"),
+        _Use(task_numbers * (4 * copies + idle_seeds), of_tasks),
+    ]
+    needed = 4 * sum(use.numbers for use in uses_of_memory)
+    if needed > limit:
+        to_reduce = max(uses_of_memory, key=lambda use: use.numbers).flags
+        if num_seeds > 1:
+            to_reduce += ", or --pack" if is_pack else ", or --seeds"
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB of memory, and the device has "
-            f"{limit / 1e9:,.1f} GB. Reduce {max(numbers, key=numbers.__getitem__)}"
-            + (f", or {'--pack' if is_pack else '--seeds'}." if num_seeds > 1 else ".")
+            f"{limit / 1e9:,.1f} GB. Reduce {to_reduce}."
         )

@@ -27,7 +27,7 @@ def compile_ahead(*programs: functools.partial) -> list[Future]:
     for program in programs:
         # Tracing holds Python's lock, so each is traced while those before it compile.
         with contextlib.suppress(Exception):
-            lowered = compute(lambda x=program: cast(Any, x.func).lower(*x.args))
+            lowered = compute(lambda call=program: cast(Any, call.func).lower(*call.args))
             futures.append(pool.submit(_as_this_thread(lowered.compile)))
     pool.shutdown(wait=False)
     return futures
@@ -35,8 +35,8 @@ def compile_ahead(*programs: functools.partial) -> list[Future]:
 
 def _as_this_thread(work: Callable[[], T]) -> Callable[[], T]:
     """No thread sees another's JAX context managers."""
-    managers = [x for x in vars(jax).values() if isinstance(x, type(jax.debug_nans))]
-    settings: list[tuple[Any, Any]] = [(x, x.value) for x in managers]
+    managers = [item for item in vars(jax).values() if isinstance(item, type(jax.debug_nans))]
+    settings: list[tuple[Any, Any]] = [(manager, manager.value) for manager in managers]
     settings.append((jax.disable_jit, jax.config.values["jax_disable_jit"]))
 
     def wrapped() -> T:

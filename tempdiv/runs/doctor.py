@@ -28,7 +28,8 @@ Labels = Float[np.ndarray, "B K"]
 _TOLERANCES = {"float32": 2e-4, "tf32": 2e-2, "bfloat16": 2e-1}
 _TIMED_STEPS = 50
 _PROMPT = 8
-_RATE, _NOISE_VAR = 3e-3, 0.25
+_RATE = 3e-3
+_NOISE_VAR = 0.25
 # GELU, since rounding can move a ReLU across its kink, where the gradient jumps.
 _MODEL = {"block_style": "gpt2", "head_type": "gaussian", "num_blocks": 2}
 _TRAINING = {"R": 100, "batch_size": 16, "learning_rate": _RATE, "warmup_fraction": 0}
@@ -38,7 +39,7 @@ def describe() -> dict[str, Any]:
     """The devices in use, and the software."""
     return {
         "platform": jax.default_backend(),
-        "devices": [f"{x.id}: {x.device_kind}" for x in jax.local_devices()],
+        "devices": [f"{device.id}: {device.device_kind}" for device in jax.local_devices()],
         "tuning": devices.tuning().name,
         "arithmetic": devices.arithmetic("fp32"),
         "versions": {"python": platform.python_version(), **header.versions()},
@@ -54,7 +55,7 @@ def examine(precision: str = "fp32") -> dict[str, Any]:
     if devices.arithmetic(precision) != "float32":
         checks += _check_model("highest")[0]
     checks += _check_references()
-    return {"checks": checks, "step_seconds": seconds, "ok": all(x["ok"] for x in checks)}
+    return {"checks": checks, "step_seconds": seconds, "ok": all(check["ok"] for check in checks)}
 
 
 def _check_model(precision: str) -> tuple[list[Check], float]:
@@ -93,7 +94,7 @@ def _check_references() -> list[Check]:
     tasks, xs = rng.normal(size=(8, 4)), rng.normal(size=(8, 16, 4))
     ys = np.einsum("bkd,bd->bk", xs, tasks) + _NOISE_VAR**0.5 * rng.normal(size=(8, 16))
     given = [x.astype(np.float32) for x in (xs, ys, tasks)]
-    found = _references(*given)
+    computed = _references(*given)
 
     xs, ys, tasks = _double(given)
     expected = {name: np.zeros_like(ys) for name in ("ridge", "dMMSE", "least squares")}
@@ -108,14 +109,18 @@ def _check_references() -> list[Check]:
         }
         for name, fit in fits.items():
             expected[name][i, k] = xs[i, k] @ fit
-    return _judge({name: _error(found[name], x) for name, x in expected.items()}, "float32")
+    errors = {name: _error(computed[name], expected[name]) for name in expected}
+    return _judge(errors, "float32")
 
 
 @devices.together
 def _steps(
     experiment: Experiment, key: PRNGKeyArray, state: TrainState, count: Int[Array, ""]
 ) -> TrainState:
-    return jax.lax.fori_loop(0, count, lambda t, x: training.step(experiment, key, x, t), state)
+    def update(t: Int[Array, ""], state: TrainState) -> TrainState:
+        return training.step(experiment, key, state, t)
+
+    return jax.lax.fori_loop(0, count, update, state)
 
 
 @eqx.filter_jit
@@ -125,10 +130,11 @@ def _sequences(
     """The first batch, a rollout on each of its inputs, and the noise of each of its labels."""
 
     def one(i: Int[Array, ""]) -> tuple[Sequence, Array, Array]:
-        drawn, own = batches.sequence(experiment, key, tasks, 0, i), jax.random.fold_in(key, i)
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(own, jnp.arange(len(drawn.xs)))
-        noise = jax.vmap(lambda x: jax.random.normal(x, (), jnp.float32))(keys)
-        return drawn, model.rollout(own, drawn.xs, drawn.ys[:_PROMPT]), noise
+        drawn = batches.sequence(experiment, key, tasks, 0, i)
+        rollout_key = jax.random.fold_in(key, i)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(rollout_key, jnp.arange(len(drawn.xs)))
+        noise = jax.vmap(lambda label_key: jax.random.normal(label_key, (), jnp.float32))(keys)
+        return drawn, model.rollout(rollout_key, drawn.xs, drawn.ys[:_PROMPT]), noise
 
     return jax.vmap(one)(jnp.arange(experiment.batch_size))
 
@@ -154,13 +160,13 @@ def _predict(model: Any, xs: Inputs, ys: Labels) -> tuple[Labels, Labels]:
 
     size, length = len(xs), 2 * xs.shape[1]
     tokens = np.zeros((size, length, xs.shape[2] + 1))
-    tokens[:, ::2, 1:], tokens[:, 1::2, 0] = xs, ys
+    tokens[:, ::2, 1:] = xs
+    tokens[:, 1::2, 0] = ys
     x = linear(model.embedding, tokens) + model.positions
     for block in model.blocks:
         qkv = linear(block.attention.qkv, norm(block.attention_norm, x))
-        q, k, v = qkv.reshape(size, length, 3, block.attention.num_heads, -1).transpose(
-            2, 0, 3, 1, 4
-        )
+        by_head = qkv.reshape(size, length, 3, block.attention.num_heads, -1)
+        q, k, v = by_head.transpose(2, 0, 3, 1, 4)
         scores = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])) * np.tri(length)
         mixed = scores / scores.sum(-1, keepdims=True) @ v
         x = x + linear(block.attention.out, mixed.swapaxes(1, 2).reshape(x.shape))
@@ -182,7 +188,9 @@ def _gradient_error(model: Any, grads: PyTree, xs: Inputs, ys: Labels) -> float:
     The slope along an array's gradient checks its length. Along a standard normal direction, the
     slope's error is about the length of the gradient's.
     """
-    rng, base, errors = np.random.default_rng(0), _loss(model, xs, ys), []
+    rng = np.random.default_rng(0)
+    base = _loss(model, xs, ys)
+    errors = []
     arrays, structure = jax.tree.flatten(model)
     for i, grad in enumerate(jax.tree.leaves(grads)):
         length = np.linalg.norm(grad) + 1e-30
@@ -194,15 +202,21 @@ def _gradient_error(model: Any, grads: PyTree, xs: Inputs, ys: Labels) -> float:
 
 
 def _judge(errors: dict[str, float], arithmetic: str) -> list[Check]:
-    most = _TOLERANCES[arithmetic]
+    tolerance = _TOLERANCES[arithmetic]
     return [
-        {"name": name, "arithmetic": arithmetic, "error": x, "tolerance": most, "ok": x <= most}
-        for name, x in errors.items()
+        {
+            "name": name,
+            "arithmetic": arithmetic,
+            "error": error,
+            "tolerance": tolerance,
+            "ok": error <= tolerance,
+        }
+        for name, error in errors.items()
     ]
 
 
-def _error(found: Any, expected: Any) -> float:
-    return float(np.linalg.norm(_double(found) - expected) / np.linalg.norm(expected))
+def _error(computed: Any, expected: Any) -> float:
+    return float(np.linalg.norm(_double(computed) - expected) / np.linalg.norm(expected))
 
 
 def _double(tree: PyTree) -> PyTree:

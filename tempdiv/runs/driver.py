@@ -96,12 +96,13 @@ def run(
     _check_room(recipe, len(places))
 
     first = experiments[0]
-    is_shared = all(x is first for x in experiments)
+    is_shared = all(experiment is first for experiment in experiments)
     layout = stretches.Layout.of(len(places) if is_shared else 1, first.batch_size)
     make_room(first)
     with signals.deferred(), within_memory(sizes(recipe)), contextlib.ExitStack() as stack:
         compiling = []
-        if force_restart or not places[0][0].checkpoint.exists():
+        first_folder, _ = places[0]
+        if force_restart or not first_folder.checkpoint.exists():
             blank = rehearse(first, recipe)
             if first.num_steps:
                 compiling = computing.compile_ahead(layout.program([blank], [0]), evaluation(blank))
@@ -118,12 +119,16 @@ def run(
         trained = [recorder.active for recorder in recorders]
 
         def report() -> None:
-            if losses := [float(x.now.state.loss) for x in recorders if x.active and x.step]:
+            under_way = [recorder for recorder in recorders if recorder.active and recorder.step]
+            if under_way:
+                losses = [float(recorder.now.state.loss) for recorder in under_way]
                 on_loss(sum(losses) / len(losses))
-            on_progress(sum(x.done for x in recorders), len(recorders) * first.num_steps)
+            done = sum(recorder.done for recorder in recorders)
+            on_progress(done, len(recorders) * first.num_steps)
             signals.wait_for(lambda: wait(compiling))
 
-        for team in [recorders] if is_shared else [[x] for x in recorders]:
+        teams = [recorders] if is_shared else [[recorder] for recorder in recorders]
+        for team in teams:
             stretches.train(team, layout, report)
         if len(places) > 1:
             versions.mixed(folder.path for folder, _ in places)
@@ -138,7 +143,8 @@ def check(
     Without `must_fit` they may be too large for this machine.
     """
     if must_fit:
-        _check_room(places[0][1], len(places))
+        _, first_config = places[0]
+        _check_room(first_config, len(places))
     for index, (folder, config) in enumerate(places):
         files.check_writable(folder.path)
         if folder.has_begun() and (obstacle := locks.obstacle(folder.path)):
@@ -157,17 +163,18 @@ def _check_room(recipe: Recipe, num_seeds: int) -> None:
 
 def seconds_per_step(config: Config, count: int = 1) -> float:
     """The time on this machine of one update of a pack of `count` such runs. Writes nothing."""
-    check_memory(config, count, is_pack=count > 1)
+    is_pack = count > 1
+    check_memory(config, count, is_pack)
     experiment = build(config).during(0)
     start = Checkpoint(experiment, training.init(experiment, jax.random.key(0)), step=0, seed=0)
-    return stretches.seconds_per_step(
-        start, stretches.Layout.of(count, config.batch_size, count > 1)
-    )
+    layout = stretches.Layout.of(count, config.batch_size, is_pack)
+    return stretches.seconds_per_step(start, layout)
 
 
 def count_weights(experiment: Experiment) -> int:
     model = eqx.filter_eval_shape(experiment.make_model, jax.random.key(0))
-    return sum(x.size for x in jax.tree.leaves(model) if isinstance(x, jax.ShapeDtypeStruct))
+    leaves = jax.tree.leaves(model)
+    return sum(leaf.size for leaf in leaves if isinstance(leaf, jax.ShapeDtypeStruct))
 
 
 def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
@@ -175,12 +182,14 @@ def rehearse(experiment: Experiment, recipe: Recipe) -> Checkpoint:
     first = blank_checkpoint(experiment, recipe)
     if recipe.memory_size:
         require_rules(experiment.posed)
-    if isinstance(recipe, Config) and not all(x.is_shipped() for x in recipe.specs()):
+    if isinstance(recipe, Config) and not all(spec.is_shipped() for spec in recipe.specs()):
         trace(started(experiment, recipe))
     return first
 
 
 def _outcome(recorder: Recorder, trained: bool) -> Outcome:
     folder: RunFolder = recorder.folder
-    metrics = (folder.rows() or [{}])[-1] | folder.final()
+    rows = folder.rows()
+    last_row = rows[-1] if rows else {}
+    metrics = last_row | folder.final()
     return Outcome(folder.path, recorder.config.seed, recorder.status, metrics, trained)

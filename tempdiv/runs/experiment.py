@@ -40,17 +40,21 @@ def experiment(preset: str | None = None, **settings: Any) -> Experiment:
     tasks = None
     if not isinstance(settings.get("tasks"), str | os.PathLike | None):
         tasks = checked_tasks(settings.pop("tasks"), "`tasks`")
-    traced = {key: x for key, x in settings.items() if isinstance(x, Tracer)}
+    traced = {key: value for key, value in settings.items() if isinstance(value, Tracer)}
     parse_layer(dict.fromkeys(traced))  # Unknown names are refused first.
-    known = {key: registry.settings()[registry.aliases().get(key, key)] for key in traced}
-    for x in (x for x in known.values() if not x.is_traced):
-        raise InputError(
-            f"{registry.flag(x.name)} sets a shape, so it cannot be traced: loop over it."
-        )
-    arrays = {known[key].name: x for key, x in traced.items()}
-    valid = {key: x.default or 1 for key, x in known.items()}
+    arrays = {}
+    stand_ins = {}  # A tracer cannot be checked, so a valid number takes its place meanwhile.
+    for key, tracer in traced.items():
+        name = registry.aliases().get(key, key)
+        setting = registry.settings()[name]
+        if not setting.is_traced:
+            raise InputError(
+                f"{registry.flag(name)} sets a shape, so it cannot be traced: loop over it."
+            )
+        arrays[name] = tracer
+        stand_ins[key] = setting.default or 1
     shape = None if tasks is None else tasks.shape
-    config = resolve(preset, parse_layer(settings | valid), tasks_shape=shape)
+    config = resolve(preset, parse_layer(settings | stand_ins), tasks_shape=shape)
 
     built = build(config.model_copy(update=arrays))
     if tasks is not None:

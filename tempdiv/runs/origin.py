@@ -45,13 +45,16 @@ def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
         >>> bool((later.start.tasks == run.tasks).all())
         True
     """
-    shape, tasks = experiment.schedule.start_shape, experiment.start and experiment.start.tasks
+    shape = experiment.schedule.start_shape
+    tasks = experiment.start.tasks if experiment.start else None
     reached = schedule_step(run.step, run.state.start)
     phase = None
     if tasks is None:
         phase = experiment.schedule.phase_after(run.experiment.schedule, reached)
-        held = [x for x in (run.state.tasks, run.state.pool) if x is not None and x.shape == shape]
-        tasks = held[0 if phase is None else -1] if held else None
+        candidates = run.state.tasks, run.state.pool
+        fitting = [held for held in candidates if held is not None and held.shape == shape]
+        if fitting:
+            tasks = fitting[0] if phase is None else fitting[-1]
     start = Start(tasks, stream_step(run.step, run.state.start), phase)
     return dataclasses.replace(experiment, make_model=Trained(run.model), start=start)
 
@@ -64,18 +67,17 @@ def started(experiment: Experiment, config: Config) -> Experiment:
     if config.init_from is None:
         return experiment
     source = checkpoint.load(header.locate(config.init_from, config.seed))
-    for name in (name for name, x in registry.settings().items() if x.is_shaping):
-        if (theirs := getattr(source.config, name)) != (ours := getattr(config, name)):
+    shaping = [name for name, setting in registry.settings().items() if setting.is_shaping]
+    for name in shaping:
+        theirs, ours = getattr(source.config, name), getattr(config, name)
+        if theirs != ours:
             raise InputError(
                 f"{flag(name)} is {ours}, but the model in {config.init_from} has {theirs}: "
                 "with --init-from, leave out --preset and the model's settings."
             )
     # The new run's own model holds the weights, since its precision may differ.
     shapes = eqx.filter_eval_shape(experiment.make_model, source.key)
-    sizes = [
-        [getattr(x, "shape", None) for x in jax.tree.leaves(y)] for y in (shapes, source.model)
-    ]
-    if sizes[0] != sizes[1]:
+    if _leaf_shapes(shapes) != _leaf_shapes(source.model):
         raise InputError(
             f"The model in {config.init_from} has weights of other shapes than these settings "
             "give: with --init-from, leave out those that change the model."
@@ -84,12 +86,19 @@ def started(experiment: Experiment, config: Config) -> Experiment:
     return dataclasses.replace(going_on(experiment, source), make_model=Trained(model))
 
 
+def _leaf_shapes(model: Any) -> list[tuple[int, ...] | None]:
+    return [getattr(leaf, "shape", None) for leaf in jax.tree.leaves(model)]
+
+
 def first_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
     """The run before any update. This reads the files that it starts from."""
-    begun, settings, sources = experiment, None, None
     if isinstance(config, Config):
-        begun, settings = started(experiment, config), config
+        begun = started(experiment, config)
+        settings = config
         sources = _fingerprints(config)
+    else:
+        begun = experiment
+        settings = sources = None
     key = jax.random.key(config.seed)
     state = computing.compute(lambda: jax.device_get(devices.lightly(training.init)(begun, key)))
     return Checkpoint(
@@ -101,8 +110,14 @@ def blank_checkpoint(experiment: Experiment, config: Recipe) -> Checkpoint:
     """`first_checkpoint` with zeros for its arrays, which takes no compilation."""
     begun = started(experiment, config) if isinstance(config, Config) else experiment
     shapes = eqx.filter_eval_shape(training.init, begun, jax.random.key(config.seed))
-    zeros = jax.tree.map(lambda x: (jnp if keys.is_key(x) else np).zeros(x.shape, x.dtype), shapes)
-    return Checkpoint(experiment.during(0), zeros, 0, config.seed)
+    return Checkpoint(experiment.during(0), jax.tree.map(_zeros, shapes), 0, config.seed)
+
+
+def _zeros(like: Any) -> Any:
+    """On the host, but for a random key, which NumPy cannot hold."""
+    if keys.is_key(like):
+        return jnp.zeros(like.shape, like.dtype)
+    return np.zeros(like.shape, like.dtype)
 
 
 def _fingerprints(config: Config) -> dict[str, Any] | None:
@@ -110,13 +125,19 @@ def _fingerprints(config: Config) -> dict[str, Any] | None:
     paths = {"tasks": config.tasks, "init_from": config.init_from}
     if config.init_from is not None:
         paths["init_from"] = str(header.locate(config.init_from, config.seed))
-    found = {name: {"path": x, "sha256": _digest(x)} for name, x in paths.items() if x is not None}
-    return found or None
+    sources = {
+        name: {"path": path, "sha256": _digest(path)}
+        for name, path in paths.items()
+        if path is not None
+    }
+    return sources or None
 
 
 def warn_if_changed(run: Checkpoint, config: Config, folder: Path) -> None:
     """A resumed run needs none of its first files, but its user may expect it to follow them."""
-    for name in (name for name in ("tasks", "init_from") if getattr(config, name)):
+    for name in ("tasks", "init_from"):
+        if not getattr(config, name):
+            continue
         file = (run.origin or {})[name]
         if Path(file["path"]).is_file() and _digest(file["path"]) != file["sha256"]:
             logging.getLogger("tempdiv").warning(

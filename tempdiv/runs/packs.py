@@ -43,7 +43,8 @@ def run_pack(
             try:
                 with within_memory(sizes(config)):
                     if config not in experiments:
-                        seeds = [x for x in runs.values() if _unseeded(x) == _unseeded(config)]
+                        cell = _unseeded(config)
+                        seeds = [other for other in runs.values() if _unseeded(other) == cell]
                         experiments |= zip(seeds, build_seeds(seeds), strict=True)
                     experiment = experiments[config]
                     ((folder, _),) = place_seeds(config, path)
@@ -63,7 +64,9 @@ def run_pack(
             try:
                 _train(group, on_progress)
             except Exception as error:
-                errors |= {x.folder.path: error for x in group if x.status.state not in _ENDS}
+                for recorder in group:
+                    if recorder.status.state not in _ENDS:
+                        errors[recorder.folder.path] = error
     return errors
 
 
@@ -72,20 +75,32 @@ def _unseeded(config: Config) -> dict[str, Any]:
 
 
 def _join(groups: list[tuple[Any, list[Recorder]]], recorder: Recorder) -> None:
-    experiment, state = recorder.experiment, recorder.now.state
+    """Add the run to the group that has its shapes, or else to a new one."""
+    signature = _signature(recorder)
+    for known, group in groups:
+        if known == signature:
+            group.append(recorder)
+            return
+    groups.append((signature, [recorder]))
+
+
+def _signature(recorder: Recorder) -> Any:
+    """What runs must have in common to share a program."""
+    experiment = recorder.experiment
     # A state's shapes change with the phase, and then only the files that it began from tell.
-    began = sorted(recorder.now.origin or ()) if experiment.phases else state
+    began = sorted(recorder.now.origin or ()) if experiment.phases else recorder.now.state
     parts = stretches.unmeasured(experiment), began
     shapes = jax.tree.map(lambda x: (x.shape, x.dtype) if eqx.is_array(x) else x, parts)
-    found = jax.tree.flatten(shapes)
-    if (group := next((x for known, x in groups if known == found), None)) is None:
-        groups.append((found, group := []))
-    group.append(recorder)
+    return jax.tree.flatten(shapes)
 
 
 def _train(group: list[Recorder], on_progress: Callable[[dict[Path, int]], None]) -> None:
-    first, is_pack = group[0], len(group) > 1
+    def report() -> None:
+        on_progress({recorder.folder.path: recorder.done for recorder in group})
+
+    first = group[0]
+    is_pack = len(group) > 1
     assert isinstance(first.config, Config)
     check_memory(first.config, len(group), is_pack)
     layout = stretches.Layout.of(len(group), first.experiment.batch_size, is_pack)
-    stretches.train(group, layout, lambda: on_progress({x.folder.path: x.done for x in group}))
+    stretches.train(group, layout, report)

@@ -46,7 +46,9 @@ class Recorder:
         on_metrics: Callable[[dict[str, Any]], None],
     ):
         """Read the folder. Nothing is written until `begin`."""
-        self.folder, self.experiment, self.config = folder, experiment, config
+        self.folder = folder
+        self.experiment = experiment
+        self.config = config
         self.on_metrics = on_metrics
         self.evaluations = set(experiment.eval_steps().tolist())
         self.snapshots = set(experiment.pmc_steps().tolist())
@@ -61,7 +63,8 @@ class Recorder:
             self.now = origin.first_checkpoint(experiment, config)
 
         steps = [row["step"] for row in folder.rows() if row["step"] <= self.step]
-        self.measured, self.num_rows = self.step in steps, len(steps)
+        self.measured = self.step in steps
+        self.num_rows = len(steps)
         if lost := folder.lost_rows(self.status):
             _warn(f"{folder.metrics} has lost rows. Only --force-restart measures them all again.")
         finished = self.step == experiment.num_steps and self.measured and not folder.lacks(config)
@@ -126,7 +129,8 @@ class Recorder:
         if not all(np.isfinite(x).all() for x in numbers if not is_key(x)):
             self.save("diverged", f"not finite by step {step:,}")
             return
-        experiment, self.measured = self.experiment.during(step - 1), False
+        experiment = self.experiment.during(step - 1)
+        self.measured = False
         self.now = dataclasses.replace(self.now, experiment=experiment, state=state, step=step)
         self._record()
 
@@ -137,27 +141,32 @@ class Recorder:
 
     def note(self, state: State, message: str = "") -> None:
         now = time.monotonic()
-        seconds, self.saved_at = round(self.status.seconds + now - self.saved_at, 2), now
-        self.status, self.active = (
-            Status(state, self.step, seconds, message, self.status.rows),
-            state == "running",
-        )
+        seconds = round(self.status.seconds + now - self.saved_at, 2)
+        self.saved_at = now
+        self.status = Status(state, self.step, seconds, message, self.status.rows)
+        self.active = state == "running"
         self.folder.write_status(self.status)
 
     def _record(self) -> None:
         if self.step in self.kept:
             checkpoint.save(self.folder.kept_checkpoint(self.step), self.now)
         if not self.measured and (self.step in self.evaluations or self.step in self.snapshots):
-            files.append_json(self.folder.metrics, row := self._measure())
-            self.measured, self.num_rows = True, self.num_rows + 1
+            row = self._measure()
+            files.append_json(self.folder.metrics, row)
+            self.measured = True
+            self.num_rows += 1
             self.on_metrics(row | {"seed": self.config.seed})
         if self.step == self.experiment.num_steps:
             self._measure_once()
             self._finish()
-        elif (self.step > self.status.step and self.step % self.config.checkpoint_period == 0) or (
-            time.monotonic() - self.saved_at >= self.config.checkpoint_seconds
-        ):
+        elif self._is_save_due():
             self.save("running")
+
+    def _is_save_due(self) -> bool:
+        has_moved_on = self.step > self.status.step
+        if has_moved_on and self.step % self.config.checkpoint_period == 0:
+            return True
+        return time.monotonic() - self.saved_at >= self.config.checkpoint_seconds
 
     def _finish(self) -> None:
         last = self.folder.rows()[-1]
@@ -201,10 +210,12 @@ class Recorder:
         if self.folder.lacks(self.config):
             self.save("running")
         while lacking := self.folder.lacks(self.config):
-            arguments = self.now, min(lacking), self.config, self.folder.final()
-            size = flag(min(lacking)) if min(lacking).endswith("_size") else "--eval-batch-size"
-            with within_memory(f"{size}, {sizes(self.config)}"):
-                self.folder.add_final(compute(functools.partial(final_report, *arguments)))
+            name = min(lacking)
+            held = self.folder.final()
+            measure = functools.partial(final_report, self.now, name, self.config, held)
+            size_flag = flag(name) if name.endswith("_size") else "--eval-batch-size"
+            with within_memory(f"{size_flag}, {sizes(self.config)}"):
+                self.folder.add_final(compute(measure))
 
     def _watch_weights(self, effective: Any) -> None:
         size = self.experiment.batch_size
@@ -253,10 +264,11 @@ def kept_steps(config: Recipe) -> set[int]:
     """The steps of `--keep-checkpoints`. A count of them ends at the last."""
     if config.keep_checkpoints is None:
         return set()
-    spacing, count = config.keep_checkpoints.split(":")
+    spacing, numbers = config.keep_checkpoints.split(":")
     if spacing == "at":
-        return set(map(int, count.split(",")))
-    last, count = config.num_steps, int(count)
+        return set(map(int, numbers.split(",")))
+    last = config.num_steps
+    count = int(numbers)
     if spacing == "log":
         steps = np.geomspace(last, 1, count)
     else:

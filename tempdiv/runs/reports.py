@@ -30,20 +30,28 @@ def final_report(
         instrument = TaskMemory(sequences=config.memory_size)
         fit = instrument.measure(subject, ignore)
         return {name: config.memory_size, "memory": instrument.report(subject, fit)}
-    key, shifts = "shifts" if name == "shift" else name, config.shift or [0.0]
-    reports = {x["shift"]: x for x in held.get(key, [])}
-    for shift in [x for x in shifts if x not in reports][:1]:
+    key = "shifts" if name == "shift" else name
+    shifts = config.shift or [0.0]
+    reports = {report["shift"]: report for report in held.get(key, [])}
+    lacking = [shift for shift in shifts if shift not in reports]
+    if lacking:
+        shift = lacking[0]
         if name == "shift":
             trial = trials.prepare(subject, Shift(), shift)
             reports[shift] = {"shift": shift} | trials.errors_in(subject, trial)
         else:
             reports[shift] = _posterior_report(run, shift)
-    return {key: [reports[x] for x in shifts if x in reports]}
+    return {key: [reports[shift] for shift in shifts if shift in reports]}
 
 
 def _posterior_report(run: Checkpoint, shift: float) -> dict[str, Any]:
     experiment = run.experiment
-    parts = Stream.SHIFTED.key(run.key), experiment.schedule.prior, experiment.process
-    count = experiment.measuring.eval_batch_size
-    curves = analysis.concentration(*parts, np.float32(shift), count, problem=experiment.problem)
+    curves = analysis.concentration(
+        Stream.SHIFTED.key(run.key),
+        experiment.schedule.prior,
+        experiment.process,
+        np.float32(shift),
+        experiment.measuring.eval_batch_size,
+        problem=experiment.problem,
+    )
     return {"shift": shift, **floats(curves)}

@@ -39,10 +39,9 @@ class Interrupted(KeyboardInterrupt):
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
     """Note the stopping signals, for `check` to raise. Only the main thread receives any."""
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(STOPS[0]) is _note
-    ):
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    is_deferred_already = signal.getsignal(STOPS[0]) is _note
+    if not is_main_thread or is_deferred_already:
         yield
         return
     before = {number: signal.signal(number, _note) for number in STOPS}

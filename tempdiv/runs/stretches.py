@@ -47,18 +47,19 @@ class Layout:
     def program(self, runs: Sequence[Checkpoint], lengths: Sequence[int]) -> functools.partial:
         """The call that moves each run on by its length. Spare slots get no steps to take."""
         spare = self.slots - len(runs)
-        filled = [*runs, *[runs[0]] * spare]
-        starts = np.array([x.step for x in filled], np.int32)
-        experiments = [unmeasured(x.experiment) for x in (filled if self.is_pack else runs[:1])]
-        return functools.partial(
-            training.advance_pack if self.is_pack else training.advance_seeds,
-            jax.tree.map(_stack, *experiments) if self.is_pack else experiments[0],
-            self.num_teams,
-            np.array([x.seed for x in filled], np.int32),
-            jax.tree.map(_stack, *(_started(x.state, clock(x.state.start)) for x in filled)),
-            starts,
-            starts + np.array([*lengths, *[0] * spare], np.int32),
-        )
+        filled = list(runs) + [runs[0]] * spare
+        seeds = np.array([run.seed for run in filled], np.int32)
+        starts = np.array([run.step for run in filled], np.int32)
+        stops = starts + np.array(list(lengths) + [0] * spare, np.int32)
+        if self.is_pack:
+            advance = training.advance_pack
+            experiment = jax.tree.map(_stack, *(unmeasured(run.experiment) for run in filled))
+        else:
+            advance = training.advance_seeds
+            experiment = unmeasured(runs[0].experiment)
+        states = [_started(run.state, clock(run.state.start)) for run in filled]
+        stacked = jax.tree.map(_stack, *states)
+        return functools.partial(advance, experiment, self.num_teams, seeds, stacked, starts, stops)
 
     def advance(
         self, runs: Sequence[Checkpoint], lengths: Sequence[int]
@@ -85,8 +86,11 @@ def unmeasured(experiment: Experiment) -> Experiment:
 def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]) -> None:
     """Take every active run to its end. Whatever stops that, they are saved first."""
     try:
-        several = f"{'--pack' if layout.is_pack else '--seeds'}, " if len(recorders) > 1 else ""
-        with within_memory(several + sizes(recorders[0].config)):
+        flags = sizes(recorders[0].config)
+        if len(recorders) > 1:
+            count_flag = "--pack" if layout.is_pack else "--seeds"
+            flags = f"{count_flag}, {flags}"
+        with within_memory(flags):
             _train(recorders, layout, report)
     except BaseException as error:
         _save_unfinished(recorders, error)
@@ -95,12 +99,15 @@ def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None])
 
 def seconds_per_step(start: Checkpoint, layout: Layout) -> float:
     """The time of one update of all the slots, from a second or two of them."""
-    length, seconds, done = _whole_checks(1), 0.0, 1
+    length = _whole_checks(1)
+    seconds = 0.0
+    done = 1
     for stretch in range(3):  # The first compiles, and the second finds a length for the third.
         if stretch == 2:
             length = _whole_checks(length * _STRETCH_SECONDS / seconds)
         began = time.monotonic()
-        (_, done), *_ = layout.advance([start] * layout.slots, [length] * layout.slots)
+        results = layout.advance([start] * layout.slots, [length] * layout.slots)
+        _, done = results[0]
         seconds = time.monotonic() - began
     return seconds / done
 
@@ -110,21 +117,25 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
         if recorder.active:
             recorder.begin()
     length = _whole_checks(1)
-    while active := [x for x in recorders if x.active]:
+    while active := [recorder for recorder in recorders if recorder.active]:
         report()
         # Where all fit, each keeps its slot to the end. Otherwise those behind take a turn.
         turn = recorders
         if len(recorders) > layout.slots:
-            turn = sorted(active, key=lambda x: x.step)[: layout.slots]
+            turn = sorted(active, key=lambda recorder: recorder.step)[: layout.slots]
         # Phases may differ in shape. Runs that are a phase ahead wait, as finished ones do.
-        phase = min(x.phase for x in turn if x.active)
-        going = {x: x.ready() for x in turn if x.active and x.phase == phase}
-        steps = min(length, *(x.steps_to_next_event() for x in going))
-        began, spare = time.monotonic(), next(iter(going.values()))
-        results = layout.advance(
-            [going.get(x, spare) for x in turn], [steps * (x in going) for x in turn]
-        )
-        length = _whole_checks(_whole_checks(steps) * _STRETCH_SECONDS / (time.monotonic() - began))
+        unfinished = [recorder for recorder in turn if recorder.active]
+        phase = min(recorder.phase for recorder in unfinished)
+        going = {recorder: recorder.ready() for recorder in unfinished if recorder.phase == phase}
+        steps = min(length, *(recorder.steps_to_next_event() for recorder in going))
+
+        began = time.monotonic()
+        spare = next(iter(going.values()))
+        runs = [going.get(recorder, spare) for recorder in turn]
+        lengths = [steps if recorder in going else 0 for recorder in turn]
+        results = layout.advance(runs, lengths)
+        seconds = time.monotonic() - began
+        length = _whole_checks(_whole_checks(steps) * _STRETCH_SECONDS / seconds)
         for recorder, (state, step) in zip(turn, results, strict=True):
             if recorder in going:
                 recorder.arrive(state, step)
@@ -139,7 +150,7 @@ def _whole_checks(steps: float) -> int:
 def _stack(*leaves: Any) -> Any:
     if not eqx.is_array(leaves[0]):
         return leaves[0]
-    return (jnp if is_key(leaves[0]) else np).stack(leaves)
+    return jnp.stack(leaves) if is_key(leaves[0]) else np.stack(leaves)
 
 
 def _save_unfinished(recorders: list[Recorder], cause: BaseException) -> None:

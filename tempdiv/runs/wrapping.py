@@ -66,7 +66,8 @@ def wrap(
         is_file = isinstance(tasks, str | os.PathLike)
         tasks = read_tasks(tasks) if is_file else np.asarray(tasks)
         if tasks.ndim > 1 and not len(tasks):  # As a batch has them with M = ∞.
-            tasks, layer = None, {"task_diversity": "inf"} | layer
+            tasks = None
+            layer = {"task_diversity": "inf"} | layer
     config = _configuration(preset, layer)
     if config.metrics:
         raise InputError("--metrics needs a model that JAX can trace: leave it out.")
@@ -76,11 +77,13 @@ def wrap(
         whole_run = started(build(config), config)
         state = phases.last_task_state(whole_run, key)
         experiment = whole_run.during(config.last_step - 1)
-        held, pool = state.tasks, getattr(state, "pool", None)
+        held = state.tasks
+        pool = getattr(state, "pool", None)
     else:
         tasks = checked_tasks(tasks, "`tasks`")
         experiment = build(_with_fixed_tasks(config, layer, tasks.shape))
-        held, pool = experiment.posed.held(tasks), None
+        held = experiment.posed.held(tasks)
+        pool = None
         if held.shape[1] != experiment.process.task_dim:
             raise InputError(
                 f"`tasks` has shape {tasks.shape}, and a task of this problem has "
@@ -113,5 +116,6 @@ def _with_fixed_tasks(config: Config, layer: Layer, shape: tuple[int, ...]) -> C
 def _check_causal(subject: Subject, function: Outside) -> None:
     count = min(max(subject.experiment.process.num_examples, 8), _MOST_TESTED)
     both = subject.new_sequences(2 * count)
-    batch, other = (jax.tree.map(lambda x, i=i: np.asarray(x)[i::2], both) for i in (0, 1))
+    batch = jax.tree.map(lambda x: np.asarray(x)[0::2], both)
+    other = jax.tree.map(lambda x: np.asarray(x)[1::2], both)
     function.check_causal(batch, other)
