@@ -91,7 +91,7 @@ def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
     )
     eqx.tree_serialise_leaves(leaves, plain)
     payload = leaves.getvalue()
-    first = Header(
+    head = Header(
         format=files.FORMAT,
         step=checkpoint.step,
         seed=checkpoint.seed,
@@ -102,7 +102,7 @@ def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
         leaves=_describe(checkpoint.state),
     )
     with files.replacing(Path(path)) as file:
-        file.write(first.line(payload))
+        file.write(head.line(payload))
         file.write(payload)
 
 
@@ -124,9 +124,9 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
         (8, 4)
     """
     path = header.locate(path)
-    found, payload = header.read(path)
+    head, payload = header.read(path)
     try:
-        experiment = like or (found.config and build(found.config))
+        experiment = like or (head.config and build(head.config))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if experiment is None:
@@ -134,16 +134,16 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
             f"{path} was made from parts, not from settings: "
             "open it with tempdiv.load(path, like=experiment)."
         )
-    if found.generator is None and (changed := _unlike(keys.USUAL_GENERATOR)):
+    if head.generator is None and (changed := _unlike(keys.USUAL_GENERATOR)):
         logging.getLogger("tempdiv").warning(
             f"{path} does not record JAX's random settings. Unless it was trained under the "
             f"present ones, its random numbers need {changed}."
         )
-    experiment = experiment.during(found.step - 1)
+    experiment = experiment.during(head.step - 1)
     make_room(experiment)
-    started = dataclasses.replace(experiment, start=_start_shapes(found, experiment))
+    started = dataclasses.replace(experiment, start=_start_shapes(head, experiment))
     template = eqx.filter_eval_shape(training.init, started, jax.random.key(0))
-    for stored, expected in itertools.zip_longest(found.leaves, _describe(template)):
+    for stored, expected in itertools.zip_longest(head.leaves, _describe(template)):
         if stored != expected:
             reason = f"it holds {_show(stored)} in the place of {_show(expected)}"
             if like is None:
@@ -157,15 +157,15 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
         state = jax.tree.map(lambda leaf: _read_leaf(stream, leaf), template)
     except ValueError:
         raise header.damaged(path, "its arrays are not those that its header lists") from None
-    config = found.config if like is None else None
+    config = head.config if like is None else None
     return Checkpoint(
         experiment,
         jax.device_put(state),
-        found.step,
-        found.seed,
+        head.step,
+        head.seed,
         config,
-        found.origin,
-        found.generator,
+        head.origin,
+        head.generator,
     )
 
 
@@ -187,19 +187,22 @@ def checkpoints(folder: str | os.PathLike, like: Experiment | None = None) -> It
     return (load(path, like) for path in header.kept(folder))
 
 
-def _start_shapes(found: Header, experiment: Experiment) -> Start | None:
+def _start_shapes(head: Header, experiment: Experiment) -> Start | None:
     """The shapes of the start that the file holds, if it has one."""
-    paths, shape = {leaf.path for leaf in found.leaves}, experiment.schedule.start_shape
+    paths = {leaf.path for leaf in head.leaves}
+    shape = experiment.schedule.start_shape
     if ".start.steps" not in paths:
         return None
     tasks = jax.ShapeDtypeStruct(shape, np.float32) if ".start.tasks" in paths else None
-    return eqx.filter_eval_shape(Start, tasks, 0, 0 if ".start.phase" in paths else None)
+    phase = 0 if ".start.phase" in paths else None
+    return eqx.filter_eval_shape(Start, tasks, 0, phase)
 
 
 def _unlike(wanted: dict[str, Any]) -> str:
     """The variables that would give JAX these random settings."""
     now = keys.generator()
-    return " and ".join(f"{k.upper()}={x}" for k, x in wanted.items() if now.get(k, x) != x)
+    differing = [name for name in wanted if name in now and now[name] != wanted[name]]
+    return " and ".join(f"{name.upper()}={wanted[name]}" for name in differing)
 
 
 def _describe(state: TrainState) -> list[Leaf]:

@@ -40,13 +40,14 @@ def resolve(
 
     `tasks_shape` is that of first tasks that come as an array, not as a file.
     """
-    first, sources = preset_layer(preset), [x["init_from"] for x in layers if "init_from" in x]
+    first = preset_layer(preset)
+    sources = [layer["init_from"] for layer in layers if "init_from" in layer]
     if preset is None and sources:
         seed = min(header.seeds_in(sources[-1]), default=None)
-        found, _ = header.read(header.locate(sources[-1], seed))
-        if found.config is not None:
-            found.config.specs()  # Names every part whose plugin is missing.
-            first = parse_layer(_inherited(found.config, found.step))
+        head, _ = header.read(header.locate(sources[-1], seed))
+        if head.config is not None:
+            head.config.specs()  # Names every part whose plugin is missing.
+            first = parse_layer(_inherited(head.config, head.step))
     return Config.of(first, *layers, tasks_shape=tasks_shape)
 
 
@@ -54,13 +55,14 @@ def _inherited(source: Config, step: int) -> Layer:
     """The settings in force at a run's `step`, for as long as their R was spread over."""
     ends = list(itertools.accumulate(phase["num_steps"] for phase in source.phase or ()))
     last = source.stages()[bisect.bisect_left(ends[:-1], step)]
-    own = {"init_from", "init_scale", "tasks", "train", "extended_from"}
+    not_inherited = {"init_from", "init_scale", "tasks", "train", "extended_from"}
     if last.nonstat == "none" or (last.moving_tasks or 0) > last.num_tasks:
-        own.add("moving_tasks")
+        not_inherited.add("moving_tasks")
     if last.num_steps != source.num_steps:  # These name steps of the whole run.
-        own |= {"keep_checkpoints", "pmc_window"}
-        own |= set() if last.pmc_period else {"pmc_rollouts", "pmc_length"}
-    return last.model_dump(exclude=own)
+        not_inherited |= {"keep_checkpoints", "pmc_window"}
+        if not last.pmc_period:
+            not_inherited |= {"pmc_rollouts", "pmc_length"}
+    return last.model_dump(exclude=not_inherited)
 
 
 def revised(config: Config, changes: Layer) -> Config:
@@ -77,19 +79,19 @@ def revised(config: Config, changes: Layer) -> Config:
 
 def stored(path: str | os.PathLike) -> tuple[Config, list[RunFolder]]:
     """The settings of a run or of a folder's first seed, and the folders that share them."""
-    folders = [RunFolder(x) for x in header.seeds_in(path).values()] or [RunFolder(path)]
-    found = [x.config() for x in folders]
-    if not any(found):
+    folders = [RunFolder(run) for run in header.seeds_in(path).values()] or [RunFolder(path)]
+    recipes = [recipe for folder in folders if (recipe := folder.config())]
+    if not recipes:
         if any(Path(path).glob("sweeps/*.json")):
             raise InputError(
                 f"{path} is a sweep's folder: name a run in it, or run the sweep again."
             )
         problem = "holds no run" if Path(path).exists() else "does not exist"
         raise InputError(f"{path} {problem}: give the --out of `tempdiv train`.")
-    configs = [x for x in found if isinstance(x, Config)]
-    if len(configs) < sum(map(bool, found)):
+    configs = [recipe for recipe in recipes if isinstance(recipe, Config)]
+    if len(configs) < len(recipes):
         raise InputError(f"{path} was made from parts, and has no settings: use it from Python.")
-    longest = max(configs, key=lambda x: x.num_steps)
+    longest = max(configs, key=lambda config: config.num_steps)
     seed = min(header.seeds_in(path), default=longest.seed)
     for other in configs:
         if names := other.towards(longest).differences(longest).keys() - {"seed"}:
@@ -103,18 +105,21 @@ def read_settings(path: Path) -> dict[str, Any]:
         return read_toml(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist: give a TOML file or a run's config.json.")
-    if not isinstance(found := read_config(path), Config):
+    recipe = read_config(path)
+    if not isinstance(recipe, Config):
         raise InputError(f"{path} is of a run that was made from parts, and has no settings.")
-    return as_file(found)
+    return as_file(recipe)
 
 
 def as_file(config: Config) -> dict[str, Any]:
     """Settings that give `config` again. With a preset, none come from the run in `init_from`."""
-    return ({"preset": "small"} if config.init_from else {}) | config.given()
+    preset = {"preset": "small"} if config.init_from else {}
+    return preset | config.given()
 
 
 def as_toml(settings: dict[str, Any], comments: list[str]) -> str:
-    notes = "".join(
-        f"# {x}".rstrip() + "\n" for text in comments for x in text.splitlines() or [""]
-    )
+    notes = ""
+    for comment in comments:
+        for line in comment.splitlines() or [""]:
+            notes += f"# {line}".rstrip() + "\n"
     return notes + tomli_w.dumps(settings)

@@ -45,7 +45,7 @@ def make_folder(path: Path) -> None:
 
 def check_writable(folder: Path) -> None:
     """Refuse a folder that `make_folder` could not create, or in which nothing could be written."""
-    nearest = next(x for x in [folder, *folder.absolute().parents] if x.exists())
+    nearest = next(path for path in [folder, *folder.absolute().parents] if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         problem = "cannot be written" if nearest.is_dir() else "is not a folder"
         raise InputError(
@@ -65,13 +65,16 @@ def append_json(path: Path, row: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    if not isinstance(found := _parse(path, path.read_bytes()), dict):
+    fields = _parse(path, path.read_bytes())
+    if not isinstance(fields, dict):
         raise InputError(f"{path} is not a file that tempdiv wrote: {_REMEDY}")
-    return found
+    return fields
 
 
 def read_json_lines(path: Path) -> list[dict[str, Any]]:
-    *lines, _unfinished = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    if not path.exists():
+        return []
+    *lines, _unfinished = path.read_bytes().split(b"\n")
     rows = [_parse(path, line) for line in lines if line.strip()]
     if not all(isinstance(row, dict) and isinstance(row.get("step"), int) for row in rows):
         raise InputError(f"{path} has a line that is not one of tempdiv's: {_REMEDY}")
@@ -120,7 +123,7 @@ def _parse(path: Path, text: bytes) -> Any:
 
 def _finite(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _finite(x) for key, x in value.items()}
+        return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(x) for x in value]
+        return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -11,8 +11,8 @@ from tempdiv.store.parts import Recipe
 
 def begun(root: Path) -> dict[str, Recipe | None]:
     """Every launched run at any depth, by its folder relative to `root`, with what it recorded."""
-    folders = (x for x in map(RunFolder, folders_below(root)) if x.has_begun())
-    return {x.path.relative_to(root).as_posix(): recipe_of(x) for x in folders}
+    folders = (folder for folder in map(RunFolder, folders_below(root)) if folder.has_begun())
+    return {folder.path.relative_to(root).as_posix(): recipe_of(folder) for folder in folders}
 
 
 def no_runs(root: Path) -> InputError:
@@ -32,8 +32,10 @@ def folders_below(root: Path) -> Iterator[Path]:
     seen = set()
     for parent, names, _ in os.walk(root, followlinks=True):
         real = Path(parent).resolve()
-        names[:] = [] if real in seen else sorted(x for x in names if not x.startswith("."))
-        names.sort(key=lambda x: Path(parent, x).is_symlink())  # A run goes by its real name.
-        if real not in seen:
-            seen.add(real)
-            yield Path(parent)
+        if real in seen:
+            names.clear()
+            continue
+        seen.add(real)
+        names[:] = sorted(name for name in names if not name.startswith("."))
+        names.sort(key=lambda name: Path(parent, name).is_symlink())  # A run goes by its real name.
+        yield Path(parent)

@@ -35,7 +35,8 @@ def fingerprints(experiment: Experiment) -> dict[str, str]:
         return experiment.make_model(key)(drawn.xs, drawn.ys).loss(drawn.ys)
 
     def update(params: Any, grads: Any, loss: Any) -> Any:
-        optimiser, extras = experiment.optimiser, {}
+        optimiser = experiment.optimiser
+        extras = {}
         if isinstance(optimiser, optax.GradientTransformationExtraArgs):
             extras = {"value": loss, "grad": grads, "value_fn": optax.tree.norm}
         state = jax.lax.optimization_barrier(jax.tree.map(jnp.asarray, optimiser.init(params)))
@@ -47,8 +48,11 @@ def fingerprints(experiment: Experiment) -> dict[str, str]:
         "make_model": (losses, key, jax.eval_shape(process.sample, key, task)),
         "optimiser": (update, params, params, jnp.float32(0)),
     }
-    programs = {name: jax.jit(call[0]).lower(*call[1:]).as_text() for name, call in calls.items()}
-    return {name: _digest(x) for name, x in (programs | {"environment": _environment()}).items()}
+    digests = {}
+    for name, (function, *arguments) in calls.items():
+        digests[name] = _digest(jax.jit(function).lower(*arguments).as_text())
+    digests["environment"] = _digest(_environment())
+    return digests
 
 
 def _environment() -> str:
@@ -62,7 +66,7 @@ def _environment() -> str:
 def _own_code() -> str:
     """Installed from Git, tempdiv changes without a new version number."""
     files = sorted(Path(tempdiv.__file__).parent.rglob("*.py"))
-    return _digest("".join(x.read_text("utf-8") for x in files))
+    return _digest("".join(file.read_text("utf-8") for file in files))
 
 
 def _digest(text: str) -> str:

@@ -78,13 +78,16 @@ class RunFolder:
     def has_begun(self) -> bool:
         """Whether a run was launched here, whichever of its files may since have gone."""
         marks = [self._config, self._status, self.checkpoint, self._references]
-        return self.launches.exists() or sum(x.exists() for x in marks) > 1
+        return self.launches.exists() or sum(mark.exists() for mark in marks) > 1
 
     def config(self) -> Recipe | None:
         """The run's configuration, or None if no run has begun here."""
-        if not self._config.exists():
-            return header.read(self.checkpoint)[0].config if self.checkpoint.exists() else None
-        return read_config(self._config)
+        if self._config.exists():
+            return read_config(self._config)
+        if self.checkpoint.exists():
+            head, _ = header.read(self.checkpoint)
+            return head.config
+        return None
 
     def write_config(self, config: Recipe) -> None:
         fields = for_file(config) if isinstance(config, Config) else config.model_dump()
@@ -94,22 +97,22 @@ class RunFolder:
         """Refuse to train `config` here if that would overwrite or mix with something else."""
         if restart and self._is_tempdivs():
             return
-        found = self.config()
-        if found is None:
-            for path in filter(
-                Path.exists, [self.metrics, self.checkpoint, self._status, self._references]
-            ):
-                raise InputError(
-                    f"{path} is not from a run that can be resumed: choose another --out."
-                )
-        elif not restart and (listed := self._differences(found, config)):
-            raise InputError(
-                f"{self.path} holds a run with {listed}.\n"
-                "Choose another --out, or discard that run with --force-restart."
-                + " To make it longer, use --resume."
-                * listed.startswith("--num-steps")
-            )
-        elif not restart and not self.checkpoint.exists() and self.rows():
+        stored = self.config()
+        if stored is None:
+            for path in [self.metrics, self.checkpoint, self._status, self._references]:
+                if path.exists():
+                    raise InputError(
+                        f"{path} is not from a run that can be resumed: choose another --out."
+                    )
+            return
+        if restart:
+            return
+        if listed := self._differences(stored, config):
+            remedy = "Choose another --out, or discard that run with --force-restart."
+            if listed.startswith("--num-steps"):
+                remedy += " To make it longer, use --resume."
+            raise InputError(f"{self.path} holds a run with {listed}.\n{remedy}")
+        if not self.checkpoint.exists() and self.rows():
             raise InputError(
                 f"{self.checkpoint} is missing: put it back, or start over with --force-restart."
             )
@@ -122,7 +125,8 @@ class RunFolder:
         status = self.recorded_status()
         if status.state == "running" and not locks.is_held(self.path):
             status = self.recorded_status()  # It may have ended meanwhile.
-            status = replace(status, state="stopped") if status.state == "running" else status
+            if status.state == "running":
+                status = replace(status, state="stopped")
         try:
             for read in [self.config, self.final, self.references, self.launched]:
                 read()
@@ -181,12 +185,13 @@ class RunFolder:
     def lacks(self, config: Recipe) -> set[str]:
         """The settings that ask for something at the end that `final` does not hold."""
         held = self.final()
-        asked = {x: getattr(config, x) for x in AT_THE_END}
+        asked = {name: getattr(config, name) for name in AT_THE_END}
         if isinstance(config, Config) and not config.train:
             asked["posterior"] = asked.pop("shift") or (0.0,)
         for name, key in {"shift": "shifts", "posterior": "posterior"}.items():
-            held[name] = tuple(x["shift"] for x in held.get(key, []))
-        return {name for name, x in asked.items() if x not in (None, 0, held.get(name))}
+            held[name] = tuple(report["shift"] for report in held.get(key, []))
+        wanted = {name: value for name, value in asked.items() if value not in (None, 0)}
+        return {name for name, value in wanted.items() if value != held.get(name)}
 
     def snapshot(self, step: int) -> Path:
         return self.path / "pmc" / f"step-{step:08d}.npz"
@@ -213,7 +218,8 @@ class RunFolder:
         files.keep_json_lines(self.metrics, [row for row in self.rows() if row["step"] <= step])
         files.keep_json_lines(self.launches, self.launched())
         for path in self.path.glob("**/.*.partial"):
-            if _OWN_FILES.fullmatch(str(path.with_name(path.stem[1:]).relative_to(self.path))):
+            target = path.with_name(path.stem.removeprefix("."))
+            if _OWN_FILES.fullmatch(str(target.relative_to(self.path))):
                 path.unlink()
 
     def clear(self) -> None:
@@ -226,18 +232,21 @@ class RunFolder:
     def _is_tempdivs(self) -> bool:
         """Even if it is damaged. Other programs have a config.json too."""
         with contextlib.suppress(InputError):
-            if any("tempdiv" in x.get("versions", {}) for x in self.launched()):
+            if any("tempdiv" in launch.get("versions", {}) for launch in self.launched()):
                 return True
         return header.is_checkpoint(self.checkpoint)
 
-    def _differences(self, found: Recipe, wanted: Recipe) -> str:
-        if isinstance(found, Config) and isinstance(wanted, Config):
-            pairs = {flag(k): x for k, x in found.towards(wanted).differences(wanted).items()}
-        elif isinstance(found, Parts) and isinstance(wanted, Parts):
-            optax = (self.launched() or [{}])[-1].get("versions", {}).get("optax")
-            pairs = found.differences(wanted, same_optax=optax == header.versions()["optax"])
+    def _differences(self, stored: Recipe, wanted: Recipe) -> str:
+        if isinstance(stored, Config) and isinstance(wanted, Config):
+            differing = stored.towards(wanted).differences(wanted)
+            pairs = {flag(name): pair for name, pair in differing.items()}
+        elif isinstance(stored, Parts) and isinstance(wanted, Parts):
+            launches = self.launched()
+            last_versions = launches[-1].get("versions", {}) if launches else {}
+            same_optax = last_versions.get("optax") == header.versions()["optax"]
+            pairs = stored.differences(wanted, same_optax)
+        elif isinstance(stored, Parts):
+            return "an experiment made from parts"
         else:
-            return (
-                "an experiment made from parts" if isinstance(found, Parts) else "a configuration"
-            )
+            return "a configuration"
         return ", ".join(f"{name} {old} (not {new})" for name, (old, new) in pairs.items())

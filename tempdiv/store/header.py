@@ -59,8 +59,8 @@ def versions() -> dict[str, str]:
 
 def seeds_in(path: str | os.PathLike) -> dict[int, Path]:
     """The runs in a folder of seeds, in order. Anything else has none."""
-    found = {x.name.removeprefix("seed-"): x for x in Path(path).glob("seed-*/")}
-    return dict(sorted((int(name), x) for name, x in found.items() if name.isdecimal()))
+    runs = {run.name.removeprefix("seed-"): run for run in Path(path).glob("seed-*/")}
+    return dict(sorted((int(name), run) for name, run in runs.items() if name.isdecimal()))
 
 
 def locate(path: str | os.PathLike, seed: int | None = None) -> Path:
@@ -86,13 +86,14 @@ def locate(path: str | os.PathLike, seed: int | None = None) -> Path:
 def kept(folder: str | os.PathLike) -> list[Path]:
     """The kept checkpoints of a run's folder, or of its `checkpoints`, in order of step."""
     folder = Path(folder)
-    if found := sorted([*folder.glob("step-*.eqx"), *folder.glob("checkpoints/step-*.eqx")]):
-        return found
+    if paths := sorted([*folder.glob("step-*.eqx"), *folder.glob("checkpoints/step-*.eqx")]):
+        return paths
     if seeds := seeds_in(folder):
         raise InputError(
             f"{folder} holds a run for each seed: choose one, such as {seeds[min(seeds)]}."
         )
-    if not (folder.exists() or (folder.name == "checkpoints" and folder.parent.exists())):
+    is_within_a_run = folder.name == "checkpoints" and folder.parent.exists()
+    if not (folder.exists() or is_within_a_run):
         raise InputError(f"{folder} does not exist: give a run's folder.")
     raise InputError(
         f"{folder} has kept no checkpoints: train it with --keep-checkpoints log:30, say."
@@ -131,7 +132,8 @@ def read(path: Path) -> tuple[Header, bytes]:
         raise damaged(path, "its header is cut short or altered") from None
     check_format(path, version)
     checksum = str(fields.get("checksum"))
-    if _digest(line.replace(checksum.encode(), _BLANK.encode(), 1), payload) != checksum:
+    blank = line.replace(checksum.encode(), _BLANK.encode(), 1)
+    if _digest(blank, payload) != checksum:
         raise damaged(path, "it is cut short or altered, and fails its checksum")
     try:
         header = Header.model_validate(fields)

@@ -18,9 +18,13 @@ from tempdiv.training import Experiment
 def record(folder: RunFolder, experiment: Experiment, config: Recipe, step: int) -> None:
     """Add a launch. A plugin whose file has changed since the last one gets a warning."""
     now = plugins.fingerprints(config.specs()) if isinstance(config, Config) else {}
-    before = (folder.launched() or [{}])[-1].get("plugins", {})
-    edited = [x for name, x in now.items() if before.get(name, x)["sha256"] != x["sha256"]]
-    for path in sorted({x["path"] for x in edited}):
+    earlier = folder.launched()
+    before = earlier[-1].get("plugins", {}) if earlier else {}
+    edited = set()
+    for part, file in now.items():
+        if part in before and before[part]["sha256"] != file["sha256"]:
+            edited.add(file["path"])
+    for path in sorted(edited):
         logging.getLogger("tempdiv").warning(
             f"The plugin {path} has changed since the run in {folder.path} last used it. "
             "The run goes on with the new code; --force-restart starts it over."
@@ -35,14 +39,16 @@ def record(folder: RunFolder, experiment: Experiment, config: Recipe, step: int)
         "arithmetic": _arithmetic(experiment),
         "versions": {"python": platform.python_version(), **header.versions()},
     }
-    files.append_json(folder.launches, launch | ({"plugins": now} if now else {}))
+    if now:
+        launch["plugins"] = now
+    files.append_json(folder.launches, launch)
 
 
 def _arithmetic(experiment: Experiment) -> str:
     """What the model's matrix products use here. One that does not say has JAX's default."""
-    shape = getattr(experiment.make_model, "make_model", experiment.make_model)
-    if getattr(shape, "dtype", None) == "bfloat16":
+    architecture = getattr(experiment.make_model, "make_model", experiment.make_model)
+    if getattr(architecture, "dtype", None) == "bfloat16":
         return devices.arithmetic("bf16")
-    return devices.arithmetic(
-        "highest" if getattr(shape, "precision", None) == "highest" else "fp32"
-    )
+    if getattr(architecture, "precision", None) == "highest":
+        return devices.arithmetic("highest")
+    return devices.arithmetic("fp32")

@@ -75,20 +75,23 @@ class Parts(BaseModel):
 
         The names within Optax's closures count only while its version is the same.
         """
-        ours, theirs = (x.parts | {"seed": x.seed} for x in (self, other))
+        ours = self.parts | {"seed": self.seed}
+        theirs = other.parts | {"seed": other.seed}
         if same_optax and not self.shares_environment(other):
             theirs = {path: "absent" for path in ours if is_closure(path)} | theirs
-        pairs = {path: (x, theirs[path]) for path, x in ours.items() if path in theirs}
-        found = {
-            path: pair
-            for path, pair in pairs.items()
-            if pair[0] != pair[1]
-            and (same_optax or not (is_closure(path) and str in map(type, pair)))
-        }
-        if not found and self.shares_environment(other):
-            pairs = {f"the {x} program": (y, other.programs[x]) for x, y in self.programs.items()}
-            return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-        return found
+        differing = {}
+        for path in ours:
+            if path not in theirs:
+                continue
+            pair = ours[path], theirs[path]
+            is_name_in_closure = is_closure(path) and str in map(type, pair)
+            if ours[path] != theirs[path] and (same_optax or not is_name_in_closure):
+                differing[path] = pair
+        if not differing and self.shares_environment(other):
+            for part, digest in self.programs.items():
+                if digest != other.programs[part]:
+                    differing[f"the {part} program"] = digest, other.programs[part]
+        return differing
 
 
 def is_closure(path: str) -> bool:
@@ -119,11 +122,10 @@ def _describe(path: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[s
         else:
             yield path, f"{list(array.shape)} {hashlib.sha256(array.tobytes()).hexdigest()[:12]}"
     else:
-        is_plain = isinstance(value, Mapping | list | tuple)
-        yield (
-            path,
-            f"{len(value)} items" if is_plain else getattr(value, "__name__", type(value).__name__),
-        )
+        if isinstance(value, Mapping | list | tuple):
+            yield path, f"{len(value)} items"
+        else:
+            yield path, getattr(value, "__name__", type(value).__name__)
         for name, inner in _contents(value).items():
             yield from _describe(f"{path}.{name}", inner, (*above, id(value)))
 
@@ -134,14 +136,14 @@ def _contents(value: Any) -> Mapping[Any, Any]:
     if isinstance(value, type):
         return {}
     if dataclasses.is_dataclass(value):
-        found = {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
-        return {name: x for name, x in found.items() if not _is_implied(value, name, x)}
+        held = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {name: inner for name, inner in held.items() if not _is_implied(value, name, inner)}
     if isinstance(value, functools.partial):
         return {"func": value.func, "args": value.args, **value.keywords}
     if isinstance(value, types.FunctionType):  # An Optax optimiser's rate is in such a closure.
         cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
         held = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-        return held | {f"default{i}": x for i, x in enumerate(value.__defaults__ or ())}
+        return held | {f"default{i}": default for i, default in enumerate(value.__defaults__ or ())}
     if isinstance(value, optax.MultiSteps):
         return dict(enumerate(vars(value).values()))
     if isinstance(value, list | tuple):

@@ -31,14 +31,15 @@ def place_seeds(
             )
         places = [(RunFolder(out), config)]
     else:
-        places = [(RunFolder(out / f"seed-{x.seed}"), x) for x in with_seeds(config, seeds)]
+        places = [(RunFolder(out / f"seed-{own.seed}"), own) for own in with_seeds(config, seeds)]
         if RunFolder(out).checkpoint.exists():
             raise InputError(
                 f"{out} holds a single run: leave out --seeds, or choose another --out."
             )
     for folder, own in places:
         if isinstance(own, Config) and own.init_from:
-            _protect(header.seeds_in(own.init_from).get(own.seed, Path(own.init_from)), folder)
+            source = header.seeds_in(own.init_from).get(own.seed, Path(own.init_from))
+            _protect(source, folder)
             if restart or not folder.checkpoint.exists():
                 header.locate(own.init_from, own.seed)
         folder.check(own, restart)
@@ -46,7 +47,8 @@ def place_seeds(
 
 
 def _protect(source: Path, folder: RunFolder) -> None:
-    own, file = RunFolder(folder.path.resolve()), source.resolve()
+    own = RunFolder(folder.path.resolve())
+    file = source.resolve()
     if file in (own.path, own.checkpoint) or file.parent == own.kept_checkpoint(0).parent:
         raise InputError(
             f"--init-from {source} is in {folder.path}, where the new run would replace it: "

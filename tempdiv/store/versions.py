@@ -40,11 +40,14 @@ def mixed(folders: Iterable[Path], about_to_train: Iterable[Config] = ()) -> dic
             "no result, a mean over them mixes different things: train the older runs again, or "
             "tell them apart by the column code_version."
         )
-    names = {
-        folder: "+".join(sorted({x[:8] for thing in changed for x in versions.get(thing, ())}))
-        for folder, versions in used.items()
-    }
-    return {folder: name for folder, name in names.items() if name}
+    names = {}
+    for folder, versions in used.items():
+        short_digests = set()
+        for thing in changed:
+            short_digests.update(digest[:8] for digest in versions.get(thing, ()))
+        if name := "+".join(sorted(short_digests)):
+            names[folder] = name
+    return names
 
 
 def _used_by(folder: RunFolder) -> Versions:
@@ -55,7 +58,8 @@ def _used_by(folder: RunFolder) -> Versions:
             for part, file in launch.get("plugins", {}).items():
                 versions[f"the plugin of the {part}"].add(file["sha256"])
         if isinstance(config, Config) and config.tasks and folder.checkpoint.exists():
-            if file := (header.read(folder.checkpoint)[0].origin or {}).get("tasks"):
+            head, _ = header.read(folder.checkpoint)
+            if file := (head.origin or {}).get("tasks"):
                 versions[f"the task set {config.tasks}"].add(file["sha256"])
         elif isinstance(config, Parts):
             # Programs can be compared only between equal parts, within one environment.
