@@ -19,7 +19,9 @@ _OF_AN_ALLOCATION = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_", "GPU_DEVICE_ORDINA
 
 def ask(*command: str) -> str:
     """What one of Slurm's commands prints."""
-    dropped = _OF_THE_CALLER + (_OF_AN_ALLOCATION if "SLURM_JOB_ID" in os.environ else ())
+    dropped = _OF_THE_CALLER
+    if "SLURM_JOB_ID" in os.environ:
+        dropped += _OF_AN_ALLOCATION
     variables = {
         name: value
         for name, value in os.environ.items()
@@ -36,8 +38,8 @@ def limits(cluster: str | None) -> tuple[int, int]:
     settings = ask("scontrol", *_at(cluster), "show", "config")
 
     def limit(name: str, default: int = sys.maxsize) -> int:
-        found = re.search(rf"\b{name}\s*=\s*(\d+)", settings, re.IGNORECASE)
-        return int(found[1]) if found else default
+        match = re.search(rf"\b{name}\s*=\s*(\d+)", settings, re.IGNORECASE)
+        return int(match[1]) if match else default
 
     size = min(limit("MaxArraySize", 1000), limit("max_array_tasks"))
     # Jobs that have just ended count too. Past this limit, sbatch retries for minutes.

@@ -22,22 +22,24 @@ _warn = logging.getLogger("tempdiv").warning
 def register(sweep: Sweep, root: Path) -> None:
     """List the sweep's runs, so that those not yet begun show as pending."""
     for name, config in sweep.runs.items():
-        folder = RunFolder(root / name)
-        if (
-            isinstance(found := recipe_of(folder), Config)
-            and folder.recorded_status().state == "done"
-        ):
-            late = [
-                x for x in _ALONG_THE_WAY if getattr(config, x) not in (None, 0, getattr(found, x))
-            ]
-            if late:
-                _warn(
-                    f"{folder.path} has finished with another {', '.join(late)}, and is left as it "
-                    "is. Delete it to train it again."
-                )
+        _warn_if_too_late(RunFolder(root / name), config)
     versions.mixed((root / name for name in sweep.runs), unfinished(sweep, root).values())
     files.make_folder(root / "sweeps")
     files.write_json(root / "sweeps" / f"{sweep.name}.json", sweep.model_dump())
+
+
+def _warn_if_too_late(folder: RunFolder, config: Config) -> None:
+    """A run that has finished cannot take other measurements along the way."""
+    stored = recipe_of(folder)
+    if not isinstance(stored, Config) or folder.recorded_status().state != "done":
+        return
+    asked = [name for name in _ALONG_THE_WAY if getattr(config, name) not in (None, 0)]
+    late = [name for name in asked if getattr(config, name) != getattr(stored, name)]
+    if late:
+        _warn(
+            f"{folder.path} has finished with another {', '.join(late)}, and is left as it "
+            "is. Delete it to train it again."
+        )
 
 
 def registered(root: Path) -> list[Sweep]:
@@ -45,8 +47,11 @@ def registered(root: Path) -> list[Sweep]:
     sweeps = []
     for folder in folders_below(root):
         within = folder.relative_to(root)
-        for sweep in filter(None, map(_read, sorted(folder.glob("sweeps/*.json")))):
-            runs = {(within / name).as_posix(): x for name, x in sweep.runs.items()}
+        for path in sorted(folder.glob("sweeps/*.json")):
+            sweep = _read(path)
+            if sweep is None:
+                continue
+            runs = {(within / name).as_posix(): config for name, config in sweep.runs.items()}
             name = "-".join([*within.parts, sweep.name])
             sweeps.append(sweep.model_copy(update={"name": name, "runs": runs}))
     return sweeps
@@ -55,8 +60,10 @@ def registered(root: Path) -> list[Sweep]:
 def find_runs(root: str | os.PathLike) -> dict[str, Recipe | None]:
     """Those that have begun, and those that a sweep has only listed. None: settings unreadable."""
     root = Path(root)
-    listed = {name: x for sweep in registered(root) for name, x in sweep.runs.items()}
-    runs = listed | {name: x or listed.get(name) for name, x in begun(root).items()}
+    listed: dict[str, Config] = {}
+    for sweep in registered(root):
+        listed |= sweep.runs
+    runs = listed | {name: recipe or listed.get(name) for name, recipe in begun(root).items()}
     if not runs:
         raise no_runs(root)
     return runs
@@ -73,24 +80,29 @@ def statuses(root: str | os.PathLike) -> dict[str, Status]:
         for folder in folders_below(Path(root))
         for run, job in cluster.ended_jobs(folder).items()
     }
-    found = {name: RunFolder(Path(root, name)).status() for name in find_runs(root)}
-    for name, status in found.items():
+    by_run = {name: RunFolder(Path(root, name)).status() for name in find_runs(root)}
+    for name, status in by_run.items():
         if status.state == "pending" and Path(root, name) in ended:
             job, logs = ended[Path(root, name)]
             cause = f"its job {job} ended or was cancelled before it began. Any log is in {logs}."
-            found[name] = Status("failed", message=cause)
-    return found
+            by_run[name] = Status("failed", message=cause)
+    return by_run
 
 
 def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
     """The runs with work left to do. One that diverged would only diverge again."""
-    return {name: x for name, x in sweep.runs.items() if has_work(RunFolder(root / name), x)}
+    return {
+        name: config
+        for name, config in sweep.runs.items()
+        if has_work(RunFolder(root / name), config)
+    }
 
 
 def has_work(folder: RunFolder, config: Config) -> bool:
     """A damaged run, or one with other settings, has: it is then mended or refused."""
-    state, found = folder.status().state, recipe_of(folder)
-    is_other = found and (not isinstance(found, Config) or found.differences(config))
+    state = folder.status().state
+    stored = recipe_of(folder)
+    is_other = stored and (not isinstance(stored, Config) or stored.differences(config))
     if is_other or state not in ("done", "diverged"):
         return True
     return state == "done" and bool(folder.lacks(config))

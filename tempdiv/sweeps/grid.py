@@ -57,11 +57,11 @@ class Sweep(BaseModel):
     @property
     def train(self) -> bool:
         """Whether any run trains."""
-        return any(x.train for x in self.runs.values())
+        return any(config.train for config in self.runs.values())
 
     def plugins(self) -> list[str]:
         """The files that a worker or a job must load."""
-        return plugins.sources(spec for x in self.runs.values() for spec in x.specs())
+        return plugins.sources(spec for config in self.runs.values() for spec in config.specs())
 
 
 def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
@@ -81,31 +81,32 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
     path = _find(str(source), scale)
     if not (raw := read_toml(path)):
         raise InputError(f"{path} is empty: give it a [grid], with a list on each line.")
-    preset, seeds = raw.pop("preset", None), raw.pop("seeds", 1)
-    grids, figures = raw.pop("grid", {}), raw.pop("figures", FIGURES)
+    preset = raw.pop("preset", None)
+    seeds = raw.pop("seeds", 1)
+    grids = raw.pop("grid", {})
+    figures = raw.pop("figures", FIGURES)
     best_of = raw.pop("best_of", None)
     if best_of not in (None, "learning_rate"):
         raise InputError(f'{path}: best_of is {best_of}: give "learning_rate", or leave it out.')
     grids: Any = grids if isinstance(grids, list) and grids else [grids]
     if not all(isinstance(grid, dict) for grid in grids):
         raise InputError(f"{path}: grid is not a table. Write [grid], with a list on each line.")
-    if not isinstance(figures, list | tuple) or not all(x in FIGURES for x in figures):
+    if not isinstance(figures, list | tuple) or not all(figure in FIGURES for figure in figures):
         raise InputError(f"{path}: figures is {figures}: give a list from {', '.join(FIGURES)}.")
     for grid in grids:  # Parts first: where a plugin is missing, so are its settings.
-        list(_cells({key: x for key, x in grid.items() if key in registry.PARTS}, path))
+        parts = {key: value for key, value in grid.items() if key in registry.PARTS}
+        list(_cells(parts, path))
     base = parse_layer(raw, path, _OWN_KEYS)
 
     runs: dict[str, Config] = {}
     for grid in grids:
-        count, own_preset = grid.pop("seeds", seeds), grid.pop("preset", preset)
+        num_seeds = grid.pop("seeds", seeds)
+        own_preset = grid.pop("preset", preset)
         for cell in _cells(grid, path):
             try:
-                config = resolve(own_preset, base, cell)
-                config = Config.holding(dict(config) | simpler(dict(config)))
-                if best_of and not config.validation_size:
-                    config = config.model_copy(update={"validation_size": _VALIDATION_SIZE})
+                config = _configure_cell(own_preset, base, cell, must_validate=bool(best_of))
                 name = folder_name(preset_name(own_preset), config)
-                for own in with_seeds(config, count):
+                for own in with_seeds(config, num_seeds):
                     place = f"{name}/seed-{own.seed}"
                     runs[place] = _merged(runs[place], own) if place in runs else own
             except InputError as error:
@@ -139,35 +140,50 @@ def _find(source: str, scale: str | None) -> Path:
     return Path(source)
 
 
+def _configure_cell(preset: str | None, base: Layer, cell: Layer, must_validate: bool) -> Config:
+    """A part at its neutral value gives way to the default one, so equal runs share a folder."""
+    config = resolve(preset, base, cell)
+    config = Config.holding(dict(config) | simpler(dict(config)))
+    if must_validate and not config.validation_size:
+        config = config.model_copy(update={"validation_size": _VALIDATION_SIZE})
+    return config
+
+
 def _cells(grid: dict[str, Any], path: Path) -> Iterator[Layer]:
     """A grid's `shift` and `metrics` are lists already, and every cell has all of each."""
-    axes = {key: x if isinstance(x, list) and key not in _LISTS else [x] for key, x in grid.items()}
-    if any(isinstance(x, dict) for x in axes.get("phase", [])):  # One run's phases, not an axis.
-        axes["phase"] = [grid["phase"]]
-    for key in (key for key, values in axes.items() if not values):
-        raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
+    axes = {}
+    for key, value in grid.items():
+        is_axis = isinstance(value, list) and key not in _LISTS
+        axes[key] = value if is_axis else [value]
+    if any(isinstance(item, dict) for item in axes.get("phase", [])):
+        axes["phase"] = [grid["phase"]]  # One run's phases, not an axis.
+    for key, values in axes.items():
+        if not values:
+            raise InputError(f"{path}: the grid's {key} is empty: give it one value or more.")
     _check_size(math.prod(map(len, axes.values())), path)
     for values in itertools.product(*axes.values()):
         cell = parse_layer(dict(zip(axes, values, strict=True)), path)
         if cell.get("task_diversity") == "inf":  # With no task set, every drift is the same run.
             drift = [*registry.of_drift(), "moving_tasks"]
-            cell = {name: x for name, x in cell.items() if name not in drift}
+            cell = {name: value for name, value in cell.items() if name not in drift}
         yield cell
 
 
 def _merged(one: Config, other: Config) -> Config:
     """Two cells that share a folder, as one run that measures all that either asks for."""
     values, theirs = dict(one), dict(other)
-    for name in (x for x in values | theirs if values.get(x) != theirs.get(x)):
-        a, b = values.get(name), theirs.get(name)
+    for name in values | theirs:
+        first, second = values.get(name), theirs.get(name)
+        if first == second:
+            continue
         if name in _LISTS:
-            values[name] = tuple(sorted({*(a or ()), *(b or ())}))
-        elif name not in one.differences(other) and not (a and b):
-            values[name] = a or b
+            values[name] = tuple(sorted({*(first or ()), *(second or ())}))
+        elif name not in one.differences(other) and not (first and second):
+            values[name] = first or second
         else:
             raise InputError(
-                f"two cells are the same run but for {name}, {a} and {b}, and a run has only one "
-                "folder: keep one value, or give each a sweep of its own."
+                f"two cells are the same run but for {name}, {first} and {second}, and a run has "
+                "only one folder: keep one value, or give each a sweep of its own."
             )
     return Config.holding(values)
 

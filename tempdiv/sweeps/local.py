@@ -40,12 +40,13 @@ class Division(NamedTuple):
     def of(cls, sweep: Sweep, workers: int | None, pack: int | None, device: str) -> "Division":
         size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
         hardware.refuse_if_held()
-        hardware.require(device, (found := Hardware.probed()).platform)
-        if found.platform == "cpu":  # A worker's share of it.
+        machine = Hardware.probed()
+        hardware.require(device, machine.platform)
+        if machine.platform == "cpu":  # A worker's share of it.
             cores = len(usable_cores())
-            found = found._replace(num_devices=cores, memory=usable_memory() // cores)
-        packs = plan(sweep.runs, found, size)
-        return cls(found, packs, divide_machine(found, len(packs), workers))
+            machine = machine._replace(num_devices=cores, memory=usable_memory() // cores)
+        packs = plan(sweep.runs, machine, size)
+        return cls(machine, packs, divide_machine(machine, len(packs), workers))
 
 
 def run_sweep(
@@ -92,7 +93,8 @@ def run_divided(
     on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
 ) -> dict[str, Status]:
     """`run_sweep`, for a caller that has divided the machine already."""
-    sources, names = sweep.plugins(), {root / name: name for name in sweep.runs}
+    sources = sweep.plugins()
+    names = {root / name: name for name in sweep.runs}
     register(sweep, root)
     left = unfinished(sweep, root)
     waiting = [pack for pack in division.packs if left.keys() & pack]
@@ -101,12 +103,20 @@ def run_divided(
     steps = lengths | {name: ended[name].step for name in left}
     busy: dict[int, list[str]] = {}
 
-    blaming = _blaming_the_launcher(lambda: (root / x for pack in busy.values() for x in pack))
-    with signals.deferred(), blaming, contextlib.closing(Pool(division.shares, sources)) as pool:
+    def under_way() -> list[Path]:
+        return [root / name for pack in busy.values() for name in pack]
+
+    with (
+        signals.deferred(),
+        _blaming_the_launcher(under_way),
+        contextlib.closing(Pool(division.shares, sources)) as pool,
+    ):
         while waiting or busy:
-            for worker in sorted(set(range(len(division.shares))) - busy.keys())[: len(waiting)]:
+            idle = [worker for worker in range(len(division.shares)) if worker not in busy]
+            for worker in idle[: len(waiting)]:
                 busy[worker] = waiting.pop(0)
-                pool.send(worker, runs={root / x: for_file(sweep.runs[x]) for x in busy[worker]})
+                runs = {root / name: for_file(sweep.runs[name]) for name in busy[worker]}
+                pool.send(worker, runs=runs)
             worker, answer = pool.receive()
             if "steps" in answer:
                 steps |= {names[path]: step for path, step in answer["steps"].items()}
@@ -114,9 +124,11 @@ def run_divided(
             elif "row" in answer:
                 on_metrics(answer["row"] | {"run": names[answer["path"]]})
             else:
-                for name in (x for x in busy.pop(worker, []) if x in left):
-                    ended[name], steps[name] = _end(root / name, left[name], answer), lengths[name]
-                    on_finish(name, ended[name])
+                for name in busy.pop(worker, []):
+                    if name in left:
+                        ended[name] = _end(root / name, left[name], answer)
+                        steps[name] = lengths[name]
+                        on_finish(name, ended[name])
     return ended
 
 
@@ -145,7 +157,8 @@ def rehearse(sweep: Sweep, root: Path, division: Division, for_cluster: bool = F
         if not (for_cluster and folder.status().state == "running"):
             # The seeds of a cell start alike, unless they go on from checkpoints.
             is_unlike = config.init_from or folder.has_begun()
-            to_check[folder.path if is_unlike else folder.path.parent] = folder.path, config
+            stands_for = folder.path if is_unlike else folder.path.parent
+            to_check[stands_for] = folder.path, config
     with signals.deferred(), contextlib.closing(Pool(division.shares, sweep.plugins())) as pool:
         if to_check:
             _ask(pool, dict(to_check.values()), check=True, must_fit=not for_cluster)
@@ -154,22 +167,26 @@ def rehearse(sweep: Sweep, root: Path, division: Division, for_cluster: bool = F
 
 def _estimate_seconds(sweep: Sweep, root: Path, division: Division, pool: Pool) -> float:
     """A worker times a few steps of each model's smallest run, and the rest scale from that."""
-    left, rates, seconds = unfinished(sweep, root), {}, [0.0]
+    left = unfinished(sweep, root)
+    rates = {}
+    seconds = [0.0]
     packs = [pack for pack in division.packs if left.keys() & pack]
     for pack in sorted(packs, key=lambda pack: _step_cost(sweep.runs[pack[0]])):
         config = sweep.runs[pack[0]]
         if config.model not in rates:
-            trial = _ask(pool, {root / x: sweep.runs[x] for x in pack}, trial=True)["seconds"]
+            runs = {root / name: sweep.runs[name] for name in pack}
+            trial = _ask(pool, runs, trial=True)["seconds"]
             rates[config.model] = trial / _step_cost(config) / len(pack)
-        done = min(RunFolder(root / x).recorded_status().step for x in left.keys() & pack)
-        work = sum(sequences_per_step(sweep.runs[x]) for x in pack) * _sequence_cost(config)
+        done = min(RunFolder(root / name).recorded_status().step for name in left.keys() & pack)
+        work = sum(sequences_per_step(sweep.runs[name]) for name in pack) * _sequence_cost(config)
         seconds.append(rates[config.model] * work * (config.last_step - done))
     return max(sum(seconds) / len(division.shares), *seconds)
 
 
 def _end(path: Path, config: Config, answer: dict[str, Any]) -> Status:
     """A run's status, after a worker's last answer about its pack."""
-    failure, folder = answer.get("failure") or answer.get("failures", {}).get(path), RunFolder(path)
+    folder = RunFolder(path)
+    failure = answer.get("failure") or answer.get("failures", {}).get(path)
     if "exit" in answer and has_work(folder, config):
         failure = record_failure(path, config, _death(answer["exit"]))
     status = folder.status()
@@ -182,7 +199,7 @@ def _end(path: Path, config: Config, answer: dict[str, Any]) -> Status:
 
 def _ask(pool: Pool, runs: dict[Path, Config], **order: bool) -> dict[str, Any]:
     """The first worker's answer to an `order` that trains nothing."""
-    pool.send(0, runs={path: for_file(x) for path, x in runs.items()}, **order)
+    pool.send(0, runs={path: for_file(config) for path, config in runs.items()}, **order)
     _, answer = pool.receive()
     if "exit" in answer:
         raise InputError(f"The dry run failed: {_death(answer['exit'])}.")
@@ -213,7 +230,8 @@ def sequences_per_step(config: Config) -> float:
     snapshots = 1 / config.pmc_period if config.pmc_period else 0
     if config.pmc_window:
         start, end, period, *sets = config.pmc_window
-        count = (min(end, config.num_steps) - start) / period * (sets[0] - 1 if sets else 1)
+        num_windows = sets[0] - 1 if sets else 1
+        count = (min(end, config.num_steps) - start) / period * num_windows
         snapshots += min(count / config.num_steps, 1)
     evaluated = 2 * config.eval_batch_size / config.eval_period
     return config.batch_size + evaluated / 3 + snapshots * (config.pmc_rollouts or 0) / 2

@@ -1,5 +1,6 @@
 """Which runs of a sweep train together, as one program. Nothing here starts JAX."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -25,10 +26,10 @@ def plan(
         shapes[_shape(config)].append(name)
     packs = []
     for names in shapes.values():
-        count = math.ceil(len(names) / (size or _default_size(runs[names[0]], hardware)))
-        packs += [
-            names[i * len(names) // count : (i + 1) * len(names) // count] for i in range(count)
-        ]
+        most = size or _default_size(runs[names[0]], hardware)
+        num_packs = math.ceil(len(names) / most)
+        edges = [i * len(names) // num_packs for i in range(num_packs + 1)]
+        packs += [names[start:stop] for start, stop in itertools.pairwise(edges)]
     places = {name: i for i, name in enumerate(runs)}
     return sorted(packs, key=lambda pack: places[pack[0]])
 
@@ -36,11 +37,15 @@ def plan(
 def _shape(config: Config) -> Hashable:
     """Of a value that is held as an array, or read from a file, only whether it is there."""
     known = registry.settings()
-    return frozenset(
-        (name, x is None if known[name].is_traced or name in ("tasks", "init_from") else repr(x))
-        for name, x in config
-        if name != "seed" and name not in _MEASURING and known[name].chooser != "metrics"
-    )
+    shape = set()
+    for name, value in config:
+        if name == "seed" or name in _MEASURING or known[name].chooser == "metrics":
+            continue
+        if known[name].is_traced or name in ("tasks", "init_from"):
+            shape.add((name, value is None))
+        else:
+            shape.add((name, repr(value)))
+    return frozenset(shape)
 
 
 def _default_size(config: Config, hardware: Hardware) -> int:
@@ -48,8 +53,10 @@ def _default_size(config: Config, hardware: Hardware) -> int:
     model = config.spec(ModelSpec).size(config)
     if not (tuning_for(hardware.platform).packs and model.weights and config.train):
         return 1
-    config = max(config.stages(), key=lambda x: x.num_tasks)
+    config = max(config.stages(), key=lambda stage: stage.num_tasks)
     tasks = getattr(config, config.spec(ScheduleSpec).start_size) if config.num_tasks else 0
     numbers = 8 * model.weights + config.batch_size * model.activations
-    numbers += 8 * tasks * (config.task_dim or (config.vocab_size or 1) ** 2)
-    return min(max(1, hardware.memory // 2 // (4 * numbers)), MOST_SEEDS)
+    task_size = config.task_dim or (config.vocab_size or 1) ** 2
+    numbers += 8 * tasks * task_size
+    num_fitting = hardware.memory // 2 // (4 * numbers)
+    return min(max(1, num_fitting), MOST_SEEDS)

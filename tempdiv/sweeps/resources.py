@@ -42,17 +42,14 @@ class Resources:
     def parse(cls, **asked: Any) -> "Resources":
         """From flags' text. A time may also be H:MM:SS or D-H:MM:SS, as in Slurm."""
         if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", str(asked.get("time"))):
-            days, hours, minutes, seconds = (int(x or 0) for x in clock.groups())
-            asked["time"] = (24 * days + hours) * 60 + minutes + (seconds > 0)
+            days, hours, minutes, seconds = (int(digits or 0) for digits in clock.groups())
+            if seconds > 0:
+                minutes += 1
+            asked["time"] = (24 * days + hours) * 60 + minutes
         for name in asked.keys() & {"time", "cpus", "concurrency"}:
             asked[name] = count(f"--{name}", asked[name], 1, 10**6)
         if "gpus" in asked:
-            kind, colon, number = str(asked["gpus"]).rpartition(":")
-            if not re.fullmatch(r"[\w.-]+:|", kind + colon) or not number.isdecimal():
-                raise InputError(
-                    f"--gpus is {asked['gpus']}: give a count, or TYPE:COUNT as in a100:1."
-                )
-            asked["gpus"] = f"{kind}:{int(number)}" if kind and int(number) else int(number)
+            asked["gpus"] = _gpus(asked["gpus"])
         if asked.get("gpus"):
             if (device := asked.get("device", "auto")) not in ("auto", "gpu"):
                 raise InputError(f"--gpus does not apply with --device {device}: leave one out.")
@@ -66,20 +63,35 @@ class Resources:
     def first_cluster(self) -> str | None:
         """Of those that sbatch is told to choose from, if it is."""
         variables = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
-        named = [x.partition("=")[2] for x in self.options if x.startswith(_CLUSTERS)]
-        return (named[0] if named else variables or "").partition(",")[0] or None
+        named = [
+            option.partition("=")[2] for option in self.options if option.startswith(_CLUSTERS)
+        ]
+        clusters = named[0] if named else variables
+        if not clusters:
+            return None
+        return clusters.split(",")[0] or None
 
     def on(self, cluster: str | None) -> "Resources":
         """The same, on just this cluster."""
         if cluster is None:
             return self
-        others = [x for x in self.options if not x.startswith(_CLUSTERS)]
+        others = [option for option in self.options if not option.startswith(_CLUSTERS)]
         return dataclasses.replace(self, options=(*others, f"--clusters={cluster}"))
 
     def packs(self, sweep: Sweep) -> list[list[str]]:
         """The runs of each job."""
         platform = "cpu" if self.device == "auto" else self.device
         return plan(sweep.runs, Hardware(platform, memory=_DEVICE_BYTES), self.pack)
+
+
+def _gpus(asked: Any) -> int | str:
+    """A count, or TYPE:COUNT if a type is named and the count is not 0."""
+    kind, colon, number = str(asked).rpartition(":")
+    has_bad_type = colon and not re.fullmatch(r"[\w.-]+", kind)
+    if has_bad_type or not number.isdecimal():
+        raise InputError(f"--gpus is {asked}: give a count, or TYPE:COUNT as in a100:1.")
+    num_gpus = int(number)
+    return f"{kind}:{num_gpus}" if kind and num_gpus else num_gpus
 
 
 def _asks_for_gpus(options: Iterable[str]) -> bool:
@@ -89,12 +101,15 @@ def _asks_for_gpus(options: Iterable[str]) -> bool:
         for name, value in os.environ.items()
         if name.startswith("SBATCH_")
     }
-    given |= {key[2:]: value for key, _, value in (x.partition("=") for x in options)}
+    for option in options:
+        key, _, value = option.partition("=")
+        given[key.removeprefix("--")] = value
     for key, value in given.items():
         for request in value.split(","):
             is_count = key == "gpus" or key.startswith("gpus-per-")
             is_named = key in ("gres", "tres-per-task") and re.match(r"(gres[/:])?gpu\b", request)
-            if (is_count or is_named) and not re.search(r"(^|[:=])0*$", request):
+            is_zero = re.search(r"(^|[:=])0*$", request)
+            if (is_count or is_named) and not is_zero:
                 return True
     return False
 
@@ -103,13 +118,14 @@ def _options(texts: Iterable[str], asked: dict[str, Any]) -> tuple[str, ...]:
     """Each KEY=VALUE, or bare KEY, as an argument of sbatch."""
     flags = {"partition": "partition", "account": "account", "mem": "mem", "gres": "gpus"}
     taken = _TAKEN | {key: f"--{flag}" for key, flag in flags.items() if asked.get(flag)}
-    found = []
+    arguments = []
     for text in texts:
         key, equals, value = text.lstrip("-").partition("=")
-        if not re.fullmatch(r"[a-z][a-z-]+", key := key.replace("_", "-")):
+        key = key.replace("_", "-")
+        if not re.fullmatch(r"[a-z][a-z-]+", key):
             raise InputError(f"--slurm-option is {text}: give KEY=VALUE, such as qos=long.")
         if key in taken:
             raise InputError(f"--slurm-option {key} is set by {taken[key] or 'tempdiv'} already.")
         taken[key] = "another --slurm-option"
-        found.append(f"--{key}{equals}{value}")
-    return tuple(found)
+        arguments.append(f"--{key}{equals}{value}")
+    return tuple(arguments)

@@ -40,7 +40,7 @@ def main(launcher: Connection, cores: list[int]) -> None:
         order = orders.get()
         try:
             load_plugins(*order["plugins"])
-            runs = {Path(path): Config.stored(x) for path, x in order["runs"].items()}
+            runs = {Path(path): Config.stored(fields) for path, fields in order["runs"].items()}
             if order.get("check"):
                 for path, config in runs.items():
                     check(place_seeds(config, path), must_fit=order["must_fit"])

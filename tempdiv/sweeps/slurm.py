@@ -75,11 +75,13 @@ class _Lanes:
 
     def next_array(self) -> tuple[int, str | None]:
         """The most jobs that it may have, and the array that it must wait for."""
-        width, after = self.concurrency - sum(self.held.values()), None
+        width = self.concurrency - sum(self.held.values())
+        after = None
         if not width:
             after, width = next(iter(self.held.items()))
         # An array that has every lane keeps to them by itself, whatever its size.
-        return (sys.maxsize if width == self.concurrency else width), after
+        most = sys.maxsize if width == self.concurrency else width
+        return most, after
 
     def add(self, array: str, count: int, after: str | None) -> None:
         self.held[array] = self.held.pop(after) if after else min(count, self.concurrency)
@@ -100,19 +102,22 @@ def submit(
     The jobs log their runs in the folder `tensorboard`, if there is one.
     """
     check_cluster(resources)
-    root, plugins = Path(out).resolve(), sweep.plugins()
+    root = Path(out).resolve()
+    plugins = sweep.plugins()
     register(sweep, root)
     record = cluster.record_of(root)
-    logs = tensorboard and {"folder": str(tensorboard.resolve()), "name": log_name(Path(out))}
+    logs = None
+    if tensorboard:
+        logs = {"folder": str(tensorboard.resolve()), "name": log_name(Path(out))}
 
     with signals.deferred(), locks.holding(record.parent, patience=30, doing="submitting"):
         known = cluster.recorded_jobs(root)
         result = _survey(sweep, root, known)
         size, room = cluster.limits(resources.first_cluster)
-        lanes, reason = _Lanes(resources.concurrency), "the cluster's MaxJobCount"
-        wanted, ended = set(result.remaining), sweep.runs.keys() - unfinished(sweep, root).keys()
-        packs = [[x for x in pack if x in wanted or x in ended] for pack in resources.packs(sweep)]
-        packs = [pack for pack in packs if wanted.intersection(pack)]
+        lanes = _Lanes(resources.concurrency)
+        reason = "the cluster's MaxJobCount"
+        wanted = set(result.remaining)
+        packs = _packs_to_submit(sweep, root, resources, wanted)
         while packs and size and room:
             signals.check()
             most, after = lanes.next_array()
@@ -122,18 +127,21 @@ def submit(
             try:
                 ids, place = _submit_array(order, sweep.name, root, plugins, resources, after)
             except _Full as full:  # Only accounting knows a user's limit, so find it by halving.
-                size, reason = len(batch) // 2, str(full)
+                size = len(batch) // 2
+                reason = str(full)
                 continue
             for pack, job in zip(batch, ids, strict=True):
-                for name in (x for x in pack if x in wanted):
-                    result.submitted[name] = job
-                    known[name] = f"{job};{place}" if place else job
+                for name in pack:
+                    if name in wanted:
+                        result.submitted[name] = job
+                        known[name] = f"{job};{place}" if place else job
             files.write_json(record, known)
             del packs[: len(batch)]
             room -= len(batch)
-            lanes.add(ids[0].partition("_")[0], len(batch), after)
+            array, _, _ = ids[0].partition("_")
+            lanes.add(array, len(batch), after)
             resources = resources.on(place)  # A job can wait only for those of its own cluster.
-    result.remaining = [x for x in result.remaining if x not in result.submitted]
+    result.remaining = [name for name in result.remaining if name not in result.submitted]
     if result.remaining:
         result.message = (
             f"The queue has no room for {len(result.remaining)} more ({reason}). "
@@ -144,9 +152,12 @@ def submit(
 
 def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
     """Which runs need a job, and which cannot be given one."""
-    queued, result = cluster.live(known.values()), Submission()
+    queued = cluster.live(known.values())
     left = unfinished(sweep, root)
-    for name in (x for x in sweep.runs if known.get(x) not in queued):
+    result = Submission()
+    for name in sweep.runs:
+        if known.get(name) in queued:
+            continue
         status = RunFolder(root / name).status()
         if status.state == "running" and (obstacle := locks.obstacle(root / name)):
             result.skipped[name] = obstacle
@@ -155,6 +166,18 @@ def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
         elif status.state not in ("done", "diverged"):
             result.skipped[name] = status.message
     return result
+
+
+def _packs_to_submit(
+    sweep: Sweep, root: Path, resources: Resources, wanted: set[str]
+) -> list[list[str]]:
+    """The packs that hold a `wanted` run. Runs that have ended keep their places in them."""
+    ended = sweep.runs.keys() - unfinished(sweep, root).keys()
+    packs = []
+    for pack in resources.packs(sweep):
+        if wanted.intersection(pack):
+            packs.append([name for name in pack if name in wanted or name in ended])
+    return packs
 
 
 def _submit_array(
@@ -205,10 +228,13 @@ def _submit_array(
             raise _Full(reason) from None
         raise InputError(f"Slurm refused the jobs: {reason}\nCheck the Slurm flags.") from None
     # A site's wrapper may print more.
-    if not (found := re.search(r"^(\d+)(?:;(\S+))?$", answer, re.MULTILINE)):
+    match = re.search(r"^(\d+)(?:;(\S+))?$", answer, re.MULTILINE)
+    if not match:
         raise OSError(f"sbatch gave no job id, but: {answer.strip()}")
-    ids = [f"{found[1]}_{i}" for i in range(len(jobs))] if is_array else [found[1]]
-    return ids, found[2] if resources.first_cluster else None
+    job_id, named_cluster = match.groups()
+    ids = [f"{job_id}_{i}" for i in range(len(jobs))] if is_array else [job_id]
+    place = named_cluster if resources.first_cluster else None
+    return ids, place
 
 
 def _log(orders: Path, pattern: str) -> str:
@@ -231,12 +257,13 @@ def _work(orders: Path, plugins: list[str], index: int) -> str | None:
         with signals.deferred():
             from tempdiv.devices import use_all_cores
 
-            order, root = files.read_json(orders), orders.parent.parent
+            order = files.read_json(orders)
+            root = orders.parent.parent
             hardware.choose(order["device"])  # The login node's JAX_PLATFORMS may be another.
             use_all_cores()
             load_plugins(*plugins)
             here = Hardware.here()
-            runs = {name: Config.stored(x) for name, x in order["jobs"][index].items()}
+            runs = {name: Config.stored(fields) for name, fields in order["jobs"][index].items()}
             print(f"Training on {here}.")
             try:
                 hardware.require(order["device"], here.platform)
@@ -245,7 +272,8 @@ def _work(orders: Path, plugins: list[str], index: int) -> str | None:
                     if has_work(RunFolder(root / name), config):
                         record_failure(root / name, config, str(error))
                 raise
-            failures, log = {}, _logger(root, order.get("tensorboard"))
+            log = _logger(root, order.get("tensorboard"))
+            failures = {}
             for pack in plan(runs, here, order["pack"]):
                 failures |= carry_out({root / name: runs[name] for name in pack}, on_metrics=log)
             return "\n".join(f"{path}: {cause}" for path, cause in failures.items()) or None

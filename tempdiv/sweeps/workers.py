@@ -29,8 +29,11 @@ def divide_machine(hardware: Hardware, num_packs: int, workers: int | None = Non
     There are no more than `workers`, than the packs, or than fit in memory.
     """
     most = min(num_packs, usable_memory() // _WORKER_BYTES)
-    most = max(1, most if workers is None else min(most, workers))
-    cores, platform, num_devices = usable_cores(), hardware.platform, hardware.num_devices
+    if workers is not None:
+        most = min(most, workers)
+    most = max(1, most)
+    cores = usable_cores()
+    platform, num_devices = hardware.platform, hardware.num_devices
     if platform == "gpu":
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else [str(i) for i in range(num_devices)]
@@ -53,7 +56,8 @@ class Pool:
     """Sends orders to workers by their numbers, starting each when it is first needed."""
 
     def __init__(self, shares: list[Share], plugins: list[str]):
-        self._shares, self._plugins = shares, plugins
+        self._shares = shares
+        self._plugins = plugins
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._connections: dict[int, Connection] = {}
 
@@ -71,7 +75,8 @@ class Pool:
         while True:
             ready = wait(list(self._connections.values()), timeout=0.1)
             signals.check()
-            for worker in [x for x, own in self._connections.items() if own in ready]:
+            answering = [worker for worker, own in self._connections.items() if own in ready]
+            for worker in answering:
                 connection = self._connections.pop(worker)
                 try:
                     answer = connection.recv()
