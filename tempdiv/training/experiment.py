@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -175,15 +176,22 @@ class Experiment(eqx.Module):
         steps = self._every(period) if period else np.zeros(0, int)
         if window:
             start, end, period, *sets = window
-            changes = [0]
-            if sets:
-                length = self.measuring.pmc_span or self.num_steps
-                changes = -(
-                    -np.arange(1, -(-sets[0] * self.num_steps // length)) * length // sets[0]
-                )
-            dense = np.add.outer(changes, np.arange(start, min(end, self.num_steps) + 1, period))
+            origins = self._changes_of_set(sets[0]) if sets else [0]
+            offsets = np.arange(start, min(end, self.num_steps) + 1, period)
+            dense = np.add.outer(origins, offsets)
             steps = np.union1d(steps, dense[dense <= self.num_steps])
         return steps[steps > 0]
 
+    def _changes_of_set(self, sets_per_span: int) -> Int[np.ndarray, " n"]:
+        """The steps at which one of these equally spaced task sets gives way to the next."""
+        span = self.measuring.pmc_span or self.num_steps
+        sets_in_run = _divide_rounding_up(sets_per_span * self.num_steps, span)
+        return _divide_rounding_up(np.arange(1, sets_in_run) * span, sets_per_span)
+
     def _every(self, period: int) -> Int[np.ndarray, " n"]:
         return np.append(np.arange(period, self.num_steps, period), self.num_steps)
+
+
+def _divide_rounding_up(numerator: Any, denominator: int) -> Any:
+    """The ceiling of the quotient, for an integer or an array of them, with no rounding error."""
+    return -(-numerator // denominator)
