@@ -72,7 +72,7 @@ def test_every_preset_builds(preset):
         ({"weight_decay": 0.1}, "use --optimiser adamw"),
         ({"process": "ou", "pmc_period": 10}, "use --process regression"),
         ({"M": "inf", "sequences_per_task": 1}, "give a finite M"),
-        ({"R": 5, "sequences_per_task": 1}, "keep the tasks still"),
+        ({"R": 5, "sequences_per_task": 1}, "keep the tasks stationary"),
         ({"shift": "0,far"}, "--shift is 0,far: give up to 100 numbers"),
         ({"preset": "papr"}, "Did you mean paper?"),
     ],
