@@ -22,26 +22,30 @@ def paired(histories: pd.DataFrame) -> pd.DataFrame:
     In any problem, `weight_dmmse` is the memorising reference's and `weight_ridge` the other's.
     """
     histories = independent(histories)
-    rows, roles = [], families.roles_of(histories)
-    weights = [f"ood_weight_{x}" for x in (roles.memorising, "pool", roles.generalising)]
+    roles = families.roles_of(histories)
+    weights = [f"ood_weight_{name}" for name in (roles.memorising, "pool", roles.generalising)]
     columns = [*weights, "ood_residual", f"ood_gap_pool_{roles.generalising}"]
-    still = histories[histories["nonstat"] == "none"]
+    stationary = histories[histories["nonstat"] == "none"]
+    rows = []
     for run, own in histories[histories["nonstat"] == "cycle"].groupby("run"):
         first = own.iloc[0]
-        total, length = first["num_steps"], first["pool_size"] * first["cycle_period"]
-        if own["step"].max() < total or own.get(weights[-1], pd.Series()).isna().all():
+        total = first["num_steps"]
+        cycle_length = first["pool_size"] * first["cycle_period"]
+        is_unfinished = own["step"].max() < total
+        if is_unfinished or own.get(weights[-1], pd.Series()).isna().all():
             continue
-        since = total - length * math.ceil(total / 4 / length)
+        since = total - cycle_length * math.ceil(total / 4 / cycle_length)
         own = own[own["step"] > since].dropna(subset=weights[-1])
-        same = own[[*training(histories, but=RANGED_OVER), "num_steps", "seed", "step"]].assign(
-            task_diversity=first["pool_size"]
-        )
-        twin = still.merge(same)[f"ood_{roles.share}"]
-        rows.append(
-            {"run": run, **first[[*CELL, "seed"]], "whole_cycle": since >= 0}
-            | {name: own[column].mean() for name, column in zip(_OWN, columns, strict=True)}
-            | {"stationary": twin.mean() if twin.count() == len(own) else math.nan}
-        )
+
+        shared = [*training(histories, but=RANGED_OVER), "num_steps", "seed", "step"]
+        twin_keys = own[shared].assign(task_diversity=first["pool_size"])
+        twin = stationary.merge(twin_keys)[f"ood_{roles.share}"]
+
+        row = {"run": run, **first[[*CELL, "seed"]], "whole_cycle": since >= 0}
+        for name, column in zip(_OWN, columns, strict=True):
+            row[name] = own[column].mean()
+        row["stationary"] = twin.mean() if twin.count() == len(own) else math.nan
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
@@ -53,7 +57,7 @@ def summary(pairs: pd.DataFrame) -> pd.DataFrame:
     """
     cells = pairs.assign(rise=pairs["weight_ridge"] - pairs["stationary"]).groupby(CELL)
     table = cells[[*_OWN, "stationary", "rise"]].mean()
-    margins = cells["rise"].agg(lambda x: analysis.margin(x.dropna().to_numpy()))
+    margins = cells["rise"].agg(lambda rises: analysis.margin(rises.dropna().to_numpy()))
     return table.assign(
         low=table["rise"] - margins,
         high=table["rise"] + margins,

@@ -33,14 +33,15 @@ def doubts(table: pd.DataFrame) -> pd.Series:
     reading = columns["reading"]
     has_role = (reading == columns["memorising"]) | (reading == columns["generalising"])
     is_lost = reading.notna() & ~has_role & ~reading.isin(["pool", "between"])
-    found = np.select([is_lost, reading == "between"], ["neither", "between"], "")
-    return pd.Series(found, table.index)
+    doubt = np.select([is_lost, reading == "between"], ["neither", "between"], "")
+    return pd.Series(doubt, table.index)
 
 
 def lacks_skill(table: pd.DataFrame) -> pd.Series:
     """Whether each run was compared with a generalising reference, and yet has no skill."""
     names = table.get("generalising", pd.Series()).dropna().unique()
-    was_compared = table.reindex(columns=[f"ood_delta_{x}" for x in names]).notna().any(axis=1)
+    distances = table.reindex(columns=[f"ood_delta_{name}" for name in names])
+    was_compared = distances.notna().any(axis=1)
     return was_compared & table.reindex(columns=["ood_skill"])["ood_skill"].isna()
 
 
@@ -54,8 +55,9 @@ def boundaries(histories: pd.DataFrame) -> list[int]:
     if "phase_number" not in histories:
         return []
     rows = histories.sort_values("step")
-    later = rows.groupby("run")["phase_number"].shift(-1).fillna(1) > rows["phase_number"].fillna(1)
-    return sorted(set(rows["step"][later]))
+    phase = rows["phase_number"].fillna(1)
+    next_phase = rows.groupby("run")["phase_number"].shift(-1).fillna(1)
+    return sorted(set(rows["step"][next_phase > phase]))
 
 
 def best_rates(table: pd.DataFrame) -> pd.DataFrame:
@@ -66,8 +68,10 @@ def best_rates(table: pd.DataFrame) -> pd.DataFrame:
     losses = table["validation_loss"].mask(table["state"] == "diverged", math.inf)
     best = []
     for _, rows in groups(table, but=["learning_rate"]):
-        means = losses[rows.index].groupby(rows["learning_rate"]).agg(lambda x: x.dropna().mean())
-        best.append(rows[rows["learning_rate"] == means.sort_values().index[0]])
+        by_rate = losses[rows.index].groupby(rows["learning_rate"])
+        means = by_rate.agg(lambda seeds: seeds.dropna().mean())
+        best_rate = means.sort_values().index[0]
+        best.append(rows[rows["learning_rate"] == best_rate])
     return pd.concat(best)
 
 
@@ -79,19 +83,25 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
     Those that join none are of the kind "still".
     """
     table = independent(table)
-    kinds = [x for x in table["nonstat"].dropna().unique() if x != "none"]
-    alone = table["nonstat"] == "none"
+    kinds = [kind for kind in table["nonstat"].dropna().unique() if kind != "none"]
+    alone = table["nonstat"] == "none"  # The stationary runs that have joined no family yet.
     for kind in [*kinds, None]:
         rate = rate_of(kind) if kind else None
-        free = ["task_diversity", "nonstat", *([rate.name] if rate else [])]
+        free = ["task_diversity", "nonstat"]
+        if rate:
+            free.append(rate.name)
         for context, rows in groups(table, but=free):
             family = rows[rows["nonstat"].isin([kind, "none"])]
-            if (rows["nonstat"] == kind).any() if kind else alone[family.index].any():
-                alone[family.index], drift = False, (family["nonstat"] == kind).astype(float)
-                if rate and rate.name in family:
-                    still = math.inf if rate.traits.neutral is None else rate.traits.neutral
-                    drift = family[rate.name].astype(float).fillna(still)
-                yield kind or "still", context, family.assign(drift=drift)
+            is_of_kind = (rows["nonstat"] == kind) if kind else alone[family.index]
+            if not is_of_kind.any():
+                continue
+            alone[family.index] = False
+            if rate and rate.name in family:
+                stationary = math.inf if rate.traits.neutral is None else rate.traits.neutral
+                drift = family[rate.name].astype(float).fillna(stationary)
+            else:
+                drift = (family["nonstat"] == kind).astype(float)
+            yield kind or "still", context, family.assign(drift=drift)
 
 
 def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
@@ -103,9 +113,11 @@ def summary(family: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     cells = done.assign(_doubt=doubts(done)).groupby(["drift", "task_diversity"])
     table = pd.DataFrame({"seeds": cells.size(), "converged": cells["converged"].all()})
     for doubt in ("between", "neither"):
-        table[doubt] = cells["_doubt"].agg(lambda x, doubt=doubt: (x == doubt).sum())
-    for name in (name for name in metrics if name in family):
-        table[name], table[f"{name}_sem"] = cells[name].mean(), cells[name].sem()
+        table[doubt] = cells["_doubt"].agg(lambda seeds, doubt=doubt: (seeds == doubt).sum())
+    for name in metrics:
+        if name in family:
+            table[name] = cells[name].mean()
+            table[f"{name}_sem"] = cells[name].sem()
     return table.reset_index()
 
 
@@ -136,4 +148,6 @@ def _threshold(runs: pd.DataFrame, measure: Measure, roles: Roles) -> dict[str, 
     }
     least, most = min(values, default=math.nan), max(values, default=math.nan)
     numbers = [*analysis.threshold(values, measure.level), least, most]
-    return {measure.prefix + name: x for name, x in zip(THRESHOLD_PARTS, numbers, strict=True)}
+    return {
+        measure.prefix + name: number for name, number in zip(THRESHOLD_PARTS, numbers, strict=True)
+    }

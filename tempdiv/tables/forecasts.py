@@ -20,9 +20,9 @@ from tempdiv.config.values import blaming
 from tempdiv.errors import InputError
 from tempdiv.sweeps.folder import find_runs
 from tempdiv.tables import laws
-from tempdiv.tables.comparison import as_text
 from tempdiv.tables.laws import Series, WindowShape, curve
 from tempdiv.tables.runs import results
+from tempdiv.tables.words import as_text
 
 Interval = tuple[float, float]
 
@@ -103,21 +103,25 @@ def forecast(
     with blaming("--window-shape", window_shape):
         shape = choose(window_shape, get_args(WindowShape))
     layer = parse_layer(settings)
-    for name in layer.keys() & {*CHANGEABLE, "seed"}:
-        raise InputError(f"{flag(name)} changes no forecast: leave it out.")
+    if irrelevant := layer.keys() & {*CHANGEABLE, "seed"}:
+        raise InputError(f"{flag(next(iter(irrelevant)))} changes no forecast: leave it out.")
     chosen, warnings = _choose(laws.series(results(folder), find_runs(folder)), layer, folder)
     chosen = dataclasses.replace(chosen, shape=shape)
     base = _shared_settings(chosen)
     config = Config.of(base, layer)
 
-    share, with_skill = _predict(chosen, base, layer), chosen.by(SKILL)
+    share = _predict(chosen, base, layer)
+    with_skill = chosen.by(SKILL)
     skill = None if with_skill.lacks() else _predict(with_skill, base, layer)
     law = chosen.evidence().fit()
-    cells, effective = chosen.table(law), law.diversity(curve(config, shape))
+    cells = chosen.table(law)
+    effective = law.diversity(curve(config, shape))
+
     warnings += _unlike(config, chosen.still[0].config, layer)
     warnings += _doubts(config, law, cells, effective, share.threshold, _has_seeds(chosen))
     warnings += _beaten(share, "share")
-    warnings += _beaten(skill, "skill") if skill else []
+    if skill:
+        warnings += _beaten(skill, "skill")
     return Forecast(
         config=config,
         share=share.value,
@@ -137,39 +141,42 @@ def forecast(
 
 def _shared_settings(series: Series) -> Layer:
     """Those of its runs, with no drift and the M of the middle one that drifts."""
-    sizes = sorted(x.config.num_tasks for x in series.drifting)
+    sizes = sorted(cell.config.num_tasks for cell in series.drifting)
     unused = {"tasks", "init_from", "pmc_window", "keep_checkpoints", "memory_size"}
     unused |= set(laws.of_tasks())
-    shared = {k: x for k, x in series.still[0].config.given().items() if k not in unused}
+    given = series.still[0].config.given()
+    shared = {name: value for name, value in given.items() if name not in unused}
     return shared | {"task_diversity": sizes[len(sizes) // 2]}
 
 
 def _has_seeds(series: Series) -> bool:
     """Whether there are enough for an interval."""
     return all(
-        np.median([len(series.values(x)) for x in cells]) >= 2
+        np.median([len(series.values(cell)) for cell in cells]) >= 2
         for cells in (series.still, series.drifting)
     )
 
 
 def _predict(series: Series, base: Layer, layer: Layer) -> Prediction:
     evidence = series.evidence()
-    law, refits = evidence.fit(), evidence.refits() if _has_seeds(series) else []
-    own = curve(Config.of(base, layer), series.shape)
+    law = evidence.fit()
+    refits = evidence.refits() if _has_seeds(series) else []
+    own_curve = curve(Config.of(base, layer), series.shape)
     least = 0 if series.measure == SHARE else -math.inf
-    low, high = np.clip(interval(lambda x: x.predict(own), law, refits), least, 1).tolist()
+    ends = interval(lambda fit: fit.predict(own_curve), law, refits)
+    low, high = np.clip(ends, least, 1).tolist()
 
     threshold, threshold_interval = math.nan, (math.nan, math.nan)
     if curves := _along_diversity(base, layer, law, series.shape):
         threshold = law.threshold(curves)
-        threshold_interval = interval(lambda x: x.threshold(curves), law, refits, log=True)
+        threshold_interval = interval(lambda fit: fit.threshold(curves), law, refits, log=True)
     return Prediction(
-        value=law.predict(own),
+        value=law.predict(own_curve),
         interval=(low, high),
         threshold=threshold,
         threshold_interval=threshold_interval,
         window=law.window,
-        window_interval=interval(lambda x: x.window, law, refits, log=True),
+        window_interval=interval(lambda fit: fit.window, law, refits, log=True),
         errors=series.errors(series.held_out()),
     )
 
@@ -188,38 +195,49 @@ def _beaten(prediction: Prediction, measure: str) -> list[str]:
     ]
 
 
-def _choose(found: list[Series], layer: Layer, folder: Any) -> tuple[Series, list[str]]:
+def _choose(candidates: list[Series], layer: Layer, folder: Any) -> tuple[Series, list[str]]:
     """The series that agrees best with the settings, and of those the largest."""
 
     def misses(series: Series) -> list[str]:
         config = series.cells[0].config
-        return [k for k, x in layer.items() if k not in laws.of_tasks() and getattr(config, k) != x]
+        return [
+            name
+            for name, value in layer.items()
+            if name not in laws.of_tasks() and getattr(config, name) != value
+        ]
 
-    found = [x for x in found if "process" not in misses(x)]
-    if not found:
+    def rank(series: Series) -> tuple[int, bool, int]:
+        return len(misses(series)), series.lacks() is not None, -len(series.cells)
+
+    candidates = [series for series in candidates if "process" not in misses(series)]
+    if not candidates:
         raise InputError(
-            f"{folder} has no finished run of this problem with a share: train a still series over "
-            "M, and a few runs under drift."
+            f"{folder} has no finished run of this problem with a share: train a stationary series "
+            "over M, and a few runs under drift."
         )
-    found.sort(key=lambda x: (len(misses(x)), x.lacks() is not None, -len(x.cells)))
-    best, warnings = found[0], []
-    words = " ".join(f"{flag(k).split()[0]} {as_text(x)}" for k, x in best.context.items())
+    best, *others = sorted(candidates, key=rank)
+    words = " ".join(
+        f"{flag(name).split()[0]} {as_text(value)}" for name, value in best.context.items()
+    )
     if lacking := best.lacks():
-        raise InputError(f"{folder}{f', with {words},' * bool(words)} lacks {lacking}.")
-    if any(len(misses(x)) == len(misses(best)) and not x.lacks() for x in found[1:]):
+        subject = f"{folder}, with {words}," if words else f"{folder}"
+        raise InputError(f"{subject} lacks {lacking}.")
+
+    warnings = []
+    if any(len(misses(other)) == len(misses(best)) and not other.lacks() for other in others):
         warnings.append(f"The folder has several sets of runs. This is of those with {words}.")
     return best, warnings
 
 
 def _unlike(config: Config, fitted: Config, layer: Layer) -> list[str]:
     """A warning for each setting, beside those of the tasks, that the runs do not share."""
-    names = [x for x in dict.fromkeys([*layer, "num_steps"]) if x not in laws.of_tasks()]
-    names = [x for x in names if getattr(config, x) != getattr(fitted, x)]
-    if any(x.learning_rate != fitted.learning_rate for x in config.stages()):
+    names = [name for name in dict.fromkeys([*layer, "num_steps"]) if name not in laws.of_tasks()]
+    names = [name for name in names if getattr(config, name) != getattr(fitted, name)]
+    if any(stage.learning_rate != fitted.learning_rate for stage in config.stages()):
         names.append("learning_rate")
     return [
         f"Extrapolating: the runs have {flag(name)} {getattr(fitted, name)}, and both the window "
-        "and the still runs' shares may change with it."
+        "and the stationary runs' shares may change with it."
         for name in dict.fromkeys(names)
     ]
 
@@ -227,15 +245,18 @@ def _unlike(config: Config, fitted: Config, layer: Layer) -> list[str]:
 def _along_diversity(
     base: Layer, layer: Layer, law: Law, shape: WindowShape
 ) -> dict[int, np.ndarray]:
-    """The same drift at each M that it allows, up to the still threshold. Phases may fix M."""
+    """The same drift at each M that it allows, up to the stationary threshold. Phases may fix M."""
+    phases = Config.of(base, layer).phase or ()
+    if any("task_diversity" in phase for phase in phases):
+        return {}
     curves = {}
-    if not any("task_diversity" in x for x in Config.of(base, layer).phase or ()):
-        for size in 2 ** np.arange(int(np.log2(law.diversities[-1])) + 2):
-            with contextlib.suppress(InputError):
-                config = Config.of(base, layer | {"task_diversity": int(size)})
-                curves[int(size)] = curve(config, shape)
-            if (law.shares[law.diversities >= size / 2] > law.level).all():
-                break
+    for size in 2 ** np.arange(int(np.log2(law.diversities[-1])) + 2):
+        with contextlib.suppress(InputError):
+            config = Config.of(base, layer | {"task_diversity": int(size)})
+            curves[int(size)] = curve(config, shape)
+        is_past_threshold = (law.shares[law.diversities >= size / 2] > law.level).all()
+        if is_past_threshold:
+            break
     return curves
 
 
@@ -247,40 +268,49 @@ def _doubts(
     threshold: float,
     has_seeds: bool,
 ) -> list[str]:
-    size = config.stages()[-1].num_tasks or math.inf
-    gain, gains = effective / size, cells["effective_diversity"] / cells["task_diversity"]
-    fitted = cells["converged"] & (cells["kind"] != "still")
+    """A warning for each way in which the fitted runs say little about this one."""
+    doubts = []
     least, most = law.diversities[[0, -1]]
+    if not 0.99 * least <= effective <= 1.01 * most:
+        doubts.append(
+            f"Extrapolating: the effective diversity, {effective:.3g}, is outside the stationary "
+            f"runs' M, {least:.0f} to {most:.0f}. Add stationary runs there."
+        )
+
+    # A run's gain is the factor by which drift raises its diversity above M.
+    size = config.stages()[-1].num_tasks or math.inf
+    gain = effective / size
+    gains = cells["effective_diversity"] / cells["task_diversity"]
+    fitted = cells["converged"] & (cells["kind"] != "still")
     is_moving = gain > 1.01
-    lost = cells[~cells["converged"] & (gains <= 3 * gain)]
-    doubts = {
-        f"Extrapolating: the effective diversity, {effective:.3g}, is outside the still runs' M, "
-        f"{least:.0f} to {most:.0f}. Add still runs there.": not 0.99 * least
-        <= effective
-        <= 1.01 * most,
-        "Extrapolating: this drift is faster than any that was fitted.": gain
-        > 1.01 * gains[fitted].max(),
-        "Extrapolating: no fitted run drifts with so few tasks.": is_moving
-        and size < cells["task_diversity"][fitted].min(),
-        f"Extrapolating: no fitted run has this kind of drift ({laws.kind_of(config)}).": is_moving
-        and laws.kind_of(config) not in set(cells["kind"][fitted]),
-        "Nearby runs were like neither reference, so this one may be too.": (
-            2 * lost["task_diversity"] > size
-        ).any(),
-        "Runs near the threshold were like neither reference.": (
-            2 * lost["task_diversity"] > threshold
-        ).any(),
-        "The still runs' share does not cross ½, so no threshold is found: widen their M.": not (
-            law.shares.min() <= 0.5 < law.shares[-1]
-        ),
-        "The drifting runs do not pin the window down: add some whose share is near ½.": not (
-            WINDOWS[1] < law.window < config.num_steps
-        ),
-        "With a pool, a measured share is against the present tasks alone.": any(
-            x.pool_size for x in config.stages()
-        ),
-        "Intervals need two seeds of most still runs, and of most drifting ones: add more.": (
-            not has_seeds
-        ),
-    }
-    return [text for text, applies in doubts.items() if applies]
+    kind = laws.kind_of(config)
+    if gain > 1.01 * gains[fitted].max():
+        doubts.append("Extrapolating: this drift is faster than any that was fitted.")
+    if is_moving and size < cells["task_diversity"][fitted].min():
+        doubts.append("Extrapolating: no fitted run drifts with so few tasks.")
+    if is_moving and kind not in set(cells["kind"][fitted]):
+        doubts.append(f"Extrapolating: no fitted run has this kind of drift ({kind}).")
+
+    like_neither = cells[~cells["converged"] & (gains <= 3 * gain)]
+    if (2 * like_neither["task_diversity"] > size).any():
+        doubts.append("Nearby runs were like neither reference, so this one may be too.")
+    if (2 * like_neither["task_diversity"] > threshold).any():
+        doubts.append("Runs near the threshold were like neither reference.")
+
+    crosses_half = law.shares.min() <= 0.5 < law.shares[-1]
+    if not crosses_half:
+        doubts.append(
+            "The stationary runs' share does not cross ½, so no threshold is found: widen their M."
+        )
+    is_window_pinned = WINDOWS[1] < law.window < config.num_steps
+    if not is_window_pinned:
+        doubts.append(
+            "The drifting runs do not pin the window down: add some whose share is near ½."
+        )
+    if any(stage.pool_size for stage in config.stages()):
+        doubts.append("With a pool, a measured share is against the present tasks alone.")
+    if not has_seeds:
+        doubts.append(
+            "Intervals need two seeds of most stationary runs, and of most drifting ones: add more."
+        )
+    return doubts

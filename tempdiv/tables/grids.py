@@ -21,19 +21,21 @@ def grid(table: pd.DataFrame, axes: Axes) -> Comparison:
     for flag, name in {"x": x, "y": y}.items():
         if is_measured(table, name):
             raise InputError(f"--{flag} is {name}, which forms no grid: give a setting, or step.")
-    if not is_measured(table, heat) or (heat in table and table[heat].dtype.kind not in "fi"):
+    is_not_numeric = heat in table and table[heat].dtype.kind not in "fi"
+    if not is_measured(table, heat) or is_not_numeric:
         raise InputError(f"--heat is {heat}, which is no measured number: give one, such as share.")
 
     # The share and the skill are worked out from metrics whose names end in theirs.
-    values = [name for name in table.columns if name.endswith(heat) and is_measured(table, name)]
-    table = table.assign(**{name: table[name].mask(table["has_failed"]) for name in values})
-    found = compare(table, Axes(x, heat, y, col), keeps_gaps=True)
+    sources = [name for name in table.columns if name.endswith(heat) and is_measured(table, name)]
+    table = table.assign(**{name: table[name].mask(table["has_failed"]) for name in sources})
+    comparison = compare(table, Axes(x, heat, y, col), keeps_gaps=True)
     cells = [name for name in (col, y, x) if name]
-    if (found.rows.groupby(cells, dropna=False)["series"].nunique() > 1).any():
+    series_per_cell = comparison.rows.groupby(cells, dropna=False)["series"].nunique()
+    if (series_per_cell > 1).any():
         free = ["task_diversity"] if axes.has_threshold else []
         names = varied(independent(table), [*free, *(name for name in cells if name != "step")])
         raise InputError(
             f"A cell of {x} by {y} would hold runs that differ in {either(names)}. "
             f"Add --col {names[0]}, or plot only the folders of one value."
         )
-    return Comparison(axes, found.rows.assign(series=""), is_scatter=False)
+    return Comparison(axes, comparison.rows.assign(series=""), is_scatter=False)

@@ -16,7 +16,7 @@ def training(table: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
     """The columns that tell configurations apart. In every table the settings come first."""
     names = list(table.columns)
     end = next(i for i, name in enumerate(names) if name in ("state", "step", "shift"))
-    return [x for x in names[:end] if x not in (*_INCIDENTAL, *but)]
+    return [name for name in names[:end] if name not in (*_INCIDENTAL, *but)]
 
 
 def groups(
@@ -30,7 +30,8 @@ def groups(
     keys = training(table, but)
     varied = [name for name in keys if table[name].nunique(dropna=False) > 1]
     for _, rows in table.groupby(keys, dropna=False):
-        yield {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
+        context = rows[varied].iloc[0].dropna()
+        yield {str(name): value for name, value in context.items()}, rows
 
 
 def independent(table: pd.DataFrame) -> pd.DataFrame:
@@ -58,9 +59,9 @@ def repeats(table: pd.DataFrame) -> dict[str, str]:
 def _simplified(table: pd.DataFrame) -> pd.DataFrame:
     """A part at its neutral value becomes the default part, as R = 1 is the stationary run."""
     neutral = {
-        name: x.traits.neutral
-        for name, x in registry.settings().items()
-        if x.chooser and x.traits.neutral is not None and name in table
+        name: setting.traits.neutral
+        for name, setting in registry.settings().items()
+        if setting.chooser and setting.traits.neutral is not None and name in table
     }
     is_neutral = (table[list(neutral)] == pd.Series(neutral)).any(axis=1)
     if not is_neutral.any():
@@ -70,4 +71,4 @@ def _simplified(table: pd.DataFrame) -> pd.DataFrame:
         for name, value in simpler(row.dropna().to_dict()).items():  # pyright: ignore[reportArgumentType]
             if name in settings:
                 settings.loc[index, name] = value  # pyright: ignore[reportArgumentType, reportCallIssue]
-    return table.assign(**{str(name): x.infer_objects() for name, x in settings.items()})
+    return table.assign(**{str(name): column.infer_objects() for name, column in settings.items()})

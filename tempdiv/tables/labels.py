@@ -6,7 +6,8 @@ from typing import Self
 
 from tempdiv.config import registry
 from tempdiv.errors import InputError, suggest
-from tempdiv.tables.comparison import Comparison, as_text, in_words, symbol
+from tempdiv.tables.comparison import Comparison
+from tempdiv.tables.words import as_text, in_words, symbol
 
 _AXES = {
     "share": "generalising share on new tasks",
@@ -31,7 +32,8 @@ class Labels:
     @classmethod
     def of(cls, found: Comparison, given: Given) -> Self:
         """Check that the figure has everything that `given` renames."""
-        labels, known = cls(), _renameable(found)
+        labels = cls()
+        known = _renameable(found)
         for name, text in _pairs(given, known):
             if (target := known.get(_squeezed(name))) is None:
                 hint = suggest(name, dict.fromkeys(known.values()))
@@ -52,21 +54,29 @@ class Labels:
         if ", " in text:
             return ", ".join(map(self.entry, text.split(", ")))
         name, equals, value = text.partition(" = ")
-        renamed = {symbol(column): x for column, x in self.columns.items()}
-        return renamed.get(name, name) + equals + value if equals else text
+        if not equals:
+            return text
+        renamed = {symbol(column): new_name for column, new_name in self.columns.items()}
+        return renamed.get(name, name) + equals + value
 
 
-def _renameable(found: Comparison) -> dict[str, str]:
+def _renameable(comparison: Comparison) -> dict[str, str]:
     """Each column and entry on the figure, under every spelling that a user may give."""
-    (x, y, _, col, _), rows = found.axes, found.rows
-    entries = list(rows["series"])
-    entries += [in_words(col, value) for value in rows[col]] if col else []
-    for name in (name for name in (x, y) if rows[name].dtype.kind == "O"):
-        entries += map(as_text, rows[name])
-    entries = [part for text in dict.fromkeys(entries) for part in [text, *text.split(", ")]]
+    x, y, _, col, _ = comparison.axes
+    rows = comparison.rows
+    texts = list(rows["series"])
+    if col:
+        texts += [in_words(col, value) for value in rows[col]]
+    for name in (x, y):
+        if rows[name].dtype.kind == "O":
+            texts += map(as_text, rows[name])
+    entries = []
+    for text in dict.fromkeys(texts):
+        entries += [text, *text.split(", ")]
 
     symbols = {text.partition(" = ")[0] for text in entries if " = " in text}
-    columns = [*filter(None, found.axes), *(x for x in registry.settings() if symbol(x) in symbols)]
+    columns = [name for name in comparison.axes if name]
+    columns += [name for name in registry.settings() if symbol(name) in symbols]
     known = {_squeezed(text): text for text in entries if text}
     known |= {alias: name for alias, name in registry.aliases().items() if name in columns}
     for name in columns:
@@ -77,13 +87,16 @@ def _renameable(found: Comparison) -> dict[str, str]:
 def _pairs(given: Given, known: Mapping[str, str]) -> list[tuple[str, str]]:
     if isinstance(given, Mapping):
         return [(str(name), str(text)) for name, text in given.items()]
+    if isinstance(given, str):
+        given = [given]
     pairs = []
-    for word in [given] if isinstance(given, str) else given or ():
+    for word in given or ():
         if "=" not in word:
             raise InputError(f"--label is {word}: give NAME=TEXT, such as M='number of tasks'.")
         # Both sides may hold =, so the name is the longest start that is on the figure.
         splits = [(word[:i], word[i + 1 :]) for i, sign in enumerate(word) if sign == "="]
-        pairs.append(next((x for x in splits[::-1] if _squeezed(x[0]) in known), splits[0]))
+        on_figure = [(name, text) for name, text in splits if _squeezed(name) in known]
+        pairs.append(on_figure[-1] if on_figure else splits[0])
     return pairs
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text, in_order, in_words
+from tempdiv.tables.comparison import THRESHOLDS, Comparison
 from tempdiv.tables.families import THRESHOLD_PARTS
 from tempdiv.tables.labels import Labels
+from tempdiv.tables.words import as_text, in_order, in_words
 
 _DOUBTS = {
     "between": (r"\circ", "a run is between the references"),
@@ -26,7 +27,7 @@ def as_latex(found: Comparison, labels: Labels) -> str:
         r"\midrule",
         *(row if isinstance(row, str) else _line(row) for row in rows),
         r"\bottomrule",
-        *(_across(len(headings[-1]), rf"\footnotesize {x}") for x in _footnotes(found)),
+        *(_across(len(headings[-1]), rf"\footnotesize {note}") for note in _footnotes(found)),
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
@@ -46,23 +47,29 @@ def with_error(mean: float, error: float) -> str:
     return rf"${_rounded(mean, places)} \pm {_rounded(error, places)}$"
 
 
-def _means(found: Comparison, labels: Labels) -> tuple[list[list[str]], list[list[str] | str]]:
+def _means(comparison: Comparison, labels: Labels) -> tuple[list[list[str]], list[list[str] | str]]:
     """The longer of the two axes runs down the page, and each panel is a group of rows."""
-    (x, y, _, col, heat), table = found.axes, found.summary()
-    down, across = x, y if heat else "series"
+    x, y, _, col, heat = comparison.axes
+    table = comparison.summary()
+    down = x
+    across = y if heat else "series"
     if table[across].nunique(dropna=False) > table[down].nunique(dropna=False):
         down, across = across, down
-    table = table.assign(_cell=[_cell(row, found) for row in table.to_dict("records")])
+    table = table.assign(_cell=[_cell(row, comparison) for row in table.to_dict("records")])
 
     def values(name: str) -> list[str]:
-        ordered = found.rows[name] if name == "series" else table[name].sort_values(key=in_order)
+        if name == "series":
+            ordered = comparison.rows[name]
+        else:
+            ordered = table[name].sort_values(key=in_order)
         return list(dict.fromkeys(map(as_text, ordered)))
 
     def title(name: str) -> str:
         return "" if name == "series" else _text(labels.axis(name))
 
-    columns, measure = values(across), _text(labels.axis(found.axes.value))
-    headings = [[title(down), *(_text(labels.entry(x)) or measure for x in columns)]]
+    columns = values(across)
+    measure = _text(labels.axis(comparison.axes.value))
+    headings = [[title(down), *(_text(labels.entry(column)) or measure for column in columns)]]
     if columns != [""]:
         spanning = ", by ".join(filter(None, [measure, title(across)]))
         headings.insert(0, ["", rf"\multicolumn{{{len(columns)}}}{{c}}{{{spanning}}}"])
@@ -72,66 +79,74 @@ def _means(found: Comparison, labels: Labels) -> tuple[list[list[str]], list[lis
         own = table[table[col].map(as_text) == panel] if col else table
         if col:
             name = _text(labels.entry(in_words(col, own[col].iloc[0])))
-            rows += [r"\addlinespace"] if rows else []
+            if rows:
+                rows.append(r"\addlinespace")
             rows.append(_across(len(columns) + 1, rf"\emph{{{name}}}"))
         places = zip(own[down].map(as_text), own[across].map(as_text), strict=True)
         cells = dict(zip(places, own["_cell"], strict=True))
-        for value in (v for v in values(down) if any((v, x) in cells for x in columns)):
-            rows.append(
-                [_text(labels.entry(value)), *(cells.get((value, x), "--") for x in columns)]
-            )
+        for value in values(down):
+            if any((value, column) in cells for column in columns):
+                row = [cells.get((value, column), "--") for column in columns]
+                rows.append([_text(labels.entry(value)), *row])
     return headings, rows
 
 
-def _points(found: Comparison, labels: Labels) -> tuple[list[list[str]], list[list[str] | str]]:
+def _points(
+    comparison: Comparison, labels: Labels
+) -> tuple[list[list[str]], list[list[str] | str]]:
     """A row for each point of a scatter."""
-    names = [x for x in dict.fromkeys(["run", *found.axes]) if x and x in found.rows]
+    names = [
+        name
+        for name in dict.fromkeys(["run", *comparison.axes])
+        if name and name in comparison.rows
+    ]
 
     def shown(value: Any) -> str:
         if isinstance(value, float) and math.isfinite(value) and not value.is_integer():
             return with_error(value, math.nan)
         return _text(labels.entry(as_text(value)))
 
-    rows = [list(map(shown, row)) for row in found.rows[names].itertuples(index=False)]
+    rows = [list(map(shown, row)) for row in comparison.rows[names].itertuples(index=False)]
     return [[_text(labels.axis(name)) for name in names]], [*rows]
 
 
-def _cell(row: dict[Any, Any], found: Comparison) -> str:
-    name = found.axes.value
+def _cell(row: dict[Any, Any], comparison: Comparison) -> str:
+    name = comparison.axes.value
     if name in THRESHOLDS:
-        return _threshold(*(row[THRESHOLDS[name].prefix + x] for x in THRESHOLD_PARTS))
+        return _threshold(*(row[THRESHOLDS[name].prefix + part] for part in THRESHOLD_PARTS))
     text = with_error(row.get("mean", row[name]), row["sem"])
     marks = "".join(mark for doubt, (mark, _) in _DOUBTS.items() if row[doubt])
-    return rf"{text}\rlap{{$^{{{marks}}}$}}" if marks and found.shows_verdict else text
+    return rf"{text}\rlap{{$^{{{marks}}}$}}" if marks and comparison.shows_verdict else text
 
 
 def _threshold(at: float, low: float, high: float, least: float, most: float) -> str:
     """With its interval. Beyond the usable M, a number is only a bound."""
 
     def shown(value: float) -> str:
-        bounds = {0: f"{{<}}{least:.0f}", math.inf: f"{{>}}{most:.0f}"}
-        return f"${bounds.get(value) or _rounded(value, _places(value, 2))}$"
+        if value == 0:
+            return f"${{<}}{least:.0f}$"
+        if value == math.inf:
+            return f"${{>}}{most:.0f}$"
+        return f"${_rounded(value, _places(value, 2))}$"
 
     if math.isnan(at):
         return "--"
-    return (
-        shown(at)
-        if math.isnan(low) or low == high
-        else f"{shown(at)} ({shown(low)}, {shown(high)})"
-    )
+    if math.isnan(low) or low == high:
+        return shown(at)
+    return f"{shown(at)} ({shown(low)}, {shown(high)})"
 
 
-def _footnotes(found: Comparison) -> list[str]:
-    if found.is_scatter:
+def _footnotes(comparison: Comparison) -> list[str]:
+    if comparison.is_scatter:
         return []
-    if found.axes.has_threshold:
+    if comparison.axes.has_threshold:
         return [r"With 95\% intervals over seeds."]
-    table = found.summary()
+    table = comparison.summary()
     least, most = table["seeds"][table["seeds"] > 0].agg(["min", "max"])
     seeds = f"{least}" if least == most else f"{least} to {most}"
     notes = [rf"Mean $\pm$ standard error over {seeds} seeds." if most > 1 else "One seed."]
     for doubt, (mark, meaning) in _DOUBTS.items():
-        if found.shows_verdict and table[doubt].any():
+        if comparison.shows_verdict and table[doubt].any():
             notes.append(f"$^{{{mark}}}$: {meaning}.")
     return notes
 

@@ -66,8 +66,8 @@ class Cell:
 
     @property
     def is_still(self) -> bool:
-        flat = curve(self.config, "sharp")
-        return not self.config.phase and flat[0] == flat[-1]
+        diversities = curve(self.config, "sharp")
+        return not self.config.phase and diversities[0] == diversities[-1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Series:
 
     def by(self, measure: Measure) -> "Series":
         """The series of those cells that have this measure."""
-        cells = [x for x in self.cells if x.seeds[measure.name].notna().any()]
+        cells = [cell for cell in self.cells if cell.seeds[measure.name].notna().any()]
         return dataclasses.replace(self, cells=cells, measure=measure)
 
     def values(self, cell: Cell) -> pd.Series:
@@ -94,35 +94,35 @@ class Series:
     @property
     def still(self) -> list[Cell]:
         """By M. The same run written in two ways, as with γ = 0, counts once."""
-        usable = sorted(
-            (x for x in self.cells if x.converged and x.is_still), key=lambda x: len(x.seeds)
-        )
-        return [x for _, x in sorted({x.config.num_tasks: x for x in usable}.items())]
+        usable = [cell for cell in self.cells if cell.converged and cell.is_still]
+        usable.sort(key=lambda cell: len(cell.seeds))
+        by_size = {cell.config.num_tasks: cell for cell in usable}  # The one with most seeds stays.
+        return [cell for _, cell in sorted(by_size.items())]
 
     @property
     def drifting(self) -> list[Cell]:
-        return [x for x in self.cells if x.converged and not x.is_still]
+        return [cell for cell in self.cells if cell.converged and not cell.is_still]
 
     def lacks(self) -> str | None:
         """The runs to add before the law can be fitted, if any."""
         if len(self.still) < 2:
-            return "a still series: add runs without drift at M = 2, 4, 8, … up to a share above ½"
+            return (
+                "a stationary series: add runs without drift at M = 2, 4, 8, … up to a share "
+                "above ½"
+            )
         if not self.drifting:
             middle = self.still[(len(self.still) - 1) // 2].config.num_tasks
             return f"usable runs under drift: add some, such as --M {middle} --R 100"
         return None
 
     def evidence(self) -> Evidence:
-        seeds = sorted(
-            {seed for x in [*self.still, *self.drifting] for seed in self.values(x).index}
-        )
-        still, drifting = (
-            np.array([self.values(x).reindex(seeds) for x in cells], float)
-            for cells in (self.still, self.drifting)
-        )
-        sizes = np.array([x.config.num_tasks for x in self.still], float)
-        curves = np.array([curve(x.config, self.shape) for x in self.drifting])
-        return Evidence(sizes, still, curves, drifting, self.measure.level)
+        cells = [*self.still, *self.drifting]
+        seeds = sorted({seed for cell in cells for seed in self.values(cell).index})
+        stationary = np.array([self.values(cell).reindex(seeds) for cell in self.still], float)
+        drifting = np.array([self.values(cell).reindex(seeds) for cell in self.drifting], float)
+        sizes = np.array([cell.config.num_tasks for cell in self.still], float)
+        curves = np.array([curve(cell.config, self.shape) for cell in self.drifting])
+        return Evidence(sizes, stationary, curves, drifting, self.measure.level)
 
     def table(self, law: Law) -> pd.DataFrame:
         """A row per cell: its mean share or skill, and that of the `law` and of each of `RIVALS`.
@@ -130,7 +130,7 @@ class Series:
         `constant` is the mean of the drifting cells. `no_window` ignores the drift, `total` counts
         every task ever seen, and `midpoint` is half way between those two.
         """
-        constant = np.mean([self.values(x).mean() for x in self.drifting])
+        constant = np.mean([self.values(cell).mean() for cell in self.drifting])
         return pd.DataFrame([self._row(cell, law, float(constant)) for cell in self.cells])
 
     def held_out(self) -> pd.DataFrame:
@@ -144,10 +144,11 @@ class Series:
         """Over these rows of `table`: each account's root mean square error, and the seeds'."""
         misses = {name: table[name] - table[self.measure.name] for name in ("law", *RIVALS)}
         misses["noise"] = table["sem"]
-        return {name: math.sqrt((x**2).mean()) for name, x in misses.items()}
+        return {name: math.sqrt((miss**2).mean()) for name, miss in misses.items()}
 
     def _row(self, cell: Cell, law: Law, constant: float) -> dict[str, Any]:
-        values, own = self.values(cell), curve(cell.config, self.shape)
+        values = self.values(cell)
+        own_curve = curve(cell.config, self.shape)
         no_window, total = law.share(curve(cell.config, "sharp")[[0, -1]]).tolist()
         return {
             "cell": cell.name,
@@ -160,8 +161,8 @@ class Series:
             self.measure.name: values.mean(),
             "sem": values.sem(),
             "window": law.window,
-            "effective_diversity": law.diversity(own),
-            "law": law.predict(own),
+            "effective_diversity": law.diversity(own_curve),
+            "law": law.predict(own_curve),
             "constant": constant,
             "midpoint": (no_window + total) / 2,
             "no_window": no_window,
@@ -174,27 +175,35 @@ def series(results: pd.DataFrame, configs: Mapping[str, Recipe | None]) -> list[
     table = described(independent(results))
     table = table.assign(doubt=families.doubts(table), _skill=table.get("ood_skill", np.nan))
     table = table[table["share"].notna() & table["experiment"].isna()]
-    table = table[table.reindex(columns=["ood_weight_pool"])["ood_weight_pool"].isna()]
+    pool_weights = table.reindex(columns=["ood_weight_pool"])["ood_weight_pool"]
+    table = table[pool_weights.isna()]
     keys = training(table, but=of_tasks())
-    telling, found = varied(table[["run", *keys, "state"]].assign(drift="")), []
+    telling = varied(table[["run", *keys, "state"]].assign(drift=""))
+    all_series = []
     for _, rows in groups(table, but=of_tasks()):
         cells = []
         for _, seeds in groups(rows):
-            first, config = seeds.iloc[0], configs[seeds["run"].iloc[0]]
-            try:
-                assert isinstance(config, Config)
-                config.specs()
-            except InputError as error:
-                logging.getLogger("tempdiv").warning(
-                    f"{first['run']} is left out of the law. {error}"
-                )
-                continue
-            if any(x.learning_rate != config.learning_rate for x in config.stages()):
-                continue  # Its window is not the others'.
-            measured = seeds.groupby("seed").agg(
-                share=("share", "mean"), skill=("_skill", "mean"), doubt=("doubt", "max")
-            )
-            name = first["run"].removesuffix(f"/seed-{first['seed']}")
-            cells.append(Cell(name, config, measured, bool(first["converged"])))
-        found.append(Series(dict(rows[telling].iloc[0].dropna()), cells))
-    return [x for x in found if x.cells]
+            if cell := _cell(seeds, configs[seeds["run"].iloc[0]]):
+                cells.append(cell)
+        if cells:
+            context = dict(rows[telling].iloc[0].dropna())
+            all_series.append(Series(context, cells))
+    return all_series
+
+
+def _cell(seeds: pd.DataFrame, config: Recipe | None) -> Cell | None:
+    """The cell of one configuration's runs, or None if the law must leave them out."""
+    assert isinstance(config, Config)
+    first = seeds.iloc[0]
+    try:
+        config.specs()
+    except InputError as error:
+        logging.getLogger("tempdiv").warning(f"{first['run']} is left out of the law. {error}")
+        return None
+    if any(stage.learning_rate != config.learning_rate for stage in config.stages()):
+        return None  # Its window is not the others'.
+    measured = seeds.groupby("seed").agg(
+        share=("share", "mean"), skill=("_skill", "mean"), doubt=("doubt", "max")
+    )
+    name = first["run"].removesuffix(f"/seed-{first['seed']}")
+    return Cell(name, config, measured, bool(first["converged"]))

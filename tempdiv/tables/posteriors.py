@@ -15,13 +15,14 @@ from tempdiv.tables.runs import final, settings, settings_first
 
 def posteriors(sweep: Sweep, root: Path) -> pd.DataFrame:
     """`analysis.concentration` by run, `shift` and number of `examples`."""
-    rows = [
-        {"run": name, **settings(config), "shift": report["shift"], "examples": k + 1}
-        | {key: curve[k] for key, curve in report.items() if key != "shift"}
-        for name, config in sweep.runs.items()
-        for report in final(RunFolder(root / name)).get("posterior", [])
-        for k in range(config.num_examples)
-    ]
+    rows = []
+    for name, config in sweep.runs.items():
+        for report in final(RunFolder(root / name)).get("posterior", []):
+            shared = {"run": name, **settings(config), "shift": report["shift"]}
+            curves = {key: curve for key, curve in report.items() if key != "shift"}
+            for position in range(config.num_examples):
+                values = {key: curve[position] for key, curve in curves.items()}
+                rows.append(shared | {"examples": position + 1} | values)
     return settings_first(rows, sweep.runs.values(), "shift")
 
 
@@ -49,10 +50,10 @@ def measure_posteriors(
         >>> tempdiv.measure_posteriors(tempdiv.read_sweep("grid.toml"), "runs/exact").name
         'grid.csv'
     """
-    runs = {
-        f"untrained_{name}" if x.train else name: x.model_copy(update={"train": False})
-        for name, x in sweep.runs.items()
-    }
+    runs = {}
+    for name, config in sweep.runs.items():
+        folder_name = f"untrained_{name}" if config.train else name
+        runs[folder_name] = config.model_copy(update={"train": False})
     for done, (name, config) in enumerate(runs.items(), 1):
         run(config, Path(out, name))
         on_progress(done, len(runs))

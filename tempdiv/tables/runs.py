@@ -72,7 +72,9 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
 
 def unaudited_results(root: str | os.PathLike) -> pd.DataFrame:
     """`results`, before its runs are checked against each other."""
-    rows, curves, runs = [], {}, find_runs(root)
+    runs = find_runs(root)
+    rows = []
+    curves = {}
     taken = _taken_names(runs.values())
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
@@ -85,27 +87,44 @@ def unaudited_results(root: str | os.PathLike) -> pd.DataFrame:
         row["has_failed"] = status.state in ("diverged", "failed", "damaged")
         if status.state == "done" and config and (measured := folder.rows()):
             row |= _apart(measured[-1], taken) | _findings(folder, row, measured[-1])
-            curves[name] = pd.Series({x["step"]: x.get("id_mse") for x in measured}, dtype=float)
+            losses = {metrics["step"]: metrics.get("id_mse") for metrics in measured}
+            curves[name] = pd.Series(losses, dtype=float)
         rows.append(row)
     kinds = {"flag": object, "validation_loss": float}
     # A copy joins the columns' blocks, of which pandas warns when there are a hundred.
     table = settings_first(rows, runs.values(), "state").astype(kinds).copy()
 
     table["chosen"] = table["converged"] = True
-    for sweep in (x for x in registered(Path(root)) if x.best_of):
-        own = table[table["run"].isin(list(sweep.runs))]
-        table.loc[own.index.difference(best_rates(own).index), "chosen"] = False
+    _mark_chosen(table, Path(root))
+    _judge_seeds(table, curves)
+    _mark_repeats_alike(table)
+    return table.sort_values([*training(table), "seed"], ignore_index=True)
+
+
+def _mark_chosen(table: pd.DataFrame, root: Path) -> None:
+    """Clear `chosen` where a sweep with `best_of` found a better learning rate."""
+    for sweep in registered(root):
+        if sweep.best_of:
+            own = table[table["run"].isin(list(sweep.runs))]
+            table.loc[own.index.difference(best_rates(own).index), "chosen"] = False
+
+
+def _judge_seeds(table: pd.DataFrame, curves: dict[str, pd.Series]) -> None:
+    """Set `converged` and `flag`, from the seeds of each configuration and their loss `curves`."""
     for _, seeds in groups(table[table["run"].isin(list(curves))]):
         table.loc[seeds.index, "converged"] = bool((doubts(seeds) == "neither").mean() <= 0.5)
         losses = pd.concat([curves[name] for name in seeds["run"]], axis=1).sort_index().dropna()
         if len(seeds) >= 3 and len(losses):
             table.loc[seeds.index[analysis.drifts(losses.to_numpy().T)], "flag"] = "drift"
             table.loc[seeds.index[analysis.spikes(losses.to_numpy().T)], "flag"] = "spike"
+
+
+def _mark_repeats_alike(table: pd.DataFrame) -> None:
+    """Give each repeat the marks of the run that counts, since it may come to count instead."""
     places = dict(zip(table["run"], table.index, strict=True))
-    for run, counted in repeats(table).items():  # A repeat may come to count instead.
+    for run, counted in repeats(table).items():
         for name in ("flag", "converged", "chosen"):
             table.loc[places[run], name] = table.loc[places[counted], name]
-    return table.sort_values([*training(table), "seed"], ignore_index=True)
 
 
 def audited(table: pd.DataFrame, root: Path) -> pd.DataFrame:
@@ -116,7 +135,8 @@ def audited(table: pd.DataFrame, root: Path) -> pd.DataFrame:
             f"{run} has the settings and the seed of {other}, so only that one counts in means and "
             f"thresholds. In all, {len(repeated)} of the {len(table)} runs repeat a seed."
         )
-    if len(without_skill := table["run"][lacks_skill(table)]):
+    without_skill = table["run"][lacks_skill(table)]
+    if len(without_skill):
         _warn(
             f"{len(without_skill)} of the {len(table)} runs have no skill, as when an earlier "
             "release measured them. They count towards no skill_threshold, and that release's "
@@ -133,18 +153,19 @@ def audited(table: pd.DataFrame, root: Path) -> pd.DataFrame:
 def _findings(folder: RunFolder, row: dict[str, Any], last: dict[str, Any]) -> dict[str, Any]:
     """What follows from a finished run's `last` metrics, and what it measured once at its end."""
     dim = folder.references().get("dim", row["task_dim"])
-    roles, once = Roles(row["memorising"], row["generalising"]), folder.final()
-    found = {"reading": analysis.reading(last, dim, roles)}
-    found |= {
+    roles = Roles(row["memorising"], row["generalising"])
+    once = folder.final()
+    findings = {
+        "reading": analysis.reading(last, dim, roles),
         "has_failed": analysis.has_failed(last),
         "validation_loss": once.get("validation_loss"),
     }
     if "memory" in once:
-        found |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
+        findings |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
     if math.isfinite(row["task_diversity"]):
-        known = {name: x for name, x in last.items() if x is not None}
-        found |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
-    return found
+        known = {name: value for name, value in last.items() if value is not None}
+        findings |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
+    return findings
 
 
 def _taken_names(configs: Iterable[Recipe | None]) -> set[str]:
@@ -153,7 +174,7 @@ def _taken_names(configs: Iterable[Recipe | None]) -> set[str]:
 
 def _apart(metrics: dict[str, Any], taken: set[str]) -> dict[str, Any]:
     """A user's metric may have any name, and must not take the place of another column."""
-    return {f"metric_{name}" if name in taken else name: x for name, x in metrics.items()}
+    return {f"metric_{name}" if name in taken else name: value for name, value in metrics.items()}
 
 
 def histories(root: str | os.PathLike) -> pd.DataFrame:
@@ -172,7 +193,8 @@ def histories(root: str | os.PathLike) -> pd.DataFrame:
         >>> {"step", "ood_skill", "task_diversity"} <= set(curves)
         True
     """
-    rows, runs = [], find_runs(root)
+    runs = find_runs(root)
+    rows = []
     taken = _taken_names(runs.values())
     for name, config in runs.items():
         folder = RunFolder(Path(root, name))
@@ -196,11 +218,11 @@ def settings(config: Recipe | None) -> dict[str, Any]:
     if config is None:
         return values
     if isinstance(config, Parts):
-        values |= {path: x for path, x in config.parts.items() if not is_closure(path)}
+        values |= {path: value for path, value in config.parts.items() if not is_closure(path)}
         values |= {"experiment": config.name, "seed": config.seed}
         values |= _optimiser_numbers(config)
         return values | {"task_diversity": values["task_diversity"] or math.inf}
-    values |= {name: x for name, x in config if name not in CHANGEABLE}
+    values |= {name: value for name, value in config if name not in CHANGEABLE}
     if config.phase:
         values |= _phased(config)
     values["extended_from"] = config.extended_from and ", ".join(map(str, config.extended_from))
@@ -211,7 +233,11 @@ def settings(config: Recipe | None) -> dict[str, Any]:
 
 def _optimiser_numbers(config: Parts) -> dict[str, str]:
     """Those in one of Optax's optimisers, such as its rate. Their names change with its version."""
-    numbers = {x for path, x in config.parts.items() if is_closure(path) and isinstance(x, float)}
+    numbers = {
+        value
+        for path, value in config.parts.items()
+        if is_closure(path) and isinstance(value, float)
+    }
     return {"optimiser_numbers": ", ".join(map(str, sorted(numbers)))} if numbers else {}
 
 
@@ -219,17 +245,17 @@ def _phased(config: Config) -> dict[str, Any]:
     """A run's phases in words, and its kind of drift if only they have one."""
     own = list(config.phase or ())
     if "task_diversity" in own[-1]:  # The table's M is then not the one that the others inherit.
-        own = [{"task_diversity": config.task_diversity, **x} for x in own]
-    found: dict[str, Any] = {"phase": phases.in_words(frozen(own))}
+        own = [{"task_diversity": config.task_diversity, **phase} for phase in own]
+    columns: dict[str, Any] = {"phase": phases.in_words(frozen(own))}
     has_own_drift = (config.given() | simpler(config.given()))["nonstat"] != "none"
     if command.drifts(config) and not has_own_drift:
-        found |= dict.fromkeys(registry.of_drift()) | {"nonstat": IN_PHASES}
-    return found
+        columns |= dict.fromkeys(registry.of_drift()) | {"nonstat": IN_PHASES}
+    return columns
 
 
 def settings_first(rows: list[dict], configs: Iterable[Recipe | None], then: str) -> pd.DataFrame:
     """A table whose columns are `run`, every setting of any of `configs`, `then`, and the rest."""
-    first = ["run", *(name for x in configs for name in settings(x)), then]
+    first = ["run", *(name for config in configs for name in settings(config)), then]
     table = pd.DataFrame(rows)
     return table.reindex(columns=list(dict.fromkeys([*first, *table]))).copy()
 

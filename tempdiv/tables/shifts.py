@@ -30,14 +30,13 @@ def shifts(root: str | os.PathLike) -> pd.DataFrame:
         >>> list(tempdiv.shifts("runs/first"))
         ['run', 'shift', 'predictor', 'position', 'mse', 'raw_mse']
     """
-    parts = [
-        pd.DataFrame(
-            {"run": name, "shift": report["shift"], "predictor": predictor} | errors["by_position"]
-        ).assign(position=lambda table: table.index + 1)
-        for name in find_runs(root)
-        for report in final(RunFolder(Path(root, name))).get("shifts", [])
-        for predictor, errors in {"model": report, **report["references"]}.items()
-    ]
+    parts = []
+    for name in find_runs(root):
+        for report in final(RunFolder(Path(root, name))).get("shifts", []):
+            for predictor, errors in {"model": report, **report["references"]}.items():
+                shared = {"run": name, "shift": report["shift"], "predictor": predictor}
+                part = pd.DataFrame(shared | errors["by_position"])
+                parts.append(part.assign(position=part.index + 1))
     columns = ["run", "shift", "predictor", "position", "mse", "raw_mse"]
     table = pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)
     return table.astype({"mse": float, "raw_mse": float})
@@ -51,24 +50,28 @@ def families(table: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any], pd.Data
     `level`. Gaussian runs join a prior's at its neutral value, such as ν = ∞.
     """
     table = independent(table)
-    problems, priors = (_axes(table, chooser) for chooser in ("process", "prior"))
-    priors = dict(sorted(priors.items(), key=lambda axis: axis[1].traits.neutral is None))
-    left, found = pd.Series(True, table.index), []
+    problems = _axes(table, "process")
+    prior_axes = _axes(table, "prior")
+    # Those that include the Gaussian come first.
+    priors = sorted(prior_axes, key=lambda name: prior_axes[name].traits.neutral is None)
+    left = pd.Series(True, table.index)
+    axes_and_rows = []
     for axis in [*priors, *problems]:
         for rows in _along(table, axis):
             if rows["level"].nunique() > 1:
                 left[rows.index] = False
-                found.append((axis, rows))
+                axes_and_rows.append((axis, rows))
     # What is left has a single level, on the first axis that fits.
     for axis in [*problems, *priors, "num_examples"]:
         for rows in _along(table[left], axis):
             left[rows.index] = False
-            found.append((axis, rows))
-    for axis, rows in found:
-        others = pd.concat([x for name, x in found if name == axis])
+            axes_and_rows.append((axis, rows))
+    for axis, rows in axes_and_rows:
+        others = pd.concat([family for name, family in axes_and_rows if name == axis])
         shared = training(rows, but=_ranged_over(rows, axis))
         varied = [name for name in shared if others[name].nunique(dropna=False) > 1]
-        yield axis, {str(name): x for name, x in rows[varied].iloc[0].dropna().items()}, rows
+        context = rows[varied].iloc[0].dropna()
+        yield axis, {str(name): value for name, value in context.items()}, rows
 
 
 def summary(errors: pd.DataFrame) -> pd.DataFrame:
@@ -87,14 +90,14 @@ def summary(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def _axes(table: pd.DataFrame, chooser: str) -> dict[str, Setting]:
-    found = (spec.axis() for spec in PARTS[chooser].values())
-    return {x.name: x for x in found if x and x.name in table}
+    axes = (spec.axis() for spec in PARTS[chooser].values())
+    return {axis.name: axis for axis in axes if axis and axis.name in table}
 
 
 def _neutral(table: pd.DataFrame) -> dict[str, float]:
     """The Gaussian's place on the axis of each prior that includes it."""
     axes = _axes(table, "prior").items()
-    return {name: x.traits.neutral for name, x in axes if x.traits.neutral is not None}
+    return {name: axis.traits.neutral for name, axis in axes if axis.traits.neutral is not None}
 
 
 def _along(table: pd.DataFrame, axis: str) -> Iterator[pd.DataFrame]:

@@ -16,7 +16,7 @@ SIZES, WINDOW = 2 ** np.arange(1, 10), 400
 
 
 def known_share(size, rate):
-    """The law on a still curve that is linear in log M between the trained values."""
+    """The law on a stationary curve that is linear in log M between the trained values."""
     return np.interp(np.log(size * (1 + WINDOW * rate)), np.log(SIZES), still_share(SIZES))
 
 
@@ -32,12 +32,12 @@ def lawful(tmp_path_factory):
 
 
 def test_a_known_window_gives_its_shares_and_thresholds(lawful, command):
-    found = json.loads(command("forecast", lawful, "--M=8", "--R=61", "--json")[1])
+    forecast = json.loads(command("forecast", lawful, "--M=8", "--R=61", "--json")[1])
     expected = {"window": WINDOW, "share": known_share(8, 0.005), "threshold": 16 / 3}
-    for name, x in expected.items():
-        assert found[name] == pytest.approx(x, rel=0.005)
-        assert found[f"{name}_interval"][0] < x < found[f"{name}_interval"][1]
-    errors = found["errors"]
+    for name, value in expected.items():
+        assert forecast[name] == pytest.approx(value, rel=0.005)
+        assert forecast[f"{name}_interval"][0] < value < forecast[f"{name}_interval"][1]
+    errors = forecast["errors"]
     assert errors["law"] < 0.001 < 0.1 < min(errors["no_window"], errors["total"])
     sizes, rates = np.array([*itertools.product([4, 8], [0.0025, 0.01])]).T
     shares = known_share(sizes, rates)
@@ -45,10 +45,10 @@ def test_a_known_window_gives_its_shares_and_thresholds(lawful, command):
     midpoints = (known_share(sizes, 0) + known_share(sizes, rates * 12_000 / WINDOW)) / 2
     for name, guesses in {"constant": others, "midpoint": midpoints}.items():
         assert errors[name] == pytest.approx(np.sqrt(np.mean((shares - guesses) ** 2)), abs=1e-4)
-    assert found["skill"]["value"] == pytest.approx(expected["share"] + 0.25, rel=0.005)
-    assert found["skill"]["threshold"] == pytest.approx(expected["threshold"], rel=0.005)
+    assert forecast["skill"]["value"] == pytest.approx(expected["share"] + 0.25, rel=0.005)
+    assert forecast["skill"]["threshold"] == pytest.approx(expected["threshold"], rel=0.005)
     assert errors["noise"] == pytest.approx(0.01 / 3**0.5)
-    assert found["warnings"] == []
+    assert forecast["warnings"] == []
     assert tempdiv.forecast(lawful, M=4, gamma=0.005).share == pytest.approx(
         known_share(4, 0.005), abs=0.002
     )
@@ -93,11 +93,11 @@ def test_intervals_cover_the_truth_as_often_as_they_claim():
     hits = []
     for _ in range(300):
         shared = rng.normal(0, 0.02, 4)  # A seed has the same first tasks in every cell.
-        still, drifting = (
+        stationary, drifting = (
             x[:, None] + shared + rng.normal(0, 0.04, (len(x), 4))
             for x in (still_share(SIZES), known_share(*cells.T))
         )
-        evidence = Evidence(SIZES, still, curves, drifting)
+        evidence = Evidence(SIZES, stationary, curves, drifting)
         law, refits = evidence.fit(), evidence.refits()
         ends = [(*interval(measure, law, refits, log), truth) for measure, log, truth in checks]
         hits.append([low <= truth <= high for low, high, truth in ends])
@@ -113,9 +113,9 @@ def test_one_drifting_seed_gives_no_interval_and_another_learning_rate_no_window
         R=121,
         phase=[{"num_steps": 6000, "learning_rate": 1e-6}, {"num_steps": 6000}],
     )
-    found = tempdiv.forecast(tmp_path / "runs", M=4, R=61)
-    assert found.window == pytest.approx(WINDOW, rel=0.01)
-    assert np.isnan(found.window_interval).all()
+    forecast = tempdiv.forecast(tmp_path / "runs", M=4, R=61)
+    assert forecast.window == pytest.approx(WINDOW, rel=0.01)
+    assert np.isnan(forecast.window_interval).all()
 
 
 def test_a_cell_that_is_left_out_does_not_shape_its_own_forecast():
@@ -128,7 +128,7 @@ def test_a_cell_that_is_left_out_does_not_shape_its_own_forecast():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"M": 512, "R": 61}, "outside the still runs"),
+        ({"M": 512, "R": 61}, "outside the stationary runs"),
         ({"M": 8, "R": 1000}, "faster than any"),
         ({"M": 8, "gamma": 0.005}, "kind of drift (mala)"),
         ({"M": 2, "R": 61}, "Nearby runs were like neither"),
@@ -141,7 +141,7 @@ def test_a_doubtful_forecast_says_why(lawful, settings, words):
 
 
 @pytest.mark.parametrize(
-    ("gone", "words"), [("stationary", "a still series"), ("resample", "--R 100")]
+    ("gone", "words"), [("stationary", "a stationary series"), ("resample", "--R 100")]
 )
 def test_a_folder_that_cannot_be_fitted_says_which_runs_to_add(lawful, command, gone, words):
     shutil.copytree(lawful, "runs", ignore=shutil.ignore_patterns(f"*{gone}*"))
@@ -171,8 +171,8 @@ def test_the_collapse_puts_every_cell_at_its_effective_diversity(lawful, tmp_pat
 )
 def test_replayed_tasks_give_each_formula(drift):
     experiment, windows = tempdiv.experiment(num_steps=2000, **drift), np.array([0, 200, 1500])
-    found = replayed_diversity(experiment, windows)
-    np.testing.assert_allclose(found, effective_diversity(experiment, windows), rtol=0.08)
+    replayed = replayed_diversity(experiment, windows)
+    np.testing.assert_allclose(replayed, effective_diversity(experiment, windows), rtol=0.08)
 
 
 @pytest.mark.slow
@@ -185,9 +185,11 @@ def test_a_plugin_with_no_formula_and_phases_are_replayed(lawful, my_parts):
         "Silent", (type(usual.schedule),), {"diversity": lambda self, steps: np.nan * steps}
     )
     schedule = silent(*vars(usual.schedule).values())
-    found = effective_diversity(dataclasses.replace(usual, schedule=schedule), np.array([WINDOW]))
-    assert found == pytest.approx([24], abs=1)
+    diversities = effective_diversity(
+        dataclasses.replace(usual, schedule=schedule), np.array([WINDOW])
+    )
+    assert diversities == pytest.approx([24], abs=1)
 
     phases = [{"num_steps": 1000, "R": 101}, {"num_steps": 300, "M": 10}]
-    found = effective_diversity(tempdiv.experiment(phase=phases), np.array([299, 400]))
-    assert found == pytest.approx([10, 10 + 8 * 0.1 * 100], rel=0.08)
+    diversities = effective_diversity(tempdiv.experiment(phase=phases), np.array([299, 400]))
+    assert diversities == pytest.approx([10, 10 + 8 * 0.1 * 100], rel=0.08)

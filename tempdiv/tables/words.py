@@ -1,0 +1,45 @@
+"""Settings and their values as tables and figures write them, and the order of those texts."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempdiv.config import registry
+
+
+def symbol(name: str) -> str:
+    """How figures name a setting or a metric."""
+    if name not in registry.settings():
+        return name
+    traits = registry.settings()[name].traits
+    return traits.symbol or traits.alias or name.replace("_", " ")
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and not np.isnan(value):
+        return f"{value:.0f}" if value.is_integer() else f"{value:g}".replace("inf", "∞")
+    is_missing = value is None or value != value  # NaN is unequal to itself.
+    return "none" if is_missing else str(value)
+
+
+def in_words(name: Any, value: Any) -> str:
+    stands_alone = name in ("drift", "run", "folder", "process")
+    return as_text(value) if stands_alone else f"{symbol(name)} = {as_text(value)}"
+
+
+def in_order(values: pd.Series) -> pd.Series:
+    """A key that sorts "still" first, and "R = 30" before "R = 100"."""
+    if values.dtype.kind in "fib":
+        return values
+    texts = values.map(as_text)
+    ordered = sorted(set(texts), key=_natural_key)
+    return texts.map({text: rank for rank, text in enumerate(ordered)})
+
+
+def _natural_key(text: str) -> tuple[bool, list[Any]]:
+    comes_later = text not in ("still", "none")
+    # The pattern is one group, so the pieces are words and numbers in turn.
+    pieces = re.split(r"(\d+\.?\d*(?:e-?\d+)?)", text)
+    return comes_later, [float(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
