@@ -57,7 +57,7 @@ def assemble(name: str, entry: Entry) -> Callable[..., None]:
 
     def command(plugin: object, **flags: Any) -> None:
         if takes_settings:
-            flags["settings"] = {x: flags.pop(_SETTING + x) for x in setting_flags}
+            flags["settings"] = {key: flags.pop(_SETTING + key) for key in setting_flags}
         if entry.computes:
             _settle_device(name, flags)
         try:
@@ -78,16 +78,22 @@ def _setting_flags(name: str, entry: Entry, own: dict[str, inspect.Parameter]) -
 
     is_train = name == "train"
     own_flags = {_flag_of(parameter): key for key, parameter in own.items()}
-    options = {"preset": settings.preset_flag(not is_train)} if is_train or entry.borrows else {}
+    options = {}
+    if is_train or entry.borrows:
+        options["preset"] = settings.preset_flag(hidden=not is_train)
     for setting, make_option in settings.run_flags(hidden=not is_train).items():
         flags = registry.settings()[setting].flags
-        for flag in filter(own_flags.__contains__, flags):
-            if entry.borrows:
-                flags = [f"--train-{x[2:]}" if x == flag else x for x in flags]
-            else:
-                own[own_flags[flag]] = _renamed(own[own_flags[flag]], f"--tempdiv-{flag[2:]}")
+        clashing = [flag for flag in flags if flag in own_flags]
+        if entry.borrows:
+            flags = [f"--train-{flag[2:]}" if flag in clashing else flag for flag in flags]
+        else:
+            for flag in clashing:
+                key = own_flags[flag]
+                own[key] = _renamed(own[key], f"--tempdiv-{flag[2:]}")
         options[setting] = make_option(flags=flags)
-    return options | (authors.flags() if is_train else {})
+    if is_train:
+        options |= authors.flags()
+    return options
 
 
 def _flag_of(parameter: inspect.Parameter) -> str | None:
@@ -100,7 +106,8 @@ def _flag_of(parameter: inspect.Parameter) -> str | None:
 
 def _renamed(parameter: inspect.Parameter, flag: str) -> inspect.Parameter:
     """A command's flag gives way to a plugin's setting, which may have had that name first."""
-    kind, option = parameter.annotation.__origin__, parameter.annotation.__metadata__[0]
+    kind = parameter.annotation.__origin__
+    option = parameter.annotation.__metadata__[0]
     renamed = typer.Option(flag, help=option.help, metavar=option.metavar)
     return parameter.replace(annotation=Annotated[kind, renamed])
 
@@ -110,7 +117,7 @@ def with_parameters(
 ) -> Callable[..., None]:
     """`function`, which takes any keywords, declared to have just these."""
     function.__signature__ = inspect.Signature(parameters)  # pyright: ignore[reportFunctionMemberAccess]
-    function.__annotations__ = {x.name: x.annotation for x in parameters}
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return function
 
 

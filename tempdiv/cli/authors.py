@@ -27,14 +27,18 @@ def flags() -> dict[str, Any]:
     def hidden(kind: Any, declaration: str) -> Any:
         return Annotated[kind, typer.Option(declaration, hidden=True)]
 
-    found = {x: hidden(str | None, as_flag(x)) for x in _VALUES}
-    found |= {x: hidden(bool | None, f"{as_flag(x)}/{as_flag('no_' + x)}") for x in _SWITCHES}
-    return found | {"no_force_restart": hidden(bool | None, "--no-force-restart")}
+    options = {name: hidden(str | None, as_flag(name)) for name in _VALUES}
+    for name in _SWITCHES:
+        options[name] = hidden(bool | None, f"{as_flag(name)}/{as_flag('no_' + name)}")
+    options["no_force_restart"] = hidden(bool | None, "--no-force-restart")
+    return options
 
 
 def translate(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The flags as tempdiv's settings, and those of the scripts' that were given."""
-    ours = {name: x for name, x in given.items() if x is not None and name not in flags()}
+    ours = {
+        name: value for name, value in given.items() if value is not None and name not in flags()
+    }
     theirs = {name: given[name] for name in flags() if given.get(name) is not None}
 
     def put(name: str, value: Any, source: str) -> None:
@@ -53,14 +57,16 @@ def translate(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             raise InputError(f"{as_flag(name)} needs --compute-energy-distance: add that.")
         put(_RENAMED[name], theirs[name], name)
     if "lr_warmup" in theirs:
-        put("warmup_fraction", 0.1 * theirs["lr_warmup"], "lr_warmup")
+        put("warmup_fraction", 0.1 if theirs["lr_warmup"] else 0.0, "lr_warmup")
     if theirs.get("final_checkpoint") is False:
         warn("tempdiv keeps the final checkpoint all the same, since it marks the run as done.")
 
     # In the scripts, 0 turns a kind of drift off.
     if ours.keys() >= {"num_resamples", "mala_step_size"}:
-        for name in [x for x in ("num_resamples", "mala_step_size") if _is_zero(ours[x])][:1]:
-            del ours[name]
+        if _is_zero(ours["num_resamples"]):
+            del ours["num_resamples"]
+        elif _is_zero(ours["mala_step_size"]):
+            del ours["mala_step_size"]
     return ours, theirs
 
 
@@ -73,14 +79,11 @@ def dense_window(theirs: dict[str, Any], config: "Config") -> dict[str, Any]:
         return {}
     if period and start and end and not width:
         return {"pmc_window": f"{start}:{end}:{period}"}
-    if (
-        period
-        and not (start or end)
-        and config.nonstat == "equispaced"
-        and config.num_resamples > 1
-    ):
-        last = count("--dense-snapshot-window", width or 2048, 1, 2**24) - 1
-        return {"pmc_window": f"0:{last}:{period}:{config.num_resamples}"}
+    if period and not (start or end):
+        is_resampled = config.nonstat == "equispaced" and config.num_resamples > 1
+        if is_resampled:
+            last = count("--dense-snapshot-window", width or 2048, 1, 2**24) - 1
+            return {"pmc_window": f"0:{last}:{period}:{config.num_resamples}"}
     raise InputError(
         "Dense snapshots need --dense-snapshot-period, and either --dense-step-start and "
         "--dense-step-end, or resampling at equal intervals."

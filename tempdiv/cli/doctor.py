@@ -25,13 +25,14 @@ def doctor(as_json: AsJson = False) -> None:
     if not as_json:
         _print_machine(machine)
     warn("Comparing with float64 values from the host. This can take a minute.")
-    found = examine()
+    report = examine()
     if as_json:
-        print_json(machine | found)
+        print_json(machine | report)
     else:
-        _print_checks(found)
-    if not found["ok"]:
-        wrong = ", ".join(dict.fromkeys(x["name"] for x in found["checks"] if not x["ok"]))
+        _print_checks(report)
+    if not report["ok"]:
+        failed = [check["name"] for check in report["checks"] if not check["ok"]]
+        wrong = ", ".join(dict.fromkeys(failed))
         warn(f"Error: these differ from the host's values: {wrong}. Do not trust this setup.")
         raise typer.Exit(1)
 
@@ -39,15 +40,16 @@ def doctor(as_json: AsJson = False) -> None:
 def _print_machine(machine: dict[str, Any]) -> None:
     print(f"Platform: {machine['platform']}, with the {machine['tuning']} tuning")
     print("Devices:", ", ".join(machine["devices"]))
-    print("Versions:", ", ".join(f"{name} {x}" for name, x in machine["versions"].items()))
+    versions = [f"{name} {version}" for name, version in machine["versions"].items()]
+    print("Versions:", ", ".join(versions))
     print(f"Matrix products under --precision fp32: {machine['arithmetic']}\n", flush=True)
 
 
-def _print_checks(found: dict[str, Any]) -> None:
-    rows = [
-        (x["name"], x["arithmetic"], f"{x['error']:.1e}", f"{x['tolerance']:.0e}", verdict)
-        for x in found["checks"]
-        for verdict in ["ok" if x["ok"] else "MISMATCH"]
-    ]
+def _print_checks(report: dict[str, Any]) -> None:
+    rows = []
+    for check in report["checks"]:
+        error, tolerance = f"{check['error']:.1e}", f"{check['tolerance']:.0e}"
+        verdict = "ok" if check["ok"] else "MISMATCH"
+        rows.append((check["name"], check["arithmetic"], error, tolerance, verdict))
     print_table(["check", "arithmetic", "relative error", "tolerance", "result"], rows)
-    print(f"\nA step of a small model takes {1000 * found['step_seconds']:.2f} ms.")
+    print(f"\nA step of a small model takes {1000 * report['step_seconds']:.2f} ms.")

@@ -39,55 +39,66 @@ def forecast(
     Example: tempdiv forecast runs/grid --M 8 --R 50
     """
     tempdiv.use_all_cores()
-    from tempdiv.tables.comparison import in_words
     from tempdiv.tables.laws import of_tasks
+    from tempdiv.tables.words import in_words
 
-    given = {name: x for name, x in settings.items() if x is not None}
-    found = tempdiv.forecast(folder, **given | {"window_shape": window_shape})
-    asked = {k: x for k, x in found.config.given().items() if k in ["process", *of_tasks()]}
-    for text in found.warnings:
+    given = {name: value for name, value in settings.items() if value is not None}
+    prediction = tempdiv.forecast(folder, **given | {"window_shape": window_shape})
+    asked = {
+        name: value
+        for name, value in prediction.config.given().items()
+        if name in ["process", *of_tasks()]
+    }
+    for text in prediction.warnings:
         warn(text)
     if as_json:
-        shown = {k: x for k, x in vars(found).items() if k not in ("config", "cells")}
-        shown["skill"] = found.skill and dataclasses.asdict(found.skill)
+        shown = {
+            name: value
+            for name, value in vars(prediction).items()
+            if name not in ("config", "cells")
+        }
+        shown["skill"] = dataclasses.asdict(prediction.skill) if prediction.skill else None
         print_json(shown | {"settings": asked})
         return
-    print(f"For {', '.join(in_words(*x) for x in asked.items())}:\n")
-    _print_predictions(found)
-    print(f"\nIts effective diversity is {found.effective_diversity:.3g}.")
-    if not math.isnan(found.errors["law"]):
+    print(f"For {', '.join(in_words(name, value) for name, value in asked.items())}:\n")
+    _print_predictions(prediction)
+    print(f"\nIts effective diversity is {prediction.effective_diversity:.3g}.")
+    if not math.isnan(prediction.errors["law"]):
         print()
-        _print_errors(found)
+        _print_errors(prediction)
 
 
-def _print_predictions(found: "Forecast") -> None:
+def _print_predictions(prediction: "Forecast") -> None:
     rows = {
-        "share on new tasks": (found.share, *found.share_interval),
-        "  threshold M": (found.threshold, *found.threshold_interval),
-        "  window in steps": (found.window, *found.window_interval),
+        "share on new tasks": (prediction.share, *prediction.share_interval),
+        "  threshold M": (prediction.threshold, *prediction.threshold_interval),
+        "  window in steps": (prediction.window, *prediction.window_interval),
     }
-    if skill := found.skill:
+    if skill := prediction.skill:
         rows |= {
             "skill on new tasks": (skill.value, *skill.interval),
             "  threshold M, by skill": (skill.threshold, *skill.threshold_interval),
             "  window in steps, by skill": (skill.window, *skill.window_interval),
         }
-    print_table(
-        ["", "forecast", "95% from", "to"],
-        [(text, *(_number(x, "threshold" in text) for x in row)) for text, row in rows.items()],
-    )
+    lines = []
+    for text, values in rows.items():
+        is_threshold = "threshold" in text
+        lines.append((text, *(_number(value, is_threshold) for value in values)))
+    print_table(["", "forecast", "95% from", "to"], lines)
 
 
-def _print_errors(found: "Forecast") -> None:
+def _print_errors(prediction: "Forecast") -> None:
     from tempdiv.tables.forecasts import RIVALS_IN_WORDS
 
-    errors = {"share": found.errors} | ({"skill": found.skill.errors} if found.skill else {})
-    accounts = {"law": f"the law, with a {found.window_shape} window", **RIVALS_IN_WORDS}
+    errors = {"share": prediction.errors}
+    if prediction.skill:
+        errors["skill"] = prediction.skill.errors
+    accounts = {"law": f"the law, with a {prediction.window_shape} window", **RIVALS_IN_WORDS}
     accounts["noise"] = "(the seeds' noise)"
-    print_table(
-        ["error on cells left out of the fit", *errors],
-        [(text, *(f"{x[name]:.3f}" for x in errors.values())) for name, text in accounts.items()],
-    )
+    rows = []
+    for name, text in accounts.items():
+        rows.append((text, *(f"{by_account[name]:.3f}" for by_account in errors.values())))
+    print_table(["error on cells left out of the fit", *errors], rows)
 
 
 def _number(value: float, is_threshold: bool) -> str | None:

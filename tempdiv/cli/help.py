@@ -32,13 +32,16 @@ def option_rows(command: Any, context: Any) -> list[tuple[str, tuple[str, str]]]
     """For each argument and option that is shown: its group's title, its usage and its help."""
     rows = []
     for parameter in command.get_params(context):
-        if (record := parameter.get_help_record(context)) is not None:
-            untitled = "Arguments" if parameter.param_type_name == "argument" else "Options"
-            title = getattr(parameter, "rich_help_panel", None) or untitled
-            usage, words = record
-            if untitled == "Arguments":
-                usage = parameter.metavar
-            rows.append((title, (usage.replace("<path>", "PATH"), _plain_default(words))))
+        record = parameter.get_help_record(context)
+        if record is None:
+            continue
+        usage, words = record
+        untitled = "Options"
+        if parameter.param_type_name == "argument":
+            untitled = "Arguments"
+            usage = parameter.metavar if parameter.nargs == 1 else f"{parameter.metavar}..."
+        title = getattr(parameter, "rich_help_panel", None) or untitled
+        rows.append((title, (usage.replace("<path>", "PATH"), _plain_default(words))))
     return rows
 
 

@@ -88,7 +88,9 @@ def command_of(kind: type[Instrument]) -> Callable[..., None]:
 def sizes_of(kind: type[Instrument]) -> str:
     """The flags that may decide how much memory the instrument takes."""
     settings = kind.settings().values()
-    flags = [x.flags[0] for x in settings if int in x.types and x.name != "seed"]
+    flags = [
+        setting.flags[0] for setting in settings if int in setting.types and setting.name != "seed"
+    ]
     return either(flags or ["the size of the run"])
 
 

@@ -52,7 +52,8 @@ def make_app(only: Collection[str] | None = None) -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(_root)
     for name, entry in _entries().items():
-        function = assemble(name, entry) if only is None or name in only else lambda: None
+        needs_flags = only is None or name in only
+        function = assemble(name, entry) if needs_flags else lambda: None
         options = {"help": inspect.getdoc(entry.function), "rich_help_panel": entry.group}
         app.command(name, cls=Command, **options)(function)
     return app
@@ -81,7 +82,8 @@ def main() -> None:
     gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
     os.environ.pop("MPLBACKEND", None)  # Figures need none, and a notebook's may not import here.
     try:
-        if set(sys.argv[1:]) - _NEED_NO_PLUGINS or _is_completing():
+        may_need_plugins = any(word not in _NEED_NO_PLUGINS for word in sys.argv[1:])
+        if may_need_plugins or _is_completing():
             _load_plugins()
         app = make_app(None if _is_completing() else sys.argv[1:])
         try:

@@ -25,23 +25,25 @@ def parts(as_json: AsJson = False) -> None:
     """
     from tempdiv.config import registry
 
-    found = [_describe(spec) for kind in registry.PARTS.values() for spec in kind.values()]
+    all_parts = [_describe(spec) for kind in registry.PARTS.values() for spec in kind.values()]
     tools = [_identify(tool) for kind in registry.TOOLS.values() for tool in kind.values()]
     if as_json:
-        print_json({"parts": found, "tools": tools})
+        print_json({"parts": all_parts, "tools": tools})
         return
-    for (kind, flag), specs in itertools.groupby(found, lambda x: (x["kind"], x["flag"])):
+    by_kind = itertools.groupby(all_parts, lambda spec: (spec["kind"], spec["flag"]))
+    for (kind, flag), specs in by_kind:
         print(f"{kind.capitalize()}s, chosen by {flag}")
-        for x in specs:
-            print(_line(x))
-            for own in x["settings"]:
-                default = "" if own["default"] is None else f" = {own['default']}"
-                print(f"  {'':14}   {registry.flag(own['name'])}{default}")
+        for spec in specs:
+            print(_line(spec))
+            for setting in spec["settings"]:
+                default = "" if setting["default"] is None else f" = {setting['default']}"
+                print(f"  {'':14}   {registry.flag(setting['name'])}{default}")
         print()
     for heading, kind in _TOOLS.items():
         print(heading)
-        for x in (x for x in tools if x["kind"] == kind):
-            print(_line(x))
+        for tool in tools:
+            if tool["kind"] == kind:
+                print(_line(tool))
         print()
     print("`tempdiv train --help` explains each setting, and --plugin adds parts of your own.")
 
@@ -65,16 +67,12 @@ def _identify(declared: "type[Declared]") -> dict[str, Any]:
 def _describe(spec: "type[Spec]") -> dict[str, Any]:
     from tempdiv.config import precedence, registry
 
-    usual = {name: x.default for name, x in registry.settings().items()}
+    usual = {name: setting.default for name, setting in registry.settings().items()}
     usual |= precedence.preset_layer("small") | dict(spec.defaults)
     return _identify(spec) | {
         "flag": registry.flag(spec.chooser),
         "settings": [
-            {
-                "name": x,
-                "default": usual[x],
-                "help": registry.describe(x),
-            }
-            for x in registry.uses(spec)
+            {"name": name, "default": usual[name], "help": registry.describe(name)}
+            for name in registry.uses(spec)
         ],
     }

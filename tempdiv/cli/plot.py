@@ -18,7 +18,7 @@ def _axis(text: str, default: str = "none") -> Any:
 
 def plot(
     folders: Annotated[
-        list[Path], typer.Argument(help="Folders of runs or sweeps.", metavar="DIR...")
+        list[Path], typer.Argument(help="Folders of runs or sweeps.", metavar="DIR")
     ],
     x: Annotated[
         str | None,

@@ -63,7 +63,7 @@ def run_flags(hidden: bool = False) -> dict[str, Callable[..., Any]]:
     from tempdiv.config import registry
     from tempdiv.config.precedence import PRESETS, read_toml
 
-    small, groups = read_toml(PRESETS["small"]), _groups()
+    small = read_toml(PRESETS["small"])
     return {
         name: functools.partial(
             option_for,
@@ -74,7 +74,7 @@ def run_flags(hidden: bool = False) -> dict[str, Callable[..., Any]]:
             words=registry.describe(name),
             choices=registry.choices(name),
         )
-        for name, group in groups.items()
+        for name, group in _groups().items()
     }
 
 
@@ -97,9 +97,11 @@ def _groups() -> dict[str, str]:
     from tempdiv.config import registry
     from tempdiv.config.general import GROUPS
 
-    titles, title = {}, ""
+    titles = {}
+    title = ""
     for name in registry.settings():
-        title = titles[name] = GROUPS.get(name, title)
+        title = GROUPS.get(name, title)
+        titles[name] = title
     return titles
 
 
@@ -128,7 +130,7 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
     config = resolve(preset, *layers)
     layers[-1] |= parse_layer(authors.dense_window(theirs, config))
     sources = header.seeds_in(config.init_from) if config.init_from else {}
-    if sources and not any("seed" in x for x in layers):
+    if sources and not any("seed" in layer for layer in layers):
         layers[-1]["seed"] = min(sources)
         seeds = len(sources) if seeds is None else seeds
     config = resolve(preset, *layers)
@@ -153,7 +155,8 @@ def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
             )
     config, _ = stored(folder)
     seeds = list(header.seeds_in(folder))
-    if seeds and seeds[-1] - seeds[0] >= len(seeds):
+    has_gaps = bool(seeds) and seeds[-1] - seeds[0] >= len(seeds)
+    if has_gaps:
         raise InputError(f"The seeds in {folder} are not consecutive: resume each by its folder.")
     config = revised(config, parse_layer(ours | authors.dense_window(theirs, config)))
     return Asked(config, authors.folder(theirs, folder, ""), len(seeds) or None)

@@ -21,16 +21,21 @@ def show(
     """
     from tempdiv.store.configuring import as_file, as_toml, stored
 
-    config, folders = stored(run.parent if run.name in ("ckpt.eqx", "config.json") else run)
-    settings = as_file(config) | ({"seeds": len(folders)} if len(folders) > 1 else {})
+    if run.name in ("ckpt.eqx", "config.json"):
+        run = run.parent
+    config, folders = stored(run)
+    settings = as_file(config)
+    if len(folders) > 1:
+        settings = settings | {"seeds": len(folders)}
     reports: list[dict[str, Any]] = []
     comments = []
     for folder in folders:
         status = folder.status()
-        last = {} if status.state == "damaged" else (folder.rows() or [{}])[-1]
+        rows = [] if status.state == "damaged" else folder.rows()
+        last = rows[-1] if rows else {}
         reports.append({"run": str(folder.path), "state": status.state, "metrics": last})
         comments.append(describe(str(folder.path), status))
-        comments += [f"  {name} = {x:.6g}" for name, x in last.items() if x is not None]
+        comments += [f"  {name} = {value:.6g}" for name, value in last.items() if value is not None]
     if as_json:
         print_json({"settings": settings, "runs": reports})
     else:

@@ -32,10 +32,10 @@ def status(
     from tempdiv.store import versions
     from tempdiv.sweeps.folder import statuses
 
-    found = statuses(folder)
+    by_run = statuses(folder)
     if not show_all:  # The overview's table gives the same warnings.
-        versions.mixed(folder / name for name in found)
-    report(found, as_json, _overview(folder) if show_all else {})
+        versions.mixed(folder / name for name in by_run)
+    report(by_run, as_json, _overview(folder) if show_all else {})
 
 
 def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
@@ -45,57 +45,61 @@ def _overview(folder: Path) -> dict[str, dict[str, dict[str, Any]]]:
     from tempdiv.tables.groups import training
 
     table = described(tempdiv.results(folder))
-    main = [
-        x
-        for x in ("id_loss", "ood_loss", "share", "skill", "reading")
-        if x in table and table[x].count()
-    ]
-    differing = [x for x in [*training(table), "seed"] if table[x].nunique(False) > 1]
-    columns = {"settings": differing, "metrics": main}
-    return {
-        row["run"]: {kind: {x: row[x] for x in names} for kind, names in columns.items()}
-        for row in table.to_dict("records")
-    }
+    usual_metrics = ("id_loss", "ood_loss", "share", "skill", "reading")
+    main = [name for name in usual_metrics if name in table and table[name].count()]
+    settings = [*training(table), "seed"]
+    differing = [name for name in settings if table[name].nunique(dropna=False) > 1]
+    overview = {}
+    for row in table.to_dict("records"):
+        overview[row["run"]] = {
+            "settings": {name: row[name] for name in differing},
+            "metrics": {name: row[name] for name in main},
+        }
+    return overview
 
 
 def _print_overview(statuses: Mapping[str, "Status"], overview: Mapping[str, Any]) -> None:
     from tempdiv.config import registry
-    from tempdiv.tables.comparison import as_text
+    from tempdiv.tables.words import as_text
 
     rows = [
         (
             f"{statuses[name].state:8} {name}",
-            *map(as_text, x["settings"].values()),
-            *x["metrics"].values(),
+            *map(as_text, run["settings"].values()),
+            *run["metrics"].values(),
         )
-        for name, x in overview.items()
+        for name, run in overview.items()
     ]
-    first, aliases = next(iter(overview.values())), {x: k for k, x in registry.aliases().items()}
-    print_table(["", *(aliases.get(x) or x for x in first["settings"]), *first["metrics"]], rows)
+    first = next(iter(overview.values()))
+    aliases = {name: alias for alias, name in registry.aliases().items()}
+    setting_names = [aliases.get(name) or name for name in first["settings"]]
+    print_table(["", *setting_names, *first["metrics"]], rows)
 
 
 def report(
     statuses: Mapping[str, "Status"], as_json: bool, overview: Mapping[str, Any], **more: Any
 ) -> None:
-    counts = collections.Counter(x.state for x in statuses.values())
+    counts = collections.Counter(status.state for status in statuses.values())
     if as_json:
         runs: list[Any] = [
-            {"run": name, **asdict(x), **overview.get(name, {})} for name, x in statuses.items()
+            {"run": name, **asdict(status), **overview.get(name, {})}
+            for name, status in statuses.items()
         ]
         print_json({**{state: counts[state] for state in _STATES}, "runs": runs, **more})
         return
     if overview:
         _print_overview(statuses, overview)
-    for name, x in statuses.items():
-        if x.message or x.state not in ("done", "pending"):
-            print(describe(name, x))
-    print(f"{len(statuses)} runs:", ", ".join(f"{counts[x]} {x}" for x in _STATES if counts[x]))
+    for name, status in statuses.items():
+        if status.message or status.state not in ("done", "pending"):
+            print(describe(name, status))
+    totals = [f"{counts[state]} {state}" for state in _STATES if counts[state]]
+    print(f"{len(statuses)} runs:", ", ".join(totals))
 
 
 def describe(name: str, status: "Status") -> str:
-    saved = (
-        f", saved at step {status.step:,}"
-        if status.step and status.state not in ("done", "damaged")
-        else ""
-    )
-    return f"{status.state:8} {name}{saved}" + (f": {status.message}" if status.message else "")
+    line = f"{status.state:8} {name}"
+    if status.step and status.state not in ("done", "damaged"):
+        line += f", saved at step {status.step:,}"
+    if status.message:
+        line += f": {status.message}"
+    return line

@@ -28,7 +28,9 @@ def print_summary(
         _print_several(reports, config, problem, out)
 
     if config.train and command.drifts(config):
-        flags = command.stationary_flags(config) + ([] if seeds is None else ["--seeds", seeds])
+        flags = command.stationary_flags(config)
+        if seeds is not None:
+            flags = [*flags, "--seeds", seeds]
         print("To see what drift changed, train the stationary run:", as_command("train", *flags))
     has_rollouts = config.train and problem.has("estimate_task") and config.spec(HeadSpec).samples
     if has_rollouts and config.num_examples >= problem.process.dim + 2:
@@ -53,7 +55,8 @@ def _print_one(report: Report, config: Config, problem: Problem) -> None:
     if shifts := report.get("shifts"):
         names = ["mse_best", "mse_mean", "mse_last"]
         print()
-        print_table(["shift", *names], [(f"{x['shift']:g}", *map(x.get, names)) for x in shifts])
+        rows = [(f"{shifted['shift']:g}", *map(shifted.get, names)) for shifted in shifts]
+        print_table(["shift", *names], rows)
     if memory := report.get("memory"):
         print("\n" + window_in_words(memory, problem.roles))
     print()
@@ -67,12 +70,14 @@ def _print_several(reports: list[Report], config: Config, problem: Problem, out:
     roles = problem.roles
     print(paragraph(_trained(config), verdict.references_in_words(reports[0], problem)))
     print()
-    names = ["seed", "id_mse", "ood_mse", *(f"ood_mse_{x}" for x in roles), f"ood_{roles.share}"]
-    names += ["ood_skill", *_own_metrics(config), "reading"]
-    names = [name for name in names if any(name in x for x in reports)]
-    print_table(names, [[x.get(name) for name in names] for x in reports])
+    names = ["seed", "id_mse", "ood_mse", *(f"ood_mse_{role}" for role in roles)]
+    names += [f"ood_{roles.share}", "ood_skill", *_own_metrics(config), "reading"]
+    names = [name for name in names if any(name in report for report in reports)]
+    print_table(names, [[report.get(name) for name in names] for report in reports])
     print()
-    verdicts = collections.Counter(verdict.in_words(x["reading"], x, problem) for x in reports)
+    verdicts = collections.Counter(
+        verdict.in_words(report["reading"], report, problem) for report in reports
+    )
     for words, number in verdicts.items():
         print(paragraph(f"{number} of {len(reports)} seeds:", words))
     print("\nCheckpoints:", out / "seed-*" / "ckpt.eqx")

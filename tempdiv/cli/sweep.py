@@ -27,7 +27,9 @@ def _slurm(text: str, default: str, metavar: str = "N") -> Any:
 
 def _sources(incomplete: str) -> list[str]:
     folder = Path(incomplete.rpartition("/")[0])
-    return [*STUDIES, *map(str, folder.glob("*.toml")), *(f"{x}/" for x in folder.glob("*/"))]
+    grids = [str(path) for path in folder.glob("*.toml")]
+    subfolders = [f"{path}/" for path in folder.glob("*/")]
+    return [*STUDIES, *grids, *subfolders]
 
 
 def sweep(
@@ -112,15 +114,15 @@ def sweep(
     asked |= {"cpus": cpus, "mem": mem, "concurrency": concurrency}
     asked = {name: value for name, value in asked.items() if value is not None}
     if (asked or slurm_option) and not slurm:
-        raise InputError(
-            f"--{next(iter(asked), 'slurm-option')} applies only to Slurm: add --slurm."
-        )
+        first_flag = next(iter(asked), "slurm-option")
+        raise InputError(f"--{first_flag} applies only to Slurm: add --slurm.")
     if slurm and workers is not None:
         raise InputError(f"--workers {workers} does not apply with --slurm: use --concurrency.")
-    size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
-    resources = Resources.parse(**asked, options=slurm_option or (), device=device, pack=size)
-    number = None if workers is None else count("--workers", workers, 1, 2**16)
-    runs, out = grid.read_sweep(source, scale), out or grid.default_folder(source, scale)
+    pack_size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
+    resources = Resources.parse(**asked, options=slurm_option or (), device=device, pack=pack_size)
+    num_workers = None if workers is None else count("--workers", workers, 1, 2**16)
+    runs = grid.read_sweep(source, scale)
+    out = out or grid.default_folder(source, scale)
 
     if dry_run and slurm:  # The estimate is for this machine, whatever the jobs will have.
         check_cluster(resources)
@@ -132,10 +134,10 @@ def sweep(
             board.update(out / name)
         _announce(submit(runs, out, resources, tensorboard), len(runs.runs), out, as_json)
     elif dry_run:
-        division = local.Division.of(runs, number, size, device)
+        division = local.Division.of(runs, num_workers, pack_size, device)
         _list(runs, out, division.packs, local.rehearse(runs, out, division), as_json)
     else:
-        division = local.Division.of(runs, number, size, device)
+        division = local.Division.of(runs, num_workers, pack_size, device)
         warn(f"Training on {division.hardware}.")
         with show_progress() as progress:
             ended = local.run_divided(
@@ -154,7 +156,7 @@ def sweep(
             if table:
                 print("Table:", table["table"])
             suggest("plot", out)
-        raise typer.Exit(0 if all(x.state == "done" for x in ended.values()) else 1)
+        raise typer.Exit(0 if all(status.state == "done" for status in ended.values()) else 1)
 
 
 def _announce(result: "Submission", num_runs: int, out: Path, as_json: bool) -> None:
@@ -162,10 +164,10 @@ def _announce(result: "Submission", num_runs: int, out: Path, as_json: bool) -> 
         print_json({"folder": str(out), **asdict(result)})
     else:
         jobs = len(set(result.submitted.values()))
-        print(
-            f"Submitted {len(result.submitted)} of {num_runs} runs"
-            + (f", in {jobs} job{'s' * (jobs > 1)}." if jobs != len(result.submitted) else ".")
-        )
+        line = f"Submitted {len(result.submitted)} of {num_runs} runs"
+        if jobs != len(result.submitted):
+            line += f", in {jobs} jobs" if jobs > 1 else f", in {jobs} job"
+        print(f"{line}.")
         for name, reason in result.skipped.items():
             print(f"Skipped {name}: {reason}")
         if result.message:
@@ -179,7 +181,8 @@ def _announce(result: "Submission", num_runs: int, out: Path, as_json: bool) -> 
 
 def _posteriors(sweep: "Sweep", out: Path) -> dict[str, Any]:
     """Write the table of the runs that train nothing, if there are any."""
-    if not (names := [name for name, x in sweep.runs.items() if not x.train]):
+    names = [name for name, config in sweep.runs.items() if not config.train]
+    if not names:
         return {}
     from tempdiv.tables.posteriors import write_posteriors
 
@@ -191,18 +194,20 @@ def _list(sweep: "Sweep", out: Path, packs: list[list[str]], seconds: float, as_
     from tempdiv.sweeps.folder import unfinished
 
     left = unfinished(sweep, out)
-    is_packed = len(packs) < len(sweep.runs)
-    for number, pack in enumerate([] if as_json else packs, 1):
-        if is_packed:
-            print(f"Pack {number}:")
-        for name in pack:
-            print("to do   " if name in left else "finished", out / name, flush=True)
     if as_json:
         runs = [
             {"run": name, "finished": name not in left, "config": config.model_dump()}
             for name, config in sweep.runs.items()
         ]
         print_json({"folder": str(out), "runs": runs, "packs": packs, "estimated_seconds": seconds})
-    else:
-        counted = f"{len(sweep.runs)} runs" + f" in {len(packs)} packs" * is_packed
-        print(f"{counted}, {len(left)} to do: about {duration(seconds)} on this machine.")
+        return
+    is_packed = len(packs) < len(sweep.runs)
+    for number, pack in enumerate(packs, 1):
+        if is_packed:
+            print(f"Pack {number}:")
+        for name in pack:
+            print("to do   " if name in left else "finished", out / name, flush=True)
+    counted = f"{len(sweep.runs)} runs"
+    if is_packed:
+        counted += f" in {len(packs)} packs"
+    print(f"{counted}, {len(left)} to do: about {duration(seconds)} on this machine.")

@@ -78,48 +78,56 @@ def train(
         from tempdiv.runs.driver import check
 
         check(places, force_restart)
-        done = [0 if force_restart else x.recorded_status().step for x, _ in places]
+        done = [0 if force_restart else folder.recorded_status().step for folder, _ in places]
         _rehearse(chosen, out, done, as_json)
         return
 
     folders = {config.seed: folder.path for folder, config in places}
-    loss = collections.deque([""], maxlen=1)
-    with signals.deferred(), show_progress(note=lambda: loss[0]) as progress:
+    loss_note = collections.deque([""], maxlen=1)
+    with signals.deferred(), show_progress(note=lambda: loss_note[0]) as progress:
         from tempdiv.config.build import build
 
         tempdiv.use_all_cores()
-        if chosen.init_from and (force_restart or not places[0][0].checkpoint.exists()):
+        first_folder, _ = places[0]
+        if chosen.init_from and (force_restart or not first_folder.checkpoint.exists()):
             _say_start(chosen)
-        announce = functools.cache(lambda: warn(f"Training on {_devices(chosen)}."))
+        announce_once = functools.cache(lambda: warn(f"Training on {_devices(chosen)}."))
+
+        def on_progress(done: int, total: int) -> None:
+            announce_once()
+            progress(done, total)
+
         outcomes = tempdiv.run(
             chosen,
             out,
             seeds=seeds,
             force_restart=force_restart,
-            on_progress=lambda done, total: announce() or progress(done, total),
+            on_progress=on_progress,
             on_metrics=lambda row: board.update(folders[row["seed"]]),
-            on_loss=lambda x: loss.append(f", loss {x:.3g}"),
+            on_loss=lambda loss: loss_note.append(f", loss {loss:.3g}"),
         )
     for folder in folders.values():  # Those that had finished already are logged too.
         board.update(folder)
 
-    if not any(x.trained or x.status.state == "diverged" for x in outcomes):
+    if not any(outcome.trained or outcome.status.state == "diverged" for outcome in outcomes):
         warn(f"{out} has already finished. Add --force-restart to train it again.")
     problem = build(chosen).posed
-    reports = [_report(x, problem) for x in outcomes]
+    reports = [_report(outcome, problem) for outcome in outcomes]
     if as_json:
         print_json(reports[0] if seeds is None else {"folder": str(out), "runs": reports})
-    elif ended := [x for x in reports if x["state"] == "done"]:
+    elif ended := [report for report in reports if report["state"] == "done"]:
         from .summary import print_summary
 
         print_summary(ended, chosen, problem, out, seeds=None if seeds is None else len(outcomes))
-    for x in (x for x in outcomes if x.status.state == "done" and x.status.message):
-        warn(f"Seed {x.seed}: {x.status.message}")
-    diverged = [x for x in outcomes if x.status.state == "diverged"]
-    for x in diverged:
+    for outcome in outcomes:
+        if outcome.status.state == "done" and outcome.status.message:
+            warn(f"Seed {outcome.seed}: {outcome.status.message}")
+    diverged = [outcome for outcome in outcomes if outcome.status.state == "diverged"]
+    for outcome in diverged:
         warn(
-            f"Seed {x.seed} diverged: {x.status.message}. {x.folder / 'ckpt.eqx'} keeps step "
-            f"{x.status.step:,}. Try a lower --learning-rate."
+            f"Seed {outcome.seed} diverged: {outcome.status.message}. "
+            f"{outcome.folder / 'ckpt.eqx'} keeps step {outcome.status.step:,}. "
+            "Try a lower --learning-rate."
         )
     raise typer.Exit(1 if diverged else 0)
 
@@ -130,18 +138,20 @@ def _rehearse(config: "Config", out: Path, done: list[int], as_json: bool) -> No
     from tempdiv.store.configuring import as_file, as_toml
     from tempdiv.sweeps.local import sequences_per_step
 
-    left, weights = sum(config.last_step - x for x in done), driver.count_weights(build(config))
+    left = sum(config.last_step - step for step in done)
+    weights = driver.count_weights(build(config))
     measured = sequences_per_step(config) / config.batch_size
     seconds = left * measured * driver.seconds_per_step(config) if left else 0.0
-    settings = as_file(config) | ({"seeds": len(done)} if len(done) > 1 else {})
+    settings = as_file(config)
+    if len(done) > 1:
+        settings = settings | {"seeds": len(done)}
     if as_json:
         sizes = {"weights": weights, "steps_left": left, "estimated_seconds": seconds}
         print_json({"folder": str(out), "settings": settings, **sizes})
         return
     time = f"{left:,} steps to do, in about {duration(seconds)} on this machine once compiled"
-    print(
-        as_toml(settings, [f"Folder: {out}", f"Size: {weights:,} weights", f"Time: {time}"]), end=""
-    )
+    comments = [f"Folder: {out}", f"Size: {weights:,} weights", f"Time: {time}"]
+    print(as_toml(settings, comments), end="")
 
 
 def _say_start(config: "Config") -> None:

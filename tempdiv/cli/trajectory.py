@@ -15,7 +15,7 @@ from .output import AsJson, print_json, print_table
 def trajectory(
     folders: Annotated[
         list[Path],
-        typer.Argument(help="Runs that kept checkpoints, or folders of them.", metavar="DIR..."),
+        typer.Argument(help="Runs that kept checkpoints, or folders of them.", metavar="DIR"),
     ],
     sequences: Annotated[
         str | None,
@@ -43,23 +43,27 @@ def trajectory(
     from tempdiv.report.writing import write
 
     with show_progress("checkpoints") as progress:
-        found = tempdiv.trajectory(*folders, sequences=sequences, seed=seed, on_progress=progress)
-    home = folders[0].parent if folders[0].name == "checkpoints" else folders[0]
-    drawing = functools.partial(tempdiv.plots.trajectory_figure, found)
-    out = out or Path(home if len(folders) == 1 else "", "figures")
+        projection = tempdiv.trajectory(
+            *folders, sequences=sequences, seed=seed, on_progress=progress
+        )
+    if out is None:
+        home = folders[0].parent if folders[0].name == "checkpoints" else folders[0]
+        out = home / "figures" if len(folders) == 1 else Path("figures")
+    drawing = functools.partial(tempdiv.plots.trajectory_figure, projection)
     table, picture, _ = write(
-        out, [("trajectory", found.points), ("trajectory", drawing)], lambda *_: None
+        out, [("trajectory", projection.points), ("trajectory", drawing)], lambda *_: None
     )
 
-    first = found.points[found.points["run"] == found.points["run"].iloc[0]]
-    ends = first.groupby("predictor", sort=False)[["pc1", "pc2"]].last()
+    first_run = projection.points[projection.points["run"] == projection.points["run"].iloc[0]]
+    ends = first_run.groupby("predictor", sort=False)[["pc1", "pc2"]].last()
     places = dict(zip(ends.index, ends.to_numpy().tolist(), strict=True))
-    explained = found.explained_variance.tolist()
+    explained = projection.explained_variance.tolist()
     if as_json:
         del places["model"]
         files = {"coordinates": str(table), "picture": str(picture)}
         print_json({"explained_variance": explained, "references": places, **files})
         return
-    rows = [("share of the variance", *explained), *((name, *x) for name, x in places.items())]
-    print_table([f"{first['run'].iloc[0]}, at its end", "PC 1", "PC 2"], rows)
+    rows = [("share of the variance", *explained)]
+    rows += [(name, *place) for name, place in places.items()]
+    print_table([f"{first_run['run'].iloc[0]}, at its end", "PC 1", "PC 2"], rows)
     print(f"\nCoordinates: {table}\nPicture: {picture}")

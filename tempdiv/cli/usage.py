@@ -10,10 +10,12 @@ def scan(*names: str) -> dict[str, list[str]]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in names:
         parser.add_argument("--" + name.replace("_", "-"), action="append", nargs="?")
-    found = {
-        name: list(filter(None, x or [])) for name, x in vars(parser.parse_known_args()[0]).items()
-    }
-    return {name: x for name, x in found.items() if x}
+    parsed, _ = parser.parse_known_args()
+    given = {}
+    for name, occurrences in vars(parsed).items():
+        if values := [value for value in occurrences or [] if value]:
+            given[name] = values
+    return given
 
 
 def command_name() -> str | None:
@@ -30,17 +32,21 @@ def explain(error: Any) -> str:
         return f"{error.format_message()} See --help."
     from tempdiv.config import precedence, registry
 
-    shown = [x for x in error.ctx.command.params if not getattr(x, "hidden", False)]
-    known = {x[2:] for own in shown for x in own.opts if x.startswith("--")}
-    word, start = error.option_name.lstrip("-"), f"No such option: {error.option_name}."
-    for name, x in registry.settings().items():
+    known = set()
+    for parameter in error.ctx.command.params:
+        if not getattr(parameter, "hidden", False):
+            known.update(flag[2:] for flag in parameter.opts if flag.startswith("--"))
+    word = error.option_name.lstrip("-")
+    start = f"No such option: {error.option_name}."
+    for name, setting in registry.settings().items():
+        flag = setting.flags[0]
         initials = "".join(part[0] for part in name.split("_")) if "_" in name else None
-        if x.flags[0][2:] in known and word in (x.traits.short, initials):
-            return f"{start} Did you mean {x.flags[0]}?"
+        if flag[2:] in known and word in (setting.traits.short, initials):
+            return f"{start} Did you mean {flag}?"
     nearest = difflib.get_close_matches(word, known, n=1)
     hint = f"Did you mean --{nearest[0]}? " if nearest else ""
     if error.ctx.command.name != "train":
         return f"{start} {hint}See --help."
     # The flag may be that of a part whose plugin is missing, which this refuses by name.
-    precedence.parse_layer({name: x[-1] for name, x in scan(*registry.PARTS).items()})
+    precedence.parse_layer({name: values[-1] for name, values in scan(*registry.PARTS).items()})
     return f"{start} {hint}See --help; a plugin's flags need --plugin."
