@@ -99,10 +99,12 @@ def figure(
         >>> figure.savefig("share.pdf")
     """
     request = Request(x, y, hue, col, heat, width, label, bool(latex))
-    name, (drawing, _, *tables) = _asked(*_read(folders, exclude), request)
+    results, histories = _read(folders, exclude)
+    name, products = _asked(results, histories, request)
+    drawing, _, *latex_tables = products
     assert isinstance(drawing, partial)
     drawn = drawing()
-    for text in tables:
+    for text in latex_tables:
         path = usual_folder(folders) / f"{name}.tex" if isinstance(latex, bool) else Path(latex)
         write_text(str(text), path)
     return drawn
@@ -122,7 +124,7 @@ def plot_comparison(
     name, products = _asked(results, histories, request)
     if request.width is not None:  # A figure that does not fit is refused before any file is made.
         cast(Drawing, products[0])()
-    return write(out, [(name, x) for x in products], on_progress)
+    return write(out, [(name, product) for product in products], on_progress)
 
 
 def usual_folder(folders: Sequence[Folder]) -> Path:
@@ -134,7 +136,8 @@ def natural(results: pd.DataFrame, histories: pd.DataFrame) -> Iterator[tuple[st
     """Those of the figures along the varied settings that the runs can fill by now."""
     for axes in natural_axes(described(results)):
         with contextlib.suppress(InputError):
-            yield from [(str(axes), x) for x in _products(results, histories, axes, Request())]
+            for product in _products(results, histories, axes, Request()):
+                yield str(axes), product
 
 
 def phase_diagrams(results: pd.DataFrame, histories: pd.DataFrame) -> Iterator[tuple[str, Drawing]]:
@@ -152,7 +155,8 @@ def needs_own_figures(sweep: Sweep, runs: pd.DataFrame) -> bool:
     """Whether it chose no figures, and varies more than M and the rate of one kind of drift."""
     kinds = set(runs["nonstat"].dropna()) - {"none"}
     is_plain = len(kinds) <= 1 and set(varied(described(runs))) <= {"task_diversity", "drift"}
-    return set(FIGURES) - {"collapse"} <= set(sweep.figures) and not is_plain
+    chose_no_figures = set(FIGURES) - {"collapse"} <= set(sweep.figures)
+    return chose_no_figures and not is_plain
 
 
 def _read(folders: Sequence[Folder], exclude: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -180,32 +184,41 @@ def _products(
     results: pd.DataFrame, histories: pd.DataFrame, axes: Axes, request: Request
 ) -> list[Product]:
     """The figure, its numbers and, if they are asked for, the same in LaTeX."""
-    found = _compared(results, histories, axes)
-    labels = Labels.of(found, request.label)
+    comparison = _compared(results, histories, axes)
+    labels = Labels.of(comparison, request.label)
     note = notes(results, {})[-1] if any(concerns(results).values()) else ""
     if axes.heat:
-        drawing = partial(heat_figure, found, request.page(), labels, note)
+        drawing = partial(heat_figure, comparison, request.page(), labels, note)
     else:
         kept = histories[histories["run"].isin(results["run"][~results["excluded"]])]
         boundaries = families.boundaries(kept) if axes.x == "step" else []
-        drawing = partial(comparison_figure, found, boundaries, request.page(), labels, note)
-    return [drawing, found.summary(), *([as_latex(found, labels)] if request.latex else [])]
+        drawing = partial(comparison_figure, comparison, boundaries, request.page(), labels, note)
+    products: list[Product] = [drawing, comparison.summary()]
+    if request.latex:
+        products.append(as_latex(comparison, labels))
+    return products
 
 
 def _compared(results: pd.DataFrame, histories: pd.DataFrame, axes: Axes) -> Comparison:
     kept = results[~results["excluded"]]
     if "step" in axes and not axes.has_threshold:
-        names = dict.fromkeys([*axes, "reading", "has_failed"])
-        final = [x for x in names if x in kept and x not in histories]
-        unmeasured = kept[~kept["run"].isin(histories["run"])].assign(step=histories["step"].max())
-        kept = histories.merge(kept[["run", *final]], on="run")
-        if axes.heat and len(unmeasured):  # These keep their cells, which stay empty.
-            known = unmeasured.columns.intersection(kept.columns)
-            kept = pd.concat([kept, unmeasured[known].dropna(axis=1, how="all")], ignore_index=True)
-        if "reading" not in axes:  # It is of a run's end, and is marked there alone.
-            is_last = kept["step"] == kept.groupby("run")["step"].transform("max")
-            kept["reading"] = kept["reading"].where(is_last)
+        kept = _over_steps(kept, histories, axes)
     table = described(kept)
     absent = {*axes} - {*table, None, *THRESHOLDS}
     table = table.reindex(columns=[*table, *absent])
     return grid(table, axes) if axes.heat else compare(table, axes)
+
+
+def _over_steps(runs: pd.DataFrame, histories: pd.DataFrame, axes: Axes) -> pd.DataFrame:
+    """The histories of these runs, with those of their final results that the figure needs."""
+    names = dict.fromkeys([*axes, "reading", "has_failed"])
+    final = [name for name in names if name in runs and name not in histories]
+    rows = histories.merge(runs[["run", *final]], on="run")
+    unmeasured = runs[~runs["run"].isin(histories["run"])].assign(step=histories["step"].max())
+    if axes.heat and len(unmeasured):  # These keep their cells, which stay empty.
+        known = unmeasured.columns.intersection(rows.columns)
+        rows = pd.concat([rows, unmeasured[known].dropna(axis=1, how="all")], ignore_index=True)
+    if "reading" not in axes:  # It is of a run's end, and is marked there alone.
+        is_last = rows["step"] == rows.groupby("run")["step"].transform("max")
+        rows["reading"] = rows["reading"].where(is_last)
+    return rows

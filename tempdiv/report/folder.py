@@ -51,60 +51,108 @@ def plot(
         >>> "distances.png" in [path.name for path in tempdiv.plot("runs/first")]
         True
     """
-    root, out = Path(root), Path(out) if out else Path(root, "figures")
-    sweeps, is_sweep = registered(root), any(root.glob("sweeps/*.json"))
+    root = Path(root)
+    out = Path(out) if out else root / "figures"
+    sweeps = registered(root)
     listed = {name for sweep in sweeps for name in sweep.runs}
-    others = {k: x for k, x in begun(root).items() if isinstance(x, Config) and k not in listed}
-    exact = {x.stem: pd.read_csv(x) for x in sorted(root.glob("posteriors/*.csv"))}
+    others = {
+        name: config
+        for name, config in begun(root).items()
+        if isinstance(config, Config) and name not in listed
+    }
+    exact = {path.stem: pd.read_csv(path) for path in sorted(root.glob("posteriors/*.csv"))}
     if exact:  # Their runs are in those files.
-        others = {name: x for name, x in others.items() if x.train}
+        others = {name: config for name, config in others.items() if config.train}
+    is_sweep = any(root.glob("sweeps/*.json"))
     if others and not (is_sweep and listed):
         sweeps.append(Sweep(name="runs", preset="small", runs=others))
-    exact |= {x.name: table for x in sweeps if len(table := posteriors(x, root))}
-    wanted: list[tuple[str, Product]] = [
-        (f"{_prefix(name, axis, context)}posterior", partial(selection_figure, family, axis))
-        for name, table in exact.items()
-        for axis, context, family in shifts.families(table)
-    ]
-    if exact and not any(x is None or getattr(x, "train", True) for x in begun(root).values()):
+    for sweep in sweeps:
+        table = posteriors(sweep, root)
+        if len(table):
+            exact[sweep.name] = table
+
+    wanted = _posterior_figures(exact)
+    if exact and not _may_have_training(root):
         return write(out, wanted, on_progress)
 
-    results, histories, errors = tables.results(root), tables.histories(root), shifts.shifts(root)
+    results = tables.results(root)
+    histories = tables.histories(root)
+    errors = shifts.shifts(root)
     if histories.empty:
         write(out, wanted, on_progress)
         raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(results)}")
     results["excluded"] = excluded(results, list(exclude), root)
     wanted += [("results", results), ("histories", histories)]
-    wanted += [] if errors.empty else [("shifts", errors)]
+    if not errors.empty:
+        wanted.append(("shifts", errors))
 
     is_one_cell = not listed and len(list(groups(results))) == 1
     studies = [("runs", products.by_experiment(results, histories))]
-    for sweep in (x for x in sweeps if x.train):
-        runs = results[results["run"].isin([name for name, x in sweep.runs.items() if x.train])]
-        if sweep.best_of:
-            runs = families.best_rates(runs).assign(learning_rate=np.nan)
-        is_free = not is_one_cell and comparison.needs_own_figures(sweep, runs)
-        if is_free:
-            made = comparison.natural(runs, histories)
-            wanted += [(_prefix(sweep.name, name, {}).removesuffix("_"), x) for name, x in made]
-        found = itertools.chain(
-            () if is_free else products.by_drift(root, sweep, runs, histories, is_one_cell),
+    for sweep in sweeps:
+        if not sweep.train:
+            continue
+        runs = _trained_runs(sweep, results)
+        if not is_one_cell and comparison.needs_own_figures(sweep, runs):
+            for name, product in comparison.natural(runs, histories):
+                wanted.append((_prefix(sweep.name, name, {}).removesuffix("_"), product))
+            by_drift = ()
+        else:
+            by_drift = products.by_drift(root, sweep, runs, histories, is_one_cell)
+        study_families = itertools.chain(
+            by_drift,
             products.by_shift(sweep, runs, errors),
             products.by_cycle(sweep, runs, histories),
             products.by_window(sweep, runs),
         )
-        studies.append((sweep.name, found))
+        studies.append((sweep.name, study_families))
 
-    if not is_one_cell and any({"collapse", "threshold"} & {*x.figures} for x in sweeps):
-        wanted += [(name, x) for name, x in products.collapse(root, results) if x is not None]
-    for study, found in studies:
-        for kind, context, family, made in found:
-            prefix = "" if is_one_cell else _prefix(study, kind, context)
-            for name, product in made:
-                if isinstance(product, partial):
-                    product = partial(annotated, product, notes(family, context))
-                wanted += [] if product is None else [(prefix + name, product)]
+    wants_collapse = any({"collapse", "threshold"} & set(sweep.figures) for sweep in sweeps)
+    if wants_collapse and not is_one_cell:
+        for name, product in products.collapse(root, results):
+            if product is not None:
+                wanted.append((name, product))
+    for study, study_families in studies:
+        wanted += _named_products(study, study_families, is_one_cell)
     return write(out, wanted, on_progress)
+
+
+def _posterior_figures(exact: dict[str, pd.DataFrame]) -> list[tuple[str, Product]]:
+    """One for each family in each sweep's table of `exact` posteriors."""
+    return [
+        (f"{_prefix(name, axis, context)}posterior", partial(selection_figure, family, axis))
+        for name, table in exact.items()
+        for axis, context, family in shifts.families(table)
+    ]
+
+
+def _may_have_training(root: Path) -> bool:
+    """Whether any run that has begun is not known to have `train = false`."""
+    configs = begun(root).values()
+    return any(config is None or getattr(config, "train", True) for config in configs)
+
+
+def _trained_runs(sweep: Sweep, results: pd.DataFrame) -> pd.DataFrame:
+    """The sweep's rows of `results`. With `best_of`, only those of the best learning rates."""
+    names = [name for name, config in sweep.runs.items() if config.train]
+    runs = results[results["run"].isin(names)]
+    if sweep.best_of:
+        return families.best_rates(runs).assign(learning_rate=np.nan)
+    return runs
+
+
+def _named_products(
+    study: str, study_families: products.Families, is_one_cell: bool
+) -> list[tuple[str, Product]]:
+    """Each family's products under their files' names, with a note on each figure of its runs."""
+    named: list[tuple[str, Product]] = []
+    for kind, context, family, made in study_families:
+        prefix = "" if is_one_cell else _prefix(study, kind, context)
+        for name, product in made:
+            if isinstance(product, partial):
+                product = partial(annotated, product, notes(family, context))
+            if product is not None:
+                named.append((prefix + name, product))
+    return named
 
 
 def _why_none(results: pd.DataFrame) -> str:

@@ -15,17 +15,21 @@ from tempdiv.tables.groups import repeats
 
 def excluded(results: pd.DataFrame, names: list[str], root: Path) -> pd.Series:
     """A name is a folder within `root` or, failing that, its path as the shell completes it."""
-    found = pd.Series(False, results.index)
+    is_excluded = pd.Series(False, results.index)
     for name in names:
         matches = pd.Series([Path(run).is_relative_to(name) for run in results["run"]])
         if not matches.any():
             path = Path(name).resolve()
-            matches = pd.Series([(root / x).resolve().is_relative_to(path) for x in results["run"]])
+            matches = pd.Series(
+                [(root / run).resolve().is_relative_to(path) for run in results["run"]]
+            )
         if name.lower() != "flagged" and not matches.any():
             hint = suggest(name, [*results["run"], "flagged"], "Give a run's folder, or flagged.")
             raise InputError(f"--exclude is {name}, which is not among the runs. {hint}")
-        found |= results["flag"].notna() if name.lower() == "flagged" else matches
-    return found
+        if name.lower() == "flagged":
+            matches = results["flag"].notna()
+        is_excluded |= matches
+    return is_excluded
 
 
 def with_values(context: dict[str, Any], sign: str) -> list[str]:
@@ -57,7 +61,7 @@ def notes(family: pd.DataFrame, context: dict[str, Any]) -> list[str]:
         "excluded": family["excluded"].sum(),
         "flagged and kept": family["flag"][~family["excluded"]].notna().sum(),
     } | concerns(family)
-    words = [f"{n} {what}" for what, n in counts.items() if n or what == "excluded"]
+    words = [f"{count} {what}" for what, count in counts.items() if count or what == "excluded"]
     return [*with_values(context, " = "), ", ".join(words) if len(family) > 1 else ""]
 
 

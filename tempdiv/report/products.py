@@ -34,8 +34,8 @@ from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.folder import find_runs
 from tempdiv.sweeps.grid import Sweep
 from tempdiv.tables import cycles, families, laws, shifts, windows
-from tempdiv.tables.comparison import in_words
 from tempdiv.tables.groups import groups, independent
+from tempdiv.tables.words import in_words
 
 Products = Iterator[tuple[str, Product | None]]
 Families = Iterator[tuple[str, dict[str, Any], pd.DataFrame, Products]]
@@ -49,9 +49,11 @@ def by_drift(
     for kind, context, family in families.families(runs):
         kept = family[~family["excluded"]]
         rows = histories.merge(kept[["run", "drift"]], on="run")
-        if len(rows) and is_one_cell:
+        if len(rows) == 0:
+            continue
+        if is_one_cell:
             yield kind, context, family, _of_one_cell(root, rows, kind)
-        elif len(rows):
+        else:
             yield kind, context, family, _of_family(root, sweep, kept, rows, kind)
 
 
@@ -77,7 +79,8 @@ def by_cycle(sweep: Sweep, runs: pd.DataFrame, histories: pd.DataFrame) -> Famil
     if "cycle" not in sweep.figures:
         return
     for context, family in groups(runs, but=cycles.RANGED_OVER):
-        pairs = cycles.paired(histories[histories["run"].isin(family[~family["excluded"]]["run"])])
+        kept = family[~family["excluded"]]
+        pairs = cycles.paired(histories[histories["run"].isin(kept["run"])])
         if len(pairs) and pairs["stationary"].notna().any():
             table = cycles.summary(pairs)
             products = [
@@ -93,28 +96,35 @@ def by_window(sweep: Sweep, runs: pd.DataFrame) -> Families:
         return
     for context, family in groups(runs, but=windows.ranged_over()):
         kept = family[~family["excluded"] & (family["state"] == "done")]
-        if kept["memory_fitted"].any() and len(table := windows.predictions(kept, sweep.runs)):
+        if not kept["memory_fitted"].any():
+            continue
+        table = windows.predictions(kept, sweep.runs)
+        if len(table):
             products = [("thresholds", table), ("thresholds", partial(window_figure, table))]
             yield "window", context, family, iter(products)
 
 
 def collapse(root: Path, runs: pd.DataFrame) -> Products:
     """For the whole folder: each set of runs to which the law of the window can be fitted."""
-    found = [x for x in laws.series(runs[~runs["excluded"]], find_runs(root)) if not x.lacks()]
-    found.sort(key=lambda x: -len(x.cells))
+    all_series = laws.series(runs[~runs["excluded"]], find_runs(root))
+    usable = [series for series in all_series if not series.lacks()]
+    if not usable:
+        return
+    usable.sort(key=lambda series: -len(series.cells))
     shared = [
-        k
-        for x in found[:1]
-        for k in x.context
-        if all(y.context.get(k) == x.context[k] for y in found)
+        name
+        for name, value in usable[0].context.items()
+        if all(series.context.get(name) == value for series in usable)
     ]
     tables = {}
-    for x in found:
-        words = (in_words(*item) for item in x.context.items() if item[0] not in shared)
-        tables[textwrap.fill(", ".join(words), 44)] = x.table(x.evidence().fit())
-    if tables:
-        yield "collapse", partial(collapse_figure, tables)
-        yield "collapse", pd.concat(tables.values())
+    for series in usable:
+        words = [
+            in_words(name, value) for name, value in series.context.items() if name not in shared
+        ]
+        title = textwrap.fill(", ".join(words), 44)
+        tables[title] = series.table(series.evidence().fit())
+    yield "collapse", partial(collapse_figure, tables)
+    yield "collapse", pd.concat(tables.values())
 
 
 def by_experiment(runs: pd.DataFrame, histories: pd.DataFrame) -> Families:
@@ -138,16 +148,16 @@ def _of_one_cell(root: Path, rows: pd.DataFrame, kind: str) -> Products:
 def _attention(folder: RunFolder) -> Drawing | None:
     """Of a run's newest checkpoint, which is computed on only if it has changed."""
     try:
-        found, _ = header.read(folder.checkpoint)
-        if found.config is None:
+        saved, _ = header.read(folder.checkpoint)
+        if saved.config is None:
             return None
-        model = eqx.filter_eval_shape(build(found.config).make_model, jax.random.key(0))
+        model = eqx.filter_eval_shape(build(saved.config).make_model, jax.random.key(0))
     except InputError as error:
         logging.getLogger("tempdiv").warning(f"Attention is not drawn. {error}")
         return None
     if not offers_attention(model):
         return None
-    return partial(_draw_attention, folder.checkpoint.resolve(), found.checksum)
+    return partial(_draw_attention, folder.checkpoint.resolve(), saved.checksum)
 
 
 def _draw_attention(path: Path, checksum: str) -> Figure:
@@ -160,9 +170,10 @@ def _draw_attention(path: Path, checksum: str) -> Figure:
 def _of_family(
     root: Path, sweep: Sweep, family: pd.DataFrame, rows: pd.DataFrame, kind: str
 ) -> Products:
-    done, roles = family[family["state"] == "done"], families.roles_of(family)
+    done = family[family["state"] == "done"]
+    roles = families.roles_of(family)
     if len(done):
-        names = ["mse", *(f"delta_{x}" for x in roles), roles.share, "skill"]
+        names = ["mse", *(f"delta_{role}" for role in roles), roles.share, "skill"]
         names = [f"{side}_{name}" for side in ("id", "ood") for name in names]
         yield "summary", families.summary(family, [*names, "energy_to_tasks", "energy_to_prior"])
     finite = done.reindex(columns=["task_diversity", "ood_gap"]).dropna()
@@ -181,8 +192,9 @@ def _of_family(
         focus = usual if usual in diversities else diversities[len(diversities) // 2]
         focused = rows[rows["task_diversity"] == focus]
         yield "tracking", partial(tracking_figure, focused, kind, _views(rows))
-        for view in _views(rows) if len(diversities) > 1 else []:
-            yield f"tracking-{view}", partial(tracking_grid, rows, kind, view)
+        if len(diversities) > 1:
+            for view in _views(rows):
+                yield f"tracking-{view}", partial(tracking_grid, rows, kind, view)
     if "histograms" in sweep.figures:
         for _, same in rows.groupby("task_diversity"):
             label = style.diversity_label(same["task_diversity"].iloc[0]).replace("∞", "inf")
@@ -200,7 +212,8 @@ def _histograms(root: Path, rows: pd.DataFrame, kind: str) -> Drawing | None:
     for _, cell in rows[rows["task_dim"] == 1].groupby("drift"):
         first = cell.sort_values("seed").iloc[0]
         folder = RunFolder(root / first["run"])
-        config, snapshots = folder.config(), list(folder.snapshots())
+        config = folder.config()
+        snapshots = list(folder.snapshots())
         if isinstance(config, Config) and snapshots:
             title = f"{style.drift_label(kind, first['drift'])}, seed {first['seed']}"
             dense = config.pmc_window or ()

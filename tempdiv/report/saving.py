@@ -46,9 +46,10 @@ def save_all(figures: Mapping[Path, Callable[[], Figure]]) -> Generator[Path, No
     try:
         for stem, make in figures.items():
             waiting.add(pool.submit(_save_pickled, pickle.dumps(make()), stem, settings()))
-            waiting -= (done := {x for x in waiting if x.done()})
-            yield from (x.result() for x in done)
-        yield from (x.result() for x in as_completed(waiting))
+            done = {future for future in waiting if future.done()}
+            waiting -= done
+            yield from (future.result() for future in done)
+        yield from (future.result() for future in as_completed(waiting))
     finally:
         pool.shutdown(kill_workers=True)
 

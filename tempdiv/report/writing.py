@@ -52,16 +52,21 @@ def write(
 def _draw(
     record: Path, drawings: Mapping[Path, Drawing], on_progress: Callable[[int, int], None]
 ) -> None:
-    known, tools = {}, _digest(_tools())
+    tools = _digest(_tools())
+    known = {}
     with contextlib.suppress(FileNotFoundError, InputError):
         known = files.read_json(record)
     inputs = {stem: _digest([tools, drawing]) for stem, drawing in drawings.items()}
 
     def seal(stem: Path) -> str | None:
         with contextlib.suppress(FileNotFoundError):
-            return _digest([inputs[stem], *(x.read_bytes() for x in saving.paths(stem))])
+            return _digest([inputs[stem], *(path.read_bytes() for path in saving.paths(stem))])
 
-    stale = {stem: x for stem, x in drawings.items() if known.get(stem.name, "") != seal(stem)}
+    stale = {
+        stem: drawing
+        for stem, drawing in drawings.items()
+        if known.get(stem.name, "") != seal(stem)
+    }
     if not stale:
         return
     on_progress(0, len(stale))
@@ -77,10 +82,13 @@ def _draw(
 def _tools() -> list[Any]:
     """What decides a figure beside its data: the code, the style, and the names of parts."""
     return [
-        [x.read_bytes() for x in sorted(Path(tempdiv.__file__).parent.rglob("*.py"))],
+        [path.read_bytes() for path in sorted(Path(tempdiv.__file__).parent.rglob("*.py"))],
         matplotlib.__version__,
         saving.settings(),
-        [(name, style.symbol(name), x.chooser) for name, x in registry.settings().items()],
+        [
+            (name, style.symbol(name), setting.chooser)
+            for name, setting in registry.settings().items()
+        ],
         [style.drift_label(kind, 1) for kind in registry.PARTS["nonstat"]],
     ]
 
@@ -101,7 +109,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
             yield repr((value.dtype, value.shape)).encode()
             yield repr(value.tolist()).encode() if value.dtype == object else value.tobytes()
         case pd.DataFrame():
-            yield from _pieces({name: x.to_numpy() for name, x in value.items()})
+            yield from _pieces({name: column.to_numpy() for name, column in value.items()})
         case partial():
             yield from _pieces([value.func.__qualname__, value.args, value.keywords])
         case dict():
