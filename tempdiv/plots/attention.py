@@ -1,5 +1,6 @@
 """Where a transformer's heads look."""
 
+import math
 import re
 from collections import defaultdict
 from typing import Any
@@ -43,11 +44,11 @@ def attention_figure(
 
 def head_columns(rows: pd.DataFrame) -> dict[str, list[str]]:
     """The metrics that score heads, such as `induction_b1_h0`, by their kind."""
-    found = defaultdict(list)
+    by_kind = defaultdict(list)
     for name in rows.columns:
         if (match := re.fullmatch(r"(.+)_b\d+_h\d+", name)) and rows[name].count():
-            found[match[1]].append(name)
-    return found
+            by_kind[match[1]].append(name)
+    return by_kind
 
 
 def heads_figure(rows: pd.DataFrame, kind: str) -> Figure:
@@ -61,8 +62,9 @@ def heads_figure(rows: pd.DataFrame, kind: str) -> Figure:
         The figure.
     """
     runs = rows.groupby("seed")
-    columns, names = min(len(runs), 4), head_columns(rows)[kind]
-    figure, axes = style.panels(-(-len(runs) // columns), columns, sharex=True, sharey=True)
+    names = head_columns(rows)[kind]
+    columns = min(len(runs), 4)
+    figure, axes = style.panels(math.ceil(len(runs) / columns), columns, sharex=True, sharey=True)
     for ax in axes.flat[len(runs) :]:
         ax.remove()
     for ax, (seed, own) in zip(axes.flat, runs, strict=False):

@@ -1,4 +1,4 @@
-"""Every cell's share against its effective diversity, on the curve of the still runs."""
+"""Every cell's share against its effective diversity, on the curve of the stationary runs."""
 
 import math
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
     columns = min(len(tables), 3)
     size = (3.8, 3.1) if columns > 1 else (5.6, 3.6)
     figure, axes = style.panels(math.ceil(len(tables) / columns), columns, size, sharey=True)
-    kinds = sorted({kind for x in tables.values() for kind in x["kind"]} - {"still"})
+    kinds = sorted({kind for table in tables.values() for kind in table["kind"]} - {"still"})
     for ax in axes.flat[len(tables) :]:
         ax.remove()
     for ax, (title, table) in zip(axes.flat, tables.items(), strict=False):

@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 
 from tempdiv.plots import style
 from tempdiv.plots.page import Page
-from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text, in_order, in_words
+from tempdiv.tables.comparison import THRESHOLDS, Comparison
 from tempdiv.tables.families import THRESHOLD_PARTS
 from tempdiv.tables.labels import Labels
+from tempdiv.tables.words import as_text, in_order, in_words
 
 
 def comparison_figure(
@@ -38,17 +39,20 @@ def comparison_figure(
     page, labels = page or Page(), labels or Labels()
     x, y, hue, col, _ = found.axes
     across, x_words = places(found.rows[x])
-    up, y_words = places(found.rows[y]) if found.rows[y].dtype.kind == "O" else (found.rows[y], [])
+    if found.rows[y].dtype.kind == "O":
+        up, y_words = places(found.rows[y])
+    else:
+        up, y_words = found.rows[y], []
     rows = found.rows.assign(_x=across, _y=up)
-    panels, looks = panels_of(rows, col, labels), _looks(found, labels)
+    panels = panels_of(rows, col, labels)
+    looks = _looks(found, labels)
 
     with page.drawing():
         figure, axes = page.panels(len(panels), bool(col), sharey=True)
         for ax, (title, own) in zip(axes, panels, strict=True):
             for name, series in own.groupby("series", sort=False):
-                _draw(
-                    ax, series, found, looks[str(name)], list(looks).index(str(name)) / len(looks)
-                )
+                rank = list(looks).index(str(name)) / len(looks)
+                _draw(ax, series, found, looks[str(name)], rank)
             for step in boundaries or ():
                 style.mark_phase(ax, step)
             ax.set_title(title)
@@ -90,48 +94,53 @@ def places(values: pd.Series) -> tuple[pd.Series, list[str]]:
         if not ((distinct == 0).any() and spans_decades):
             return values, []
     words = list(map(as_text, distinct))
-    return values.map(lambda x: words.index(as_text(x))).astype(int), words
+    return values.map(lambda value: words.index(as_text(value))).astype(int), words
 
 
-def _looks(found: Comparison, labels: Labels) -> dict[str, dict[str, Any]]:
+def _looks(comparison: Comparison, labels: Labels) -> dict[str, dict[str, Any]]:
     """For each series, its colour, dashes, marker and entry in the legend."""
-    hue, rows = found.axes.hue, found.rows
+    hue = comparison.axes.hue
+    rows = comparison.rows
     names = list(dict.fromkeys(rows["series"]))
     is_ordered = hue and rows[hue].dtype.kind in "fi" and len(names) == rows[hue].nunique(False)
     looks = style.distinct_looks(len(names))
     if is_ordered:
-        looks = [looks[0] | {"color": x} for x in style.ordered_colours(len(names))]
+        looks = [looks[0] | {"color": colour} for colour in style.ordered_colours(len(names))]
     texts = map(labels.entry, names)
     # A legend leaves out a label that starts with an underscore.
     texts = [f" {text}" if text.startswith("_") else text for text in texts]
-    return {name: x | {"label": text} for name, x, text in zip(names, looks, texts, strict=True)}
+    return {
+        name: look | {"label": text} for name, look, text in zip(names, looks, texts, strict=True)
+    }
 
 
 def _draw(
-    ax: Axes, series: pd.DataFrame, found: Comparison, look: dict[str, Any], rank: float
+    ax: Axes, series: pd.DataFrame, comparison: Comparison, look: dict[str, Any], rank: float
 ) -> None:
     """One series in one panel. Its `rank`, from 0 to 1, sets it aside from others at one place."""
     import seaborn  # It takes a second, which only these figures should cost.
 
-    x, y, hue, _, _ = found.axes
+    x, y, hue, _, _ = comparison.axes
     look = look | {"x": "_x", "y": "_y", "ax": ax, "legend": False}
-    if found.is_scatter and hue and not look["label"]:
-        least, most = found.rows[hue].agg(["min", "max"])
+    if comparison.is_scatter and hue and not look["label"]:
+        least, most = comparison.rows[hue].agg(["min", "max"])
         ax.scatter(series["_x"], series["_y"], c=series[hue], vmin=least, vmax=most)
-    elif found.is_scatter:
+    elif comparison.is_scatter:
         del look["linestyle"]
         seaborn.scatterplot(series, **look)
     else:
-        look |= {"markeredgewidth": 0, "errorbar": "se"} | ({"marker": ""} if x == "step" else {})
+        look |= {"markeredgewidth": 0, "errorbar": "se"}
+        if x == "step":
+            look["marker"] = ""
         if series[x].dtype.kind == "O":
             look |= {"err_style": "bars", "linestyle": ""}
-            middle = rank + 0.5 / found.rows["series"].nunique()
+            middle = rank + 0.5 / comparison.rows["series"].nunique()
             series = series.assign(_x=series["_x"] + 0.4 * (middle - 0.5))
         if y in THRESHOLDS:
             series = _as_range(ax, series, THRESHOLDS[y].prefix, look["color"])
             look |= {"estimator": "median", "errorbar": ("pi", 100)}
         seaborn.lineplot(series, **look)
-    if found.shows_verdict:
+    if comparison.shows_verdict:
         style.mark_doubts(ax, series["_x"], series["_y"], series["doubt"])
 
 
@@ -142,15 +151,15 @@ def _as_range(ax: Axes, line: pd.DataFrame, prefix: str, colour: Any) -> pd.Data
     size = 1.5 * matplotlib.rcParams["lines.markersize"]
     for beyond, edge, arrow in [(low == 0, least, "v"), (np.isinf(high), most, "^")]:
         ax.plot(line["_x"][beyond], edge[beyond], arrow, color=colour, markersize=size)
-    ends = [line.assign(_y=x.clip(least, most)) for x in (low, at, high)]
+    ends = [line.assign(_y=threshold.clip(least, most)) for threshold in (low, at, high)]
     return pd.concat(ends, ignore_index=True)
 
 
-def _bands(found: Comparison) -> str | None:
+def _bands(comparison: Comparison) -> str | None:
     """What the bands mean."""
-    if found.axes.y in THRESHOLDS:
+    if comparison.axes.y in THRESHOLDS:
         return "95% interval   (▼ ▲: past the last usable M)"
-    return None if found.is_scatter else "mean ± standard error over seeds"
+    return None if comparison.is_scatter else "mean ± standard error over seeds"
 
 
 def _name_places(ax: Axes, words: list[str], most_ticks: int) -> None:
@@ -162,7 +171,8 @@ def _name_places(ax: Axes, words: list[str], most_ticks: int) -> None:
 
 def _scale_x(ax: Axes, values: pd.Series, most_ticks: int) -> None:
     """For a setting, with ticks at the values that were trained."""
-    if 0 < 4 * values.min() <= values.max():
+    spans_fourfold = values.min() > 0 and 4 * values.min() <= values.max()
+    if spans_fourfold:
         ax.set_xscale("log")
     shown = sorted(set(values))[:: math.ceil(values.nunique() / most_ticks)]
     ax.set_xticks(shown, [as_text(x) for x in shown])
@@ -174,5 +184,10 @@ def _scale_y(ax: Axes, name: str, values: pd.Series) -> None:
         ax.set_ylim(0, 1)
     elif name.endswith("skill"):
         ax.set_ylim(top=max(1, values.max()))
-    elif name in THRESHOLDS or (values.dtype.kind == "f" and 0 < 30 * values.min() < values.max()):
+    elif name in THRESHOLDS or (values.dtype.kind == "f" and _is_wide(values)):
         style.log_axis(ax)
+
+
+def _is_wide(values: pd.Series) -> bool:
+    """Whether they are all positive, and span more than a factor of 30."""
+    return values.min() > 0 and 30 * values.min() < values.max()

@@ -29,13 +29,15 @@ def trajectory_figure(found: Trajectory) -> Figure:
         The figure.
     """
     figure, ((ax,),) = style.panels(1, 1, (7.4, 4.8))
-    points, (memorising, generalising) = found.points, found.roles
+    points = found.points
+    memorising, generalising = found.roles
     cells = _cells(points["run"])
     names = list(dict.fromkeys(cells.values()))
     looks = style.distinct_looks(len(names))
     star: dict[str, Any] = {"marker": "*", "ls": "", "color": "black", "ms": 15, "zorder": 4}
     for _, own in points.groupby(["run", "predictor"], sort=False):
-        path, (run, name) = own[["pc1", "pc2"]].to_numpy(), own[["run", "predictor"]].iloc[0]
+        path = own[["pc1", "pc2"]].to_numpy()
+        run, name = own[["run", "predictor"]].iloc[0]
         look = looks[names.index(cells[run])]
         colour, dashes = look["color"], look["linestyle"]
         if name == "model":
@@ -58,7 +60,8 @@ def trajectory_figure(found: Trajectory) -> Figure:
     if memorising in set(points["predictor"]):
         ax.plot([], [], "X:", color=style.GREY, mec="black", label=f"its {label(memorising)}")
     first, second = (
-        f"PC {i} ({x:.0%} of the variance)" for i, x in enumerate(found.explained_variance, 1)
+        f"PC {i} ({fraction:.0%} of the variance)"
+        for i, fraction in enumerate(found.explained_variance, 1)
     )
     ax.set(xlabel=first, ylabel=second)
     style.legend(figure, "each run goes from ○ to ●")
@@ -100,18 +103,20 @@ def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
         The figure.
     """
     figure, ((curve, traces),) = style.panels(1, 2, (4.4, 3.2))
-    steps, means = np.array(list(found)), np.array([x.mean for x in found.values()])
-    errors, colours = [x.sem for x in found.values()], style.ordered_colours(len(found))
+    steps = np.array(list(found))
+    means = np.array([estimate.mean for estimate in found.values()])
+    errors = [estimate.sem for estimate in found.values()]
+    colours = style.ordered_colours(len(found))
     style.band(curve, steps, means, errors, "black", label="± standard error over chains")
     curve.scatter(steps, means, c=colours, zorder=3)
-    if (doubtful := np.array([bool(x.warnings) for x in found.values()])).any():
+    doubtful = np.array([bool(estimate.warnings) for estimate in found.values()])
+    if doubtful.any():
         curve.plot(
             steps[doubtful], means[doubtful], "x", color=style.ALERT, ms=11, label="has a warning"
         )
-    for x, colour in zip(found.values(), colours, strict=True):
-        traces.plot(
-            np.where(np.abs(x.traces) < 1e6, x.traces, np.nan).mean(axis=0), color=colour, lw=0.6
-        )
+    for estimate, colour in zip(found.values(), colours, strict=True):
+        chains = np.where(np.abs(estimate.traces) < 1e6, estimate.traces, np.nan)
+        traces.plot(chains.mean(axis=0), color=colour, lw=0.6)
     curve.set_ylabel("local learning coefficient")
     traces.set(xlabel="step of the sampler", ylabel="nβ (L(w) − L(w*)), mean of the chains")
     style.step_axis(curve)
@@ -142,11 +147,11 @@ def series_figure(rows: pd.DataFrame) -> Figure:
 
 def _cells(runs: Iterable[str]) -> dict[str, str]:
     """A label for each run: its folder, without its seed or the parents that all share."""
-    cells = {x: Path(re.sub(r"[/_]seed-?\d+$", "", x)).absolute() for x in runs}
-    shared = os.path.commonpath([x.parent for x in cells.values()])
-    return {run: str(x.relative_to(shared)) for run, x in cells.items()}
+    cells = {run: Path(re.sub(r"[/_]seed-?\d+$", "", run)).absolute() for run in runs}
+    shared = os.path.commonpath([folder.parent for folder in cells.values()])
+    return {run: str(folder.relative_to(shared)) for run, folder in cells.items()}
 
 
-def _settings(found: Coefficient) -> str:
+def _settings(estimate: Coefficient) -> str:
     text = "ε = {step_size:g}, nβ = {n_beta:g}, γ = {localisation:g}; {chains} chains"
-    return (text + " of {burn_in} + {draws} steps").format_map(found.settings)
+    return (text + " of {burn_in} + {draws} steps").format_map(estimate.settings)

@@ -59,8 +59,10 @@ def cycle_figure(table: pd.DataFrame) -> Figure:
     lengths, periods = sorted(set(table["num_steps"])), sorted(set(table["cycle_period"]))
     for (top, bottom), (_, cells) in zip(axes.T, columns, strict=True):
         for _, rows in cells.groupby("num_steps"):
-            place = lengths.index(steps := rows["num_steps"].iloc[0])
-            x, marker = rows["cycle_period"] * 1.25**place, "osD^"[place % 4]
+            steps = rows["num_steps"].iloc[0]
+            place = lengths.index(steps)
+            x = rows["cycle_period"] * 1.25**place
+            marker = "osD^"[place % 4]
             for name, (label, colour) in _WEIGHTS.items():
                 top.plot(x, rows[name], marker=marker, color=colour, label=None if place else label)
             top.plot(x, rows["stationary"], marker=marker, ls=":", color=style.RIDGE, mfc="white")
@@ -93,14 +95,18 @@ def window_figure(table: pd.DataFrame) -> Figure:
     columns = table.groupby(["learning_rate", "fitted_on"])
     figure, (axes,) = style.panels(1, len(columns), (4.4, 3.6), sharey=True)
     for ax, (_, rows) in zip(axes, columns, strict=True):
-        first, x = rows.iloc[0], np.arange(len(rows))
+        first = rows.iloc[0]
+        x = np.arange(len(rows))
         ax.axhline(first["stationary"], color=style.GREY, linewidth=1, label="without drift")
         names = ["threshold", "threshold_low", "threshold_high"]
         at, low, high = (rows[name].clip(rows["least"], rows["most"]) for name in names)
         _interval(ax, x, at, low, high, "black", label="measured")
-        for ends, arrow, beyond in [(rows["least"], "v", 0), (rows["most"], "^", math.inf)]:
+        for ends, arrow, beyond, nudge in [
+            (rows["least"], "v", 0, 0.89),
+            (rows["most"], "^", math.inf, 1.12),
+        ]:
             past = (rows[names] == beyond).any(axis=1).to_numpy()
-            ax.plot(x[past], ends[past] * (1.12 if beyond else 0.89), arrow, color="black", ms=5)
+            ax.plot(x[past], ends[past] * nudge, arrow, color="black", ms=5)
         for name, label, colour, offset in [
             ("effective", "from the window", style.MODEL, -0.2),
             ("total", "from total diversity", style.POOL, 0.2),

@@ -1,5 +1,6 @@
 """A metric over a grid of two settings, such as the phase diagram of M by training step."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from tempdiv.analysis.verdict import MEASURES
 from tempdiv.plots import style
 from tempdiv.plots.comparison import panels_of, places
 from tempdiv.plots.page import Page
-from tempdiv.tables.comparison import THRESHOLDS, Comparison, as_text
+from tempdiv.tables.comparison import THRESHOLDS, Comparison
 from tempdiv.tables.labels import Labels
+from tempdiv.tables.words import as_text
 
 # With a white edge, black shows on every colour.
 _OUTLINED: list[Any] = [withStroke(linewidth=2.2, foreground="white")]
@@ -57,9 +59,10 @@ class _Scale(NamedTuple):
     def edges(self) -> np.ndarray:
         """Half way between neighbours, and as far again at each end."""
         at = self.scaled(self.centres)
-        padded = (
-            np.pad(at, 1, "reflect", reflect_type="odd") if len(at) > 1 else at + np.arange(-1, 2)
-        )
+        if len(at) > 1:
+            padded = np.pad(at, 1, "reflect", reflect_type="odd")
+        else:
+            padded = at + np.arange(-1, 2)
         return self.unscaled((padded[1:] + padded[:-1]) / 2)
 
 
@@ -108,15 +111,16 @@ def _values(rows: pd.DataFrame, name: str) -> pd.Series:
     """A threshold beyond the usable M is coloured as the last of those."""
     if name not in THRESHOLDS:
         return rows[name]
-    least, most = (rows[THRESHOLDS[name].prefix + x] for x in ("least", "most"))
+    least, most = (rows[THRESHOLDS[name].prefix + end] for end in ("least", "most"))
     return rows[name].clip(least, most)
 
 
 def _norm(name: str, values: pd.Series) -> Normalize:
     if name.endswith(("share", "skill")):
         return Normalize(min(0, max(values.min(), -1)), max(1, values.max()))
-    is_wide = 0 < 30 * values.min() < values.max()
-    return (LogNorm if is_wide else Normalize)(values.min(), values.max())
+    least, most = values.min(), values.max()
+    is_wide = least > 0 and 30 * least < most
+    return LogNorm(least, most) if is_wide else Normalize(least, most)
 
 
 def _contour(ax: Axes, across: _Scale, up: _Scale, means: np.ndarray, name: str) -> None:
@@ -132,15 +136,16 @@ def _contour(ax: Axes, across: _Scale, up: _Scale, means: np.ndarray, name: str)
             ax.plot(across.unscaled(xs), up.unscaled(ys), label=label, **look)
 
 
-def _mark(ax: Axes, rows: pd.DataFrame, found: Comparison) -> None:
+def _mark(ax: Axes, rows: pd.DataFrame, comparison: Comparison) -> None:
     """The cells that have a doubtful run, and the thresholds that are only bounds."""
     drawn = len(ax.collections)
-    if found.shows_verdict:
+    if comparison.shows_verdict:
         cells = rows.dropna(subset="_heat").drop_duplicates(["_x", "_y", "doubt"])
         style.mark_doubts(ax, cells["_x"], cells["_y"], cells["doubt"], "a cell with a run")
-    if found.axes.value in THRESHOLDS:
+    if comparison.axes.value in THRESHOLDS:
         for bound, marker, side in [(0, "v", "below"), (np.inf, "^", "above")]:
-            if len(own := rows[rows[found.axes.value] == bound]):
+            own = rows[rows[comparison.axes.value] == bound]
+            if len(own):
                 ax.scatter(own["_x"], own["_y"], c="black", marker=marker, label=f"{side} every M")
     for marks in ax.collections[drawn:]:
         marks.set_path_effects(_OUTLINED)
@@ -157,7 +162,7 @@ def _label(ax: Axes, axis: Axis, scale: _Scale, labels: Labels, most_ticks: int)
         slant = {"rotation": 25, "ha": "right"} if which == "x" else {}
         axis.set_ticks(scale.centres, words, parse_math=False, **slant)
     else:
-        shown = scale.centres[:: -(-len(scale.centres) // most_ticks)]
+        shown = scale.centres[:: math.ceil(len(scale.centres) / most_ticks)]
         axis.set_ticks(shown, [as_text(float(x)) for x in shown])
     axis.set_ticks([], minor=True)
     ax.set(**{f"{which}lim": scale.edges[[0, -1]]})

@@ -14,7 +14,7 @@ _MOST_PANELS = 9
 def unsteady(family: pd.DataFrame) -> list[pd.DataFrame]:
     """The configurations that have a flagged seed or did not converge."""
     cells = (cell for _, cell in family.groupby(["task_diversity", "drift"]))
-    return [x for x in cells if x["flag"].notna().any() or not x["converged"].all()]
+    return [seeds for seeds in cells if seeds["flag"].notna().any() or not seeds["converged"].all()]
 
 
 def instability_figure(family: pd.DataFrame, histories: pd.DataFrame, kind: str) -> Figure | None:

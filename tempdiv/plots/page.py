@@ -26,7 +26,11 @@ _IN_PRINT = {
     "legend.columnspacing": 1.2,
 }
 # In inches.
-_MARGIN, _NARROW_PANEL, _LEAST_AXES, _TALLEST, _TICK_ROOM = 0.6, 1.05, 0.6, 9.0, 0.24
+_MARGIN = 0.6
+_NARROW_PANEL = 1.05
+_LEAST_AXES = 0.6
+_TALLEST = 9.0
+_TICK_ROOM = 0.24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,12 +54,14 @@ class Page:
         figure, grid = style.panels(rows, columns, size, **sharing)
         if self.width:
             height = float(np.clip(0.6 * self.width / columns, 1.3, 2.6))
-            figure.set_size_inches(self.width, rows * (height + 0.2 * has_titles) + 0.15)
+            title_room = 0.2 if has_titles else 0.0
+            figure.set_size_inches(self.width, rows * (height + title_room) + 0.15)
             figure.set_dpi(300)
         for ax in grid.flat[count:]:
             ax.remove()
-        for ax in figure.axes if self.width else []:
-            ax.tick_params(labelsize=_IN_PRINT["xtick.labelsize"])  # Ticks are made when drawn.
+        if self.width:
+            for ax in figure.axes:  # Ticks are made when drawn.
+                ax.tick_params(labelsize=_IN_PRINT["xtick.labelsize"])
         return figure, list(figure.axes)
 
     def most_ticks(self, ax: Axes) -> int:
@@ -73,7 +79,7 @@ class Page:
         if not self.width:
             return figure
         extras = [*figure.legends, *figure.texts]
-        room = sum(x.get_window_extent().height for x in extras) / figure.dpi
+        room = sum(artist.get_window_extent().height for artist in extras) / figure.dpi
         figure.set_figheight(figure.get_figheight() + room)
         with warnings.catch_warnings(action="ignore"):  # Of a layout that matplotlib cannot make.
             figure.draw_without_rendering()
@@ -91,7 +97,8 @@ def _wrap_labels(figure: Figure) -> None:
     """Break each title and axis label that is longer than its panel into lines."""
     for ax in figure.axes:
         for label, side in [(ax.title, 0), (ax.xaxis.label, 0), (ax.yaxis.label, 1)]:
-            length, room = label.get_window_extent().size[side], 1.1 * ax.bbox.size[side]
+            length = label.get_window_extent().size[side]
+            room = 1.1 * ax.bbox.size[side]
             if length > room:
                 letters = max(1, int(len(label.get_text()) * room / length))
                 label.set_text(textwrap.fill(label.get_text(), letters, break_long_words=False))
@@ -106,14 +113,17 @@ def _misfit(figure: Figure) -> str | None:
     if min(min(ax.bbox.transformed(inches).size) for ax in panels) < _LEAST_AXES:
         return f"a panel would be under {_LEAST_AXES} inches"
 
-    labels = [x for ax in figure.axes for x in (ax.title, ax.xaxis.label, ax.yaxis.label)]
+    labels = [text for ax in figure.axes for text in (ax.title, ax.xaxis.label, ax.yaxis.label)]
     for artist in [*labels, *figure.legends, *figure.texts]:
         box = artist.get_window_extent()
-        if box.width and not all(figure.bbox.padded(2).contains(*x) for x in box.corners()):
+        is_inside = all(figure.bbox.padded(2).contains(*corner) for corner in box.corners())
+        if box.width and not is_inside:
             return "some of its text would pass the edge"
     rows_of_text = [labels, *(_upright_ticks(ax) for ax in panels)]
     for texts in [*rows_of_text, *(ax.get_yticklabels() for ax in panels)]:
-        boxes = [x.get_window_extent() for x in texts if x.get_text() and x.get_visible()]
+        boxes = [
+            text.get_window_extent() for text in texts if text.get_text() and text.get_visible()
+        ]
         if any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2)):
             return "some of its text would overlap"
     return None
@@ -121,4 +131,4 @@ def _misfit(figure: Figure) -> str | None:
 
 def _upright_ticks(ax: Axes) -> list[Any]:
     """The boxes of slanted labels overlap even where their letters do not."""
-    return [x for x in ax.get_xticklabels() if not x.get_rotation()]
+    return [label for label in ax.get_xticklabels() if not label.get_rotation()]

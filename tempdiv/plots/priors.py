@@ -1,6 +1,7 @@
 """Implicit priors (Effiezal Aswadi et al. 2026, Figures 5, 14 and 15)."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,7 +33,10 @@ def readout_figure(readout: Readout, title: str = "") -> Figure:
         The figure.
     """
     samples, weights = np.asarray(readout.samples), np.asarray(readout.weights)
-    if samples.shape[-1] > 1 and samples.min() >= 0 and np.allclose(samples.sum(axis=-1), 1):
+    are_probabilities = (
+        samples.shape[-1] > 1 and samples.min() >= 0 and np.allclose(samples.sum(axis=-1), 1)
+    )
+    if are_probabilities:
         return marginals_figure(readout, title)
     likeliest = np.argsort(-weights, kind="stable")[:_MOST_TASKS]
     tasks, weights = np.asarray(readout.tasks)[likeliest], weights[likeliest]
@@ -76,11 +80,12 @@ def marginals_figure(readout: Readout, title: str = "") -> Figure:
         The figure.
     """
     shape = readout.samples.shape[1:]
-    shown = [min(x, 12 if len(shape) == 1 else 4) for x in shape]
+    most = 12 if len(shape) == 1 else 4
+    shown = [min(length, most) for length in shape]
     entries = list(np.ndindex(*shown))
     columns = min(shown[-1], 4)
     figure, axes = style.panels(
-        -(-len(entries) // columns), columns, (2.3, 1.8), sharex=True, sharey=True
+        math.ceil(len(entries) / columns), columns, (2.3, 1.8), sharex=True, sharey=True
     )
     curves = [
         (readout.exact.get("tasks"), "the memorising rule's", style.DMMSE, 1.2),
@@ -90,15 +95,16 @@ def marginals_figure(readout: Readout, title: str = "") -> Figure:
     for ax in axes.flat[len(entries) :]:
         ax.remove()
     for ax, entry in zip(axes.flat, entries, strict=False):
-        for samples, label, colour, width in (x for x in curves if x[0] is not None):
+        for samples, label, colour, width in curves:
+            if samples is None:
+                continue
             values = np.asarray(samples)[:, *entry]
             ax.ecdf(values, color=colour, linewidth=width, label=label)
         ax.set_title("p(" + " | ".join(map(str, entry[::-1])) + ")", fontsize="medium")
     figure.supylabel("fraction of rollouts at or below", fontsize="medium")
-    part = (
-        "" if tuple(shown) == shape else f", for {len(entries)} of {np.prod(shape)} probabilities"
-    )
-    figure.suptitle(title + part)
+    if tuple(shown) != shape:
+        title += f", for {len(entries)} of {np.prod(shape)} probabilities"
+    figure.suptitle(title)
     style.legend(figure)
     return figure
 
@@ -150,14 +156,16 @@ def histograms_figure(tracks: Sequence[Track]) -> Figure:
 
 
 def _draw_histograms(ax: Axes, snapshots: Sequence[dict[str, np.ndarray]]) -> None:
-    steps = np.array([x["step"] for x in snapshots])
+    steps = np.array([snapshot["step"] for snapshot in snapshots])
     # Phases may differ in M. The tasks that a snapshot lacks are NaN, and are not drawn.
-    tasks = pd.DataFrame([pd.Series(x["tasks"][:_MOST_TASKS, 0]) for x in snapshots]).to_numpy(
-        float
-    )
+    task_sets = [pd.Series(snapshot["tasks"][:_MOST_TASKS, 0]) for snapshot in snapshots]
+    tasks = pd.DataFrame(task_sets).to_numpy(float)
     reach = max(3.0, 1.1 * np.nanmax(np.abs(tasks), initial=0))
     bins = np.linspace(-reach, reach, 81)
-    density = [np.histogram(x["samples"], bins)[0] / len(x["samples"]) for x in snapshots]
+    density = [
+        np.histogram(snapshot["samples"], bins)[0] / len(snapshot["samples"])
+        for snapshot in snapshots
+    ]
     edges = np.concatenate([[0], (steps[1:] + steps[:-1]) / 2, steps[-1:]])
     shading = {"cmap": "Purples", "norm": PowerNorm(0.6, 0, 0.2), "rasterized": True}
     ax.pcolormesh(edges, bins, np.transpose(density), **shading)

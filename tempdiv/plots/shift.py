@@ -64,7 +64,8 @@ def positions_figure(errors: pd.DataFrame, axis: str) -> Figure:
     if errors["reweight"].isna().any():
         errors = errors[errors["reweight"].isna()]
     references = sorted(set(errors["predictor"]) - {"model"})
-    figure, (axes,) = style.panels(1, len(shown := _some_shifts(errors)), (3.0, 3.4))
+    shown = _some_shifts(errors)
+    figure, (axes,) = style.panels(1, len(shown), (3.0, 3.4))
     for ax, shift in zip(axes, shown, strict=True):
         here = errors[errors["shift"] == shift]
         for rows, line in _curves(here[here["predictor"] == "model"], axis):
@@ -99,10 +100,9 @@ def tasks_figure(errors: pd.DataFrame, runs: pd.DataFrame, axis: str) -> Figure:
     for ax, shift in zip(axes, shown, strict=False):
         for rows, line in _curves(table[table["shift"] == shift], axis):
             finite = np.isfinite(rows["task_diversity"])
-            x, mean, error = (
-                rows[finite][x] for x in ["task_diversity", "mse_mean", "mse_mean_sem"]
-            )
-            style.band(ax, x, mean, error, **line)
+            points = rows[finite]
+            mean, error = points["mse_mean"], points["mse_mean_sem"]
+            style.band(ax, points["task_diversity"], mean, error, **line)
             for limit in rows[~finite]["mse_mean"]:
                 ax.axhline(limit, color=line["colour"], linestyle=":")
                 ax.plot([], [], ":", color=style.GREY, label="M = ∞")
@@ -152,7 +152,8 @@ def _curves(table: pd.DataFrame, axis: str) -> Iterator[tuple[pd.DataFrame, dict
     levels = sorted(set(table["level"]))
     colours = dict(zip(levels, style.ordered_colours(len(levels)), strict=True))
     for _, rows in table.groupby(["level", "reweight"], dropna=False):
-        level, power = rows["level"].iloc[0], rows["reweight"].astype(float).iloc[0]
+        level = rows["level"].iloc[0]
+        power = rows["reweight"].astype(float).iloc[0]
         text = f"{style.symbol(axis)} = {level:g}".replace("inf", "∞")
         line = {"colour": colours[level], "label": text, "marker": "o", "markersize": 3}
         if not math.isnan(power):

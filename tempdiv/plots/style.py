@@ -15,8 +15,8 @@ from tempdiv.analysis.verdict import Measure
 from tempdiv.plots.canvas import Canvas
 from tempdiv.plots.ticks import Decades
 from tempdiv.problems import Roles, label
-from tempdiv.tables.comparison import symbol
 from tempdiv.tables.families import rate_of
+from tempdiv.tables.words import symbol
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 DMMSE, RIDGE, MODEL, ALERT, GREY = "#009E73", "#0072B2", "#CC79A7", "#D55E00", "#999999"
@@ -45,9 +45,8 @@ def legend(figure: Figure, title: str | None = None) -> None:
         for ax in figure.axes
         for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    entries = dict(
-        sorted(entries.items(), key=lambda entry: entry[0].endswith(tuple(_DOUBTS.values())))
-    )
+    mark_endings = tuple(_DOUBTS.values())
+    entries = dict(sorted(entries.items(), key=lambda entry: entry[0].endswith(mark_endings)))
     if title and not entries:
         figure.supxlabel(title, fontsize=matplotlib.rcParams["legend.fontsize"])
     for columns in range(min(len(entries), 6), 0, -1):  # As many as fit.
@@ -72,7 +71,9 @@ def label_edges(axes: Sequence[Axes], x: str, y: str) -> None:
     """Name the x axis under each column of panels, and the y axis beside each row."""
     columns = axes[0].get_gridspec().ncols  # pyright: ignore[reportOptionalMemberAccess]
     for i, ax in enumerate(axes):
-        ax.set(xlabel=x if i + columns >= len(axes) else "", ylabel="" if i % columns else y)
+        ends_column = i + columns >= len(axes)
+        starts_row = i % columns == 0
+        ax.set(xlabel=x if ends_column else "", ylabel=y if starts_row else "")
 
 
 def distinct_looks(count: int) -> list[dict[str, Any]]:
@@ -150,7 +151,7 @@ def diversity_axis(ax: Axes, diversities: Sequence[float]) -> None:
 
 def references(roles: Roles) -> list[tuple[str, str, str]]:
     """The name, label and colour of the memorising reference, and then of the generalising one."""
-    return [(name, label(name), x) for name, x in zip(roles, [DMMSE, RIDGE], strict=True)]
+    return [(name, label(name), colour) for name, colour in zip(roles, [DMMSE, RIDGE], strict=True)]
 
 
 def drift_symbol(kind: str) -> str:

@@ -9,5 +9,10 @@ class Decades(LogLocator):
     """Powers of ten, with steps between them where the axis spans few."""
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
-        steps = range(1, 10) if vmax < 4 * vmin else [1, 2, 5] if vmax < 60 * vmin else [1]
-        return LogLocator(subs=list(steps), numticks=9).tick_values(vmin, vmax)
+        if vmax < 4 * vmin:
+            steps = list(range(1, 10))
+        elif vmax < 60 * vmin:
+            steps = [1, 2, 5]
+        else:
+            steps = [1]
+        return LogLocator(subs=steps, numticks=9).tick_values(vmin, vmax)

@@ -41,7 +41,8 @@ def tracking_figure(family: pd.DataFrame, kind: str, views: list[View]) -> Figur
             draw_view(ax, family[family["drift"] == drift], view)
     _label_columns(axes, kind, drifts)
     title = f"M = {style.diversity_label(family['task_diversity'].iloc[0])}"
-    if isinstance(phases := family.get("phase", pd.Series([None])).iloc[0], str):
+    phases = family["phase"].iloc[0] if "phase" in family else None
+    if isinstance(phases, str):
         axes[0, 0].set_title(phases.replace("; ", "\nthen "), size="small", loc="center")
         title += " at the end"
     figure.suptitle(title)
@@ -85,8 +86,8 @@ def experiment_figure(rows: pd.DataFrame) -> Figure:
     figure, (axes,) = style.panels(1, 3, sharex=True)
     for side, where, colour in [("id", "in", style.MODEL), ("ood", "out of", "black")]:
         by_step = rows.dropna(subset=f"{side}_loss").groupby("step")[f"{side}_loss"]
-        mean, text = by_step.mean(), f"{where} distribution"
-        style.band(axes[0], mean.index, mean, by_step.sem(), colour, label=text)
+        mean = by_step.mean()
+        style.band(axes[0], mean.index, mean, by_step.sem(), colour, label=f"{where} distribution")
     draw_view(axes[1], rows, "id")
     draw_view(axes[2], rows, "ood")
     for ax, text in zip(axes, ["loss", _LABELS["id"], _LABELS["ood"]], strict=True):
@@ -109,11 +110,15 @@ def draw_view(ax: Axes, rows: pd.DataFrame, view: View) -> None:
         ax.set_yscale("symlog", linthresh=0.01, linscale=0.4)
         ax.yaxis.set_major_formatter("{x:g}")
     else:
-        roles, prefix = roles_of(rows), f"{view}_delta_"
+        roles = roles_of(rows)
+        prefix = f"{view}_delta_"
         named = style.references(roles)
-        named.insert(1, ("pool", f"the pool's {named[0][1]}", style.POOL))
+        _, memorising_label, _ = named[0]
+        named.insert(1, ("pool", f"the pool's {memorising_label}", style.POOL))
         drawn = [
-            x.removeprefix(prefix) for x in rows.columns if x.startswith(prefix) and rows[x].count()
+            column.removeprefix(prefix)
+            for column in rows.columns
+            if column.startswith(prefix) and rows[column].count()
         ]
         others = sorted(set(drawn) - {"pool", *roles})
         named += zip(others, map(label, others), itertools.cycle(_OTHERS), strict=False)

@@ -30,8 +30,12 @@ def transition_figure(family: pd.DataFrame, kind: str) -> Figure:
         The figure.
     """
     family = family[np.isfinite(family["task_diversity"]) & (family["state"] == "done")]
-    dim, references = family["task_dim"].iloc[0], style.references(families.roles_of(family))
-    dim, loss_label = (1, "MSE") if pd.isna(dim) or not dim else (dim, "MSE / D")
+    references = style.references(families.roles_of(family))
+    dim = family["task_dim"].iloc[0]
+    loss_label = "MSE / D"
+    if pd.isna(dim) or not dim:
+        dim = 1
+        loss_label = "MSE"
     figure, axes = style.panels(2, 3, sharex=True)
     for (loss, *distances), (side, title) in zip(axes, _SIDES.items(), strict=True):
         _against_diversity(loss, family, kind, f"{side}_mse", scale=1 / dim)
@@ -64,8 +68,13 @@ def threshold_figure(family: pd.DataFrame, kind: str) -> Figure:
         The figure.
     """
     family = family[np.isfinite(family["task_diversity"]) & (family["state"] == "done")]
-    diversities, roles = sorted(set(family["task_diversity"])), families.roles_of(family)
-    measures = [x for x in MEASURES if family.get(x.metric(roles), pd.Series()).notna().any()]
+    diversities = sorted(set(family["task_diversity"]))
+    roles = families.roles_of(family)
+    measures = [
+        measure
+        for measure in MEASURES
+        if family.get(measure.metric(roles), pd.Series()).notna().any()
+    ]
     measures = measures or [SHARE]
     figure, axes = style.panels(len(measures), 2, (4.2, 3.2))
     table = families.thresholds(family)
@@ -117,11 +126,8 @@ def _against_diversity(
     """A line for each rate of drift. `marks_cells` crosses out those that did not converge."""
     curves = families.summary(family, [metric]).groupby("drift")
     for (_, curve), colour in zip(curves, style.ordered_colours(len(curves)), strict=True):
-        x, mean, error = (
-            curve["task_diversity"],
-            scale * curve[metric],
-            scale * curve[f"{metric}_sem"],
-        )
+        x = curve["task_diversity"]
+        mean, error = scale * curve[metric], scale * curve[f"{metric}_sem"]
         text = style.drift_label(kind, curve["drift"].iloc[0])
         style.band(ax, x, mean, error, colour, label=text, marker="o", markersize=3)
         if marks_cells and (lost := ~curve["converged"]).any():
