@@ -1,4 +1,4 @@
-"""The law: under drift, the share is that of the still run of equal effective diversity."""
+"""The law: under drift, the share is that of the stationary run of equal effective diversity."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ class Law(NamedTuple):
     level: float = 0.5
 
     def share(self, diversity: Float[np.ndarray, "*batch"] | float) -> Float[np.ndarray, "*batch"]:
-        """Linear in log M, and level beyond the still runs."""
+        """Linear in log M, and level beyond the stationary runs."""
         return np.asarray(np.interp(np.log(diversity), np.log(self.diversities), self.shares))
 
     def diversity(self, curve: Float[np.ndarray, " windows"]) -> float:
@@ -59,7 +59,7 @@ class Law(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """The shares of still and of drifting cells: a column for each seed, NaN where absent."""
+    """The shares of stationary and drifting cells: a column for each seed, NaN where absent."""
 
     diversities: Float[np.ndarray, " n"]
     still: Float[np.ndarray, "n seeds"]

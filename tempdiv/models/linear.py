@@ -4,7 +4,9 @@ Each has one formula for any number of new tokens: a masked product among those,
 read from the memory. On a whole sequence that is the parallel form, and on one token the recurrent.
 """
 
+import functools
 import math
+import operator
 
 import equinox as eqx
 import jax
@@ -159,7 +161,7 @@ class GatedRecurrence(AbstractMixer):
         length = inputs.shape[-2] - _CONVOLUTION_WIDTH + 1
         taps = jnp.expand_dims(self.convolution.astype(inputs.dtype), tuple(range(1, inputs.ndim)))
         terms = [tap * inputs[..., i : i + length, :] for i, tap in enumerate(taps)]
-        return sum(terms[1:], terms[0])
+        return functools.reduce(operator.add, terms)
 
 
 def _features(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -146,7 +146,7 @@ def audited(table: pd.DataFrame, root: Path) -> pd.DataFrame:
     code_versions = versions.mixed(root / run for run in table["run"])
     return table.assign(
         same_seed_as=table["run"].map(repeated.get),
-        code_version=table["run"].map(lambda run: code_versions.get(root / run)),
+        code_version=table["run"].map(lambda run: code_versions.get(root / str(run))),
     )
 
 
