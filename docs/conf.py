@@ -19,6 +19,7 @@ html_css_files = ["manual.css"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"
+nb_merge_streams = True
 smartquotes = False  # They would turn the -- of a flag into a dash.
 highlight_language = "text"
 
@@ -29,4 +30,5 @@ autodoc_preserve_defaults = True
 autodoc_inherit_docstrings = False
 napoleon_use_ivar = True
 napoleon_attr_annotations = False
+napoleon_custom_sections = ["Returns", "Yields"]  # Or the words before a colon become a type.
 toc_object_entries_show_parents = "hide"

@@ -105,6 +105,11 @@ def _complete(app, name: str, source: list[str]) -> None:
         source[0] = source[0].replace("<!-- every package -->", _toctree(pages))
 
 
+def _is_bare_field(app, kind: str, name: str, member, skip: bool, options) -> bool | None:
+    """A named tuple explains its fields in its own docstring."""
+    return (member.__doc__ or "").startswith("Alias for field number") or None
+
+
 def _as_mathml(translator, node) -> None:
     """Browsers draw MathML themselves, so the site needs no network."""
     display = "block" if isinstance(node, nodes.math_block) else "inline"
@@ -115,4 +120,5 @@ def _as_mathml(translator, node) -> None:
 def setup(app) -> None:
     app.connect("builder-inited", _write_packages)
     app.connect("source-read", _complete)
+    app.connect("autodoc-skip-member", _is_bare_field)
     app.add_html_math_renderer("mathml", (_as_mathml, None), (_as_mathml, None))

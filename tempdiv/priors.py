@@ -131,7 +131,7 @@ class GeneralisedNormal(AbstractProductPrior):
 
     @property
     def scale(self) -> Float[Array, ""]:
-        """a."""
+        """The a in the density."""
         ratio = special.gammaln(1 / self.beta) - special.gammaln(3 / self.beta)
         return self.std * jnp.exp(ratio / 2)
 

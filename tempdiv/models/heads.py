@@ -48,7 +48,7 @@ class MixtureHead(AbstractHead):
     """A mixture of G Gaussians (eq. 11): G logits, G means and G variances.
 
     Attributes:
-        num_components: G.
+        num_components: G, the number of Gaussians.
     """
 
     num_components: int = eqx.field(static=True)

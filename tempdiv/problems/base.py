@@ -74,7 +74,7 @@ class Problem(eqx.Module):
 
     @property
     def scale(self) -> int:
-        """What divides a squared error, to set it beside a Δ: D, or 1 if there are no inputs."""
+        """What divides a squared error, to set it beside a Δ. It is D, or 1 without inputs."""
         return max(self.process.dim, 1)
 
     @property

@@ -31,7 +31,7 @@ class Cycle(AbstractSchedule[CycleState]):
     Args:
         prior: Where tasks come from.
         num_tasks: M, the size of the task set.
-        pool_size: P.
+        pool_size: P, the number of tasks in the ring.
         period: The updates between moves.
     """
 

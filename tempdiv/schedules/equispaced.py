@@ -28,8 +28,8 @@ class Equispaced(AbstractRedrawing[EquispacedState]):
     Args:
         prior: Where tasks come from.
         num_tasks: M, the size of the task set.
-        num_resamples: R.
-        num_steps: T.
+        num_resamples: R, the number of values that each task takes in the run.
+        num_steps: T, the length of the run.
     """
 
     def init(self, key: PRNGKeyArray) -> EquispacedState:

@@ -60,8 +60,8 @@ class Resample(AbstractRedrawing[ResampleState]):
     Args:
         prior: Where tasks come from.
         num_tasks: M, the size of the task set.
-        num_resamples: R.
-        num_steps: T.
+        num_resamples: R, the number of values that each task takes in the run.
+        num_steps: T, the length of the run.
         repeats: Whether the drift goes on after T updates.
     """
 

@@ -79,7 +79,10 @@ def test_each_phase_has_its_own_rate_and_drift_within_one_warm_up():
         ({"phase": "5,5"}, r"give \[\[phase\]\] tables"),
         ({"moving_tasks": 2}, "give a drift"),
         ({"moving_tasks": 2, "phase": [{"num_steps": 5}]}, "no phase drifts"),
-        ({"sequences_per_task": 2, "phase": [{"num_steps": 5, "R": 2}]}, "keep the tasks stationary"),
+        (
+            {"sequences_per_task": 2, "phase": [{"num_steps": 5, "R": 2}]},
+            "keep the tasks stationary",
+        ),
         ({"moving_tasks": 9, "R": 5}, "at most"),
         ({"keep_checkpoints": "at:0,20000"}, "within the run"),
         ({"keep_checkpoints": "at:0,x"}, "at:0,100,500"),
