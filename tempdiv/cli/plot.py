@@ -95,4 +95,4 @@ def plot(
     if as_json:
         print_json({"files": [str(path) for path in written]})
     else:
-        print(*(path for path in written if path.suffix != ".pdf" or width), sep="\n")
+        print(*written, sep="\n")

@@ -56,7 +56,7 @@ def read(fields: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
     has_plugin = any(
         part not in registry.SHIPPED or " ".join(part) in unlisted for part in chosen(settings)
     )
-    taken = frozenset(unlisted if has_plugin else ())
+    taken = frozenset(unlisted - _undisputed(settings) if has_plugin else ())
     shipped = {name: setting for name, setting in known.items() if setting.is_shipped} | later
     if not has_plugin and (unknown := settings.keys() - shipped.keys()):
         raise ValueError(min(unknown))
@@ -70,6 +70,15 @@ def read(fields: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
         if is_spare or settings.get(name) is None:
             settings.pop(name, None)
     return settings | _missing(settings), taken
+
+
+def _undisputed(settings: Mapping[str, Any]) -> set[str]:
+    """The later settings at tempdiv's default that the chosen parts, all loaded, leave to it."""
+    if any(name not in PARTS[kind] for kind, name in chosen(settings)):
+        return set()
+    later = registry.later_settings()
+    at_default = {name for name, setting in later.items() if settings.get(name) == setting.default}
+    return at_default - taken_now(settings)
 
 
 def _missing(settings: Mapping[str, Any]) -> dict[str, Any]:

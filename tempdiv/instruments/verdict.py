@@ -134,7 +134,8 @@ def in_words(reading: str | None, metrics: Metrics, problem: Problem) -> str:
         "at least 0.75",
         "between": f"is between the two: it has left {memory}, but generalising takes a share "
         "above 0.5 and a skill of at least 0.75",
-        "neither": f"is far from both {memory} and {general}, so its share says little",
+        "neither": f"is far from both {memory} and {general} on its training tasks, so its share "
+        "says little. It may need more training, or slower drift",
     }
     return f"The model {verdicts[reading]}."
 

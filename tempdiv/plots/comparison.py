@@ -159,7 +159,9 @@ def _bands(comparison: Comparison) -> str | None:
     """What the bands mean."""
     if comparison.axes.y in THRESHOLDS:
         return "95% interval   (▼ ▲: past the last usable M)"
-    return None if comparison.is_scatter else "mean ± standard error over seeds"
+    if comparison.is_scatter or comparison.summary()["seeds"].max() < 2:
+        return None
+    return "mean ± standard error over seeds"
 
 
 def _name_places(ax: Axes, words: list[str], most_ticks: int) -> None:

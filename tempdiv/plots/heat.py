@@ -154,7 +154,7 @@ def _mark(ax: Axes, rows: pd.DataFrame, comparison: Comparison) -> None:
 def _label(ax: Axes, axis: Axis, scale: _Scale, labels: Labels, most_ticks: int) -> None:
     which = "x" if axis is ax.xaxis else "y"
     ax.set(**{f"{which}scale": "log" if scale.is_log else "linear"})
-    if scale.name == "step" and not scale.is_log:
+    if scale.name == "step" and not scale.is_log and len(scale.centres) > 1:
         axis.set_major_locator(MaxNLocator(4, integer=True))
         axis.set_major_formatter(EngFormatter(sep=""))
     elif scale.words:

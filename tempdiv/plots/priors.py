@@ -21,7 +21,7 @@ _MOST_TASKS = 256
 
 
 def readout_figure(readout: Readout, title: str = "") -> Figure:
-    """Draw the samples under the true tasks: a histogram if D = 1, or else pairs of coordinates.
+    """Draw the samples under the training tasks: a histogram if D = 1, or pairs of coordinates.
 
     Probabilities get their `marginals_figure`.
 
@@ -40,7 +40,11 @@ def readout_figure(readout: Readout, title: str = "") -> Figure:
         return marginals_figure(readout, title)
     likeliest = np.argsort(-weights, kind="stable")[:_MOST_TASKS]
     tasks, weights = np.asarray(readout.tasks)[likeliest], weights[likeliest]
-    label = "true tasks" if len(tasks) == len(readout.tasks) else f"{len(tasks)} of the true tasks"
+    label = (
+        "training tasks"
+        if len(tasks) == len(readout.tasks)
+        else f"{len(tasks)} of the training tasks"
+    )
     samples = samples[np.isfinite(samples).all(axis=1)]
     dim = samples.shape[1]
     pairs = [(i, (i + 1) % dim) for i in range(0, min(dim, 8), 2)]
@@ -120,7 +124,7 @@ class Track:
 
 
 def histograms_figure(tracks: Sequence[Track]) -> Figure:
-    """Draw the implicit prior over training under the true tasks, and below it the distances.
+    """Draw the implicit prior over training under the training tasks, and below it the distances.
 
     A single run also shows its training loss.
 

@@ -62,6 +62,21 @@ def test_a_run_that_never_reached_an_evaluation_keeps_its_empty_column(tmp_path)
     assert cells.mask.tolist() == [[False, True, False, False]] * 2
 
 
+def test_a_single_evaluation_is_one_tick_and_a_single_seed_claims_no_error(sweep, tmp_path):
+    for size in SIZES:
+        metrics = write_run(tmp_path, 0.5, M=size).metrics
+        metrics.write_text(metrics.read_text().splitlines(keepends=True)[-1])
+    assert tempdiv.figure(tmp_path, heat="share").axes[0].get_yticks().tolist() == [12_000]
+    claim = "mean ± standard error over seeds"
+    assert claim not in texts(tempdiv.figure(tmp_path, x="M", y="share"))
+    assert claim in texts(tempdiv.figure(sweep, x="M", y="share"))
+
+
+def test_plot_lists_every_file_that_it_writes(sweep, command):
+    listed = command("plot", sweep, "--x=M", "--y=share", "--out=out")[1].split()
+    assert sorted(listed) == sorted(map(str, Path("out").glob("[!.]*")))
+
+
 def test_a_heat_map_of_two_settings_needs_no_steps(sweep, command):
     assert command("plot", sweep, "--heat=ood_loss", "--x=M", "--y=R", "--out=.")[0] == 0
     table = pd.read_csv("ood_loss_over_M_R.csv").set_index(["num_resamples", "task_diversity"])
