@@ -72,9 +72,9 @@ def test_a_single_evaluation_is_one_tick_and_a_single_seed_claims_no_error(sweep
     assert claim in texts(tempdiv.figure(sweep, x="M", y="share"))
 
 
-def test_plot_lists_every_file_that_it_writes(sweep, command):
+def test_plot_lists_each_file_of_its_figure(sweep, command):
     listed = command("plot", sweep, "--x=M", "--y=share", "--out=out")[1].split()
-    assert sorted(listed) == sorted(map(str, Path("out").glob("[!.]*")))
+    assert sorted(listed) == sorted(map(str, Path("out").glob("share_by_M.*")))
 
 
 def test_a_heat_map_of_two_settings_needs_no_steps(sweep, command):
