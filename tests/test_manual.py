@@ -85,8 +85,10 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
         elif language == "python":
             exec(compile(text, page.name, "exec"), variables)
         for line in re.findall(r"(?:^|&& )tempdiv ([^&\n]*)", text * (language == "sh"), re.M):
+            line = re.sub(r"--eval-batch-size \d+", "--eval-batch-size 8", line)
             words = shlex.split(line, comments=True)
-            if words[1] in STUDIES or "runs/studies-" in line:
+            is_study = words[0] == "sweep" and words[1] in STUDIES
+            if is_study or "runs/studies-" in line:
                 COMMANDS[words[0]].make_context(words[0], words[1:])
             else:
                 status, _, errors = command(*words)

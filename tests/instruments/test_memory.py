@@ -24,7 +24,7 @@ def test_memory_works_from_the_checkpoint_alone_and_as_a_runs_last_measurement(
     assert (found["window"] is None) == bool(found["reason"])
     assert (found["total_diversity"], found["total_threshold"]) == pytest.approx((3 * 20, 2))
     assert "far too high" in found["warnings"][0]
-    assert "far too high" in command("memory", "ckpt.eqx", "--sequences=16", "--threshold=40")[1]
+    assert "far too high" in command("memory", "ckpt.eqx", "--sequences=16", "--threshold=40")[2]
     assert (tmp_path / found["picture"]).read_bytes().startswith(b"\x89PNG")
     assert f"{found['delta'][0]:.4f}" in command("memory", "ckpt.eqx", "--sequences=16")[1]
 

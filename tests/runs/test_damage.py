@@ -99,7 +99,7 @@ def test_a_run_that_diverged_at_once_is_not_told_to_wait(command):
 
 @pytest.mark.slow
 def test_a_run_that_ends_with_a_huge_error_says_that_it_failed(command):
-    _, output, errors = command("train", *flags(learning_rate=100), "--out=run")
+    _, output, errors = command("train", *flags(learning_rate=1000), "--out=run")
     assert RunFolder("run").rows()[-1]["id_mse"] > 1e4
     assert "Training has failed" in output
     assert "Try a lower --learning-rate" in errors

@@ -24,7 +24,7 @@ def test_each_program_compiles_once_and_agrees_with_a_traced_snapshot(caplog):
 
     with caplog.at_level(logging.DEBUG, "jax._src.dispatch"):
         direct = [snapshot(step) for step in steps]
-    for name in ("_roll_out", "_judge"):
+    for name in ("_roll_out", "judge_samples"):
         assert caplog.text.count(f"Finished XLA compilation of jit({name})") == 1
     traced = jax.jit(jax.vmap(snapshot))(steps)
     assert_close(traced, jax.tree.map(lambda *x: np.stack(x), *direct), 1e-3)
