@@ -210,4 +210,5 @@ def _list(sweep: "Sweep", out: Path, packs: list[list[str]], seconds: float, as_
     counted = f"{len(sweep.runs)} runs"
     if is_packed:
         counted += f" in {len(packs)} packs"
-    print(f"{counted}, {len(left)} to do: about {duration(seconds)} on this machine.")
+    estimate = f"about {duration(seconds)} on this machine once compiled"
+    print(f"{counted}, {len(left)} to do: {estimate}.")
