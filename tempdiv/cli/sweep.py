@@ -46,7 +46,7 @@ def sweep(
         typer.Option(
             help="A study's size.",
             show_default="small",
-            metavar="small|paper",
+            metavar="|".join(SCALES),
             autocompletion=offering(SCALES),
         ),
     ] = None,

@@ -14,11 +14,11 @@ from tempdiv.config.configuration import StoredConfig
 from tempdiv.config.naming import folder_name
 from tempdiv.config.precedence import Layer, parse_layer, preset_name, read_toml
 from tempdiv.config.rules import simpler
-from tempdiv.errors import InputError, suggest
+from tempdiv.errors import InputError, either, suggest
 from tempdiv.store.configuring import resolve
 from tempdiv.store.files import FORMAT
 from tempdiv.store.seeds import with_seeds
-from tempdiv.sweeps.studies import FOLDER, SCALES, STUDIES
+from tempdiv.sweeps.studies import FOLDER, STUDIES, study_files
 
 MOST_RUNS = 100_000
 
@@ -69,7 +69,8 @@ def read_sweep(source: str | os.PathLike, scale: str | None = None) -> Sweep:
 
     Args:
         source: The path of a TOML file, or the name of a shipped study.
-        scale: The size of a study: "small", which is the default, or "paper".
+        scale: The size of a study: "small", which is the default, "medium" or "paper". Not every
+            study has the larger two.
 
     Returns:
         A `Sweep`, whose `runs` has each run's `Config` under the name of its folder.
@@ -129,10 +130,12 @@ def default_folder(source: str | os.PathLike, scale: str | None = None) -> Path:
 
 
 def _find(source: str, scale: str | None) -> Path:
-    if scale is not None and scale.lower() not in SCALES:
-        raise InputError(f"--scale is {scale}: give small or paper.")
     if source.lower() in STUDIES:
-        return FOLDER / (scale or "small").lower() / f"{source.lower()}.toml"
+        files = study_files(source.lower())
+        chosen = "small" if scale is None else scale.lower()
+        if chosen not in files:
+            raise InputError(f"--scale is {scale}: for {source}, give {either(list(files))}.")
+        return files[chosen]
     if not Path(source).exists() and not source.endswith(".toml"):
         raise InputError(f"{source} is neither a file nor a study. {suggest(source, STUDIES)}")
     if scale is not None:

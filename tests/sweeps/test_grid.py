@@ -4,7 +4,8 @@ import pytest
 
 import tempdiv
 from tempdiv.config.general import AT_THE_END
-from tempdiv.sweeps.grid import STUDIES
+from tempdiv.errors import InputError
+from tempdiv.sweeps.studies import SCALES, STUDIES, study_files
 
 PAPERS_M = [2**n for n in range(1, 13)]
 
@@ -28,9 +29,24 @@ def test_the_papers_scale_has_the_papers_grid(study, name, values):
     assert {(x.num_steps, x.embed_size, x.head_type) for x in runs} == {(2**19, 128, "point")}
 
 
-@pytest.mark.parametrize("scale", ["small", "paper"])
+def test_the_medium_scale_has_the_papers_problem_and_head():
+    paper = tempdiv.configure("paper")
+    kept = ["task_dim", "num_examples", "noise_var", "head_type", "learning_rate"]
+    for study in ["mala", "resample"]:
+        for config in tempdiv.read_sweep(study, "medium").runs.values():
+            assert [getattr(config, x) for x in kept] == [getattr(paper, x) for x in kept]
+            assert (config.num_blocks, config.embed_size, config.batch_size) == (4, 64, 64)
+
+
+def test_a_scale_that_a_study_lacks_is_refused_with_those_that_it_has():
+    with pytest.raises(InputError, match=r"--scale is medium: for urn, give small or paper\."):
+        tempdiv.read_sweep("urn", "medium")
+
+
+@pytest.mark.parametrize("scale", SCALES)
 def test_studies_that_share_a_folder_agree_on_its_run(scale):
-    studies = [x.runs for x in (tempdiv.read_sweep(name, scale) for name in STUDIES) if x.train]
+    names = [name for name in STUDIES if scale in study_files(name)]
+    studies = [x.runs for x in (tempdiv.read_sweep(name, scale) for name in names) if x.train]
     shared = [
         (a[x], b[x]) for a, b in itertools.combinations(studies, 2) for x in a.keys() & b.keys()
     ]
@@ -83,7 +99,7 @@ def test_a_bad_grid_is_refused_whole(tmp_path, text, message):
     ("words", "message"),
     [
         (["malla"], "Did you mean mala?"),
-        (["mala", "--scale=huge"], "give small or paper"),
+        (["mala", "--scale=huge"], "give small, medium or paper"),
         (["mala", "--gpus=1"], "add --slurm"),
         (["mala", "--pack=0"], "--pack is 0"),
         (["mala", "--slurm-option=qos=long"], "add --slurm"),
