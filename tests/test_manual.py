@@ -1,6 +1,5 @@
 """The manual's flags, links and samples, and the notebooks, at a reduced size."""
 
-import math
 import re
 import shlex
 import shutil
@@ -10,22 +9,15 @@ import nbformat
 import pytest
 import typer.main
 from nbclient import NotebookClient
+from reduced import pretend_to_be_a_cluster, shrink_runs, shrink_studies
 
 from tempdiv.cli.main import make_app
-from tempdiv.config.rules import Stack
-from tempdiv.config.values import frozen
-from tempdiv.sweeps.grid import STUDIES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
 LANGUAGE = ROOT / "examples/8-language-models.ipynb"
 COMMANDS = typer.main.get_command(make_app()).commands
-MOST = {
-    **dict.fromkeys(["num_steps", "batch_size", "embed_size", "mlp_size"], 8),
-    **dict.fromkeys(["eval_batch_size", "pmc_rollouts"], 8),
-    "num_blocks": 1,
-}
 
 
 def name(path):
@@ -57,25 +49,25 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert not broken
 
 
+def commands_in(script):
+    """The words of each `tempdiv` command in a shell sample, with its loops unrolled."""
+    script = re.sub(
+        r"^for study in (.*); do (.*); done$",
+        lambda loop: "\n".join(loop[2].replace("$study", x) for x in loop[1].split()),
+        script,
+        flags=re.MULTILINE,
+    )
+    for line in re.findall(r"(?:^|&& )tempdiv ([^&\n]*)", script, re.MULTILINE):
+        line = re.sub(r"--eval-batch-size \d+", "--eval-batch-size 8", line)
+        yield shlex.split(line, comments=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [x for x in PAGES if samples(x)], ids=name)
 def test_a_pages_samples_run_in_order(page, command, monkeypatch):
-    """A study has too many runs for that, so the commands on one are only parsed."""
-    settle = Stack.settle
-
-    def settle_and_shrink(stack, *tasks_shape):
-        values = settle(stack, *tasks_shape)
-        if not tasks_shape:  # One phase, whose run is shrunk after it.
-            return values
-        most = MOST | ({"num_steps": math.inf} if values.get("extended_from") else {})
-        if phases := values.get("phase"):
-            values["phase"] = frozen([{**x, "num_steps": 4} for x in phases])
-            most["num_steps"] = 4 * len(phases)
-        if (values.get("keep_checkpoints") or "").startswith("at:"):
-            values["keep_checkpoints"] = "at:0,2,4"
-        return values | {x: min(values[x], most[x]) for x in most if values.get(x)}
-
-    monkeypatch.setattr(Stack, "settle", settle_and_shrink)
+    shrink_runs(monkeypatch)
+    shrink_studies(monkeypatch)
+    pretend_to_be_a_cluster(monkeypatch)
     for plugin in ("my_parts.py", "function_classes.py"):
         shutil.copy(ROOT / "examples" / plugin, ".")
     variables = {"__name__": "__main__"}
@@ -84,15 +76,10 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
             Path(file[1]).write_text(text)
         elif language == "python":
             exec(compile(text, page.name, "exec"), variables)
-        for line in re.findall(r"(?:^|&& )tempdiv ([^&\n]*)", text * (language == "sh"), re.M):
-            line = re.sub(r"--eval-batch-size \d+", "--eval-batch-size 8", line)
-            words = shlex.split(line, comments=True)
-            is_study = words[0] == "sweep" and words[1] in STUDIES
-            if is_study or "runs/studies-" in line:
-                COMMANDS[words[0]].make_context(words[0], words[1:])
-            else:
+        elif language == "sh":
+            for words in commands_in(text):
                 status, _, errors = command(*words)
-                assert status == 0, (line, errors)
+                assert status == 0, (words, errors)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name)

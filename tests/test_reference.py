@@ -4,6 +4,7 @@ import doctest
 import importlib
 import inspect
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,12 +13,14 @@ from pathlib import Path
 import pytest
 import typer.main
 from helpers import toml
+from reduced import shrink_runs, shrink_studies
 from synthetic import still_share, write_run
 
 import tempdiv
 from tempdiv.cli.main import make_app
 
 ROOT = Path(__file__).parent.parent
+COMMANDS = typer.main.get_command(make_app()).commands
 
 
 def public_names():
@@ -94,6 +97,22 @@ def test_the_example_of_a_top_level_function_gives_what_it_shows(name, assumed, 
     assert outcome.attempted and not outcome.failed
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_example_in_a_commands_help_runs(name, assumed, command, monkeypatch):
+    shutil.copytree(assumed, ".", dirs_exist_ok=True)
+    shutil.copytree("runs/first", "runs/second")
+    if name == "train":  # Its example is the command that makes this folder.
+        shutil.rmtree("runs/first")
+    shrink_runs(monkeypatch)
+    shrink_studies(monkeypatch)
+    (line,) = re.findall(
+        "Example: tempdiv (.*)", COMMANDS[name].help + (COMMANDS[name].epilog or "")
+    )
+    status, _, errors = command(*shlex.split(line))
+    assert status == 0, errors
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """The build fails on any warning, such as a broken link."""
@@ -115,7 +134,7 @@ def test_the_site_has_every_public_name(site):
 @pytest.mark.site
 def test_the_site_has_every_flag_of_every_command(site):
     page = (site / "docs/commands.html").read_text()
-    for name, command in typer.main.get_command(make_app()).commands.items():
+    for name, command in COMMANDS.items():
         section = page.split(f'<section id="tempdiv-{name}">')[1].split("</section>")[0]
         shown = [x for x in command.params if x.param_type_name == "option" and not x.hidden]
         flags = {flag for option in shown for flag in option.opts}

@@ -16,7 +16,7 @@ def doctor(as_json: AsJson = False) -> None:
     It compares a training step, a rollout and the references with NumPy's float64, and times a
     step.
 
-    Example: tempdiv doctor --device gpu
+    Example: tempdiv doctor
     """
     tempdiv.use_all_cores()
     from tempdiv.runs.doctor import describe, examine

@@ -1,7 +1,9 @@
 """The PyTorch example, at a reduced size."""
 
+import re
 import runpy
 import sys
+import textwrap
 from pathlib import Path
 
 import jax
@@ -31,6 +33,26 @@ def test_it_learns_the_one_task_of_its_batches(example):
     config = tempdiv.configure(M=1, num_blocks=1, num_steps=400)
     verdict = example["judge"](example["train"](config), config)
     assert (verdict.reading, verdict.share < 0.1) == ("dmmse", True)
+
+
+def test_the_manuals_samples_in_pytorch_run(capsys):
+    """They are the page's indented ones, and assume a `model` and a `config`."""
+    torch = pytest.importorskip("torch")
+
+    class IgnoresTheContext(torch.nn.Linear):
+        def forward(self, xs, ys):
+            return super().forward(xs)[..., 0]
+
+    page = (Path(__file__).parents[2] / "docs/outside.md").read_text()
+    prose = re.sub(r"^```.*?^```", "", page, flags=re.DOTALL | re.MULTILINE)
+    variables = {
+        "torch": torch,
+        "tempdiv": tempdiv,
+        "model": IgnoresTheContext(4, 1),
+        "config": tempdiv.configure("small", R=100, num_steps=200),
+    }
+    exec(textwrap.dedent("\n".join(re.findall(r"^    .*", prose, re.MULTILINE))), variables)
+    assert capsys.readouterr().out.count("The model ") == 2
 
 
 def test_with_exported_weights_it_agrees_with_tempdiv(example, tmp_path):

@@ -1,0 +1,84 @@
+"""Makes the manual's samples small enough to run as they are written."""
+
+import math
+import os
+import re
+from pathlib import Path
+
+from synthetic import finish, still_share
+
+from tempdiv.config.rules import Stack
+from tempdiv.config.values import frozen
+from tempdiv.store.folder import RunFolder
+from tempdiv.sweeps import grid, local
+
+MOST = {
+    **dict.fromkeys(["num_steps", "batch_size", "embed_size", "mlp_size"], 8),
+    **dict.fromkeys(["eval_batch_size", "pmc_rollouts"], 8),
+    "num_blocks": 1,
+}
+
+# Thresholds need many trained models, so these studies get made-up results.
+MADE_UP = ["mala", "resample", "urn", "markov", "thresholds", "architectures", "forecast"]
+
+# The others train the runs whose names match, or else their first run.
+TRAINED = {"development": "M8_(stationary|resample_R100)/", "tracking": "M8_mala_gamma0.1/"}
+
+
+def shrink_runs(monkeypatch):
+    """Every run gets a tiny model and a few steps, whatever it asks for."""
+    settle = Stack.settle
+
+    def settle_and_shrink(stack, *tasks_shape):
+        values = settle(stack, *tasks_shape)
+        if not tasks_shape:  # One phase, whose run is shrunk after it.
+            return values
+        most = MOST | ({"num_steps": math.inf} if values.get("extended_from") else {})
+        if phases := values.get("phase"):
+            values["phase"] = frozen([{**x, "num_steps": 4} for x in phases])
+            most["num_steps"] = 4 * len(phases)
+        if (values.get("keep_checkpoints") or "").startswith("at:"):
+            values["keep_checkpoints"] = "at:0,2,4"
+        if values.get("pmc_window"):
+            values["pmc_window"] = (0, 4, 2, *values["pmc_window"][3:])
+        return values | {x: min(values[x], most[x]) for x in most if values.get(x)}
+
+    monkeypatch.setattr(Stack, "settle", settle_and_shrink)
+
+
+def shrink_studies(monkeypatch):
+    """A study keeps one seed, and trains at most two runs."""
+    read_sweep, run_divided = grid.read_sweep, local.run_divided
+
+    def read_a_part(source, scale=None):
+        sweep = read_sweep(source, scale)
+        if source not in grid.STUDIES:
+            return sweep
+        first_seed = min(config.seed for config in sweep.runs.values())
+        names = [name for name, config in sweep.runs.items() if config.seed == first_seed]
+        if source in TRAINED:
+            names = [name for name in names if re.search(TRAINED[source], name)]
+        elif source not in MADE_UP:
+            names = names[:1]
+        return sweep.model_copy(update={"runs": {name: sweep.runs[name] for name in names}})
+
+    def make_up_and_run(sweep, root, *others, **callbacks):
+        for name, config in sweep.runs.items():
+            if sweep.name in MADE_UP and not (root / name).exists():
+                diversity = config.task_diversity * (1 if config.nonstat == "none" else 3)
+                finish(RunFolder(root / name), config, float(still_share(diversity)))
+        return run_divided(sweep, root, *others, **callbacks)
+
+    monkeypatch.setattr(grid, "read_sweep", read_a_part)
+    monkeypatch.setattr(local, "run_divided", make_up_and_run)
+
+
+def pretend_to_be_a_cluster(monkeypatch):
+    """Slurm's commands accept every job and run none, and JAX seems to have a GPU plugin."""
+    folder = Path("slurm-commands").absolute()
+    folder.mkdir()
+    for name, body in {"sbatch": "echo $$", "squeue": "", "scontrol": ""}.items():
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setattr("tempdiv.hardware._is_supported", lambda device: True)
