@@ -50,6 +50,7 @@ class LabelByLabel(AbstractPredictor):
         return self.rule(xs, ys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt_length", [0, 2])
 @pytest.mark.parametrize("name", ["prior", "tasks"])
 def test_rollouts_of_an_exact_rule_recover_its_prior_and_posterior(name, prompt_length):

@@ -37,6 +37,7 @@ def elsewhere(*words, **variables):
     return done.returncode, done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_of_a_plugins_parts_trains_resumes_evaluates_and_is_drawn(
     command, my_parts, caplog, monkeypatch
 ):

@@ -47,6 +47,7 @@ def on_urns(predict, **more):
     return tempdiv.wrap(predict, "small-urn", **URN | more)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("wrap", "rule"), [(on_regression, ridge), (on_urns, counting)])
 def test_an_exact_rule_has_full_skill_and_the_floors_of_its_rollouts(wrap, rule):
     subject = wrap(rule)
@@ -64,6 +65,7 @@ def test_after_a_prompt_the_counting_rule_samples_its_posterior():
     assert samples.mean(axis=0) == pytest.approx(np.array([2, 4, 1]) / 7, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_wrapped_checkpoint_gets_its_own_metrics(finished):
     run = tempdiv.load(finished)
     subject = on_regression(lambda xs, ys: run.model.predict(jnp.asarray(xs), ys).mean())

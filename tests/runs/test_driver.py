@@ -69,6 +69,7 @@ def test_periods_may_change_on_resuming_and_each_launch_is_recorded(finished, tm
     assert launches[0]["versions"]["jax"] == jax.__version__
 
 
+@pytest.mark.slow
 def test_new_swept_values_seeds_and_stretches_compile_nothing(tmp_path):
     compiled = []
 

@@ -69,6 +69,7 @@ def test_a_task_that_has_gone_fades_exponentially():
     np.testing.assert_allclose(faded(sharp)[windows], expected, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_the_window_may_be_sharp_or_fading(lawful, command):
     phases = "--phase=[{num_steps = 600, R = 61}, {num_steps = 600}]"
     sharp, fading = (

@@ -83,7 +83,10 @@ def test_means_errors_and_thresholds_are_those_built_in(root):
 
 @pytest.mark.parametrize(
     ("words", "note", "seeds"),
-    [([], "0 excluded, 1 flagged and kept", 3), (["--exclude=flagged"], "1 excluded", 2)],
+    [
+        ([], "0 excluded, 1 flagged and kept", 3),
+        pytest.param(["--exclude=flagged"], "1 excluded", 2, marks=pytest.mark.slow),
+    ],
 )
 def test_plot_draws_an_unfinished_sweep_and_says_what_it_left_out(
     command, root, monkeypatch, words, note, seeds

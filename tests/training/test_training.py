@@ -18,6 +18,7 @@ KEY = jax.random.key(0)
 BRIEF = TINY | {"num_steps": 6, "R": None, "gamma": 0.1, "pmc_period": None, "pmc_rollouts": None}
 
 
+@pytest.mark.slow
 def test_train_is_the_run_that_the_command_makes(finished):
     state, history = tempdiv.train(tempdiv.experiment(**TINY), KEY)
     run, folder = tempdiv.load(finished), RunFolder(finished)
