@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -29,6 +30,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Set through the environment, so that subprocesses compute as this process does."""
+    gc.set_threshold(100_000)  # As the command line does, since tracing makes many objects.
     os.environ["JAX_NUM_CPU_DEVICES"] = "2"
     # Tiny models take far longer to optimise than to run. `XLA_FLAGS= pytest` optimises them.
     quick = "--xla_backend_optimization_level=0"

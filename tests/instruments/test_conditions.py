@@ -64,6 +64,7 @@ def test_a_path_goes_on_from_where_it_stands():
     assert drawn.ys[:, 0].tolist() == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_without_learned_positions_reads_a_longer_context():
     run = untrained("small-urn", V=3, K=4, positions="rope", embed_size=8, eval_batch_size=4000)
     (report,) = tempdiv.evaluate(run, length=9)["prompts"]

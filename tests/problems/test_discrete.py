@@ -57,6 +57,7 @@ def test_the_metrics_are_those_of_their_definitions():
     assert_close(found, {name: x.sum(axis=2).mean(axis=0) for name, x in expected.items()}, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_known_mixture_is_recovered_and_a_model_that_ignores_order_is_called_so():
     experiment = tempdiv.experiment("small-markov", **SMALL)
     problem, tasks = experiment.posed, tempdiv.schedules.begin(experiment.schedule, KEY).tasks

@@ -51,6 +51,7 @@ def test_mala_moves_as_equations_7_and_8(step_size):
 
 
 @given(seeds, st.integers(2, 6))
+@pytest.mark.slow
 def test_resampling_makes_its_changes_at_dirichlet_times(seed, count):
     tasks = history(schedules.Resample(LINE, 200, count, 2000), jax.random.key(seed), 2000)
     changed = np.diff(tasks[..., 0], axis=0).T != 0
