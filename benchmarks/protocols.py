@@ -7,17 +7,18 @@ FOLDER has the runs of `tempdiv sweep tails`. The three ways are the paper's tex
 """
 
 import argparse
+import itertools
 import runpy
 from pathlib import Path
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import pandas as pd
 
 import tempdiv
 from tempdiv import analysis
+from tempdiv.instruments import Subject
 from tempdiv.instruments.conditions import Shift
+from tempdiv.instruments.trials import Trial, prepare
 from tempdiv.store.writing import write_csv
 
 PLUGIN = runpy.run_path(str(Path(__file__).parents[1] / "examples/priors_protocol.py"))
@@ -26,27 +27,20 @@ SHIFTS = [0.0, 1.0, 2.0, 4.0]
 
 
 @eqx.filter_jit
-def last_error(model, problem, key, shift, which: int, count: int):
-    """The model's `mse_last` on `count` sequences, under the condition of number `which`."""
-
-    def draw(index):
-        return CONDITIONS[which].draw(problem, jax.random.fold_in(key, index), shift)
-
-    return analysis.target_errors(model, {}, draw, count)["model"]["mse"][-1]
+def last_error(model, trial: Trial, count: int):
+    """The model's `mse_last` on `count` sequences. The dear baselines of `eval` are left out."""
+    return analysis.target_errors(model, {}, lambda i: trial.draw(i), count)["model"]["mse"][-1]
 
 
 def measure(folder: Path) -> pd.DataFrame:
     """A row for each run, condition and shift."""
     rows = []
     for name, config in tempdiv.read_sweep("tails").runs.items():
-        run = tempdiv.load(folder / name)
-        problem, count = run.experiment.posed, config.eval_batch_size
-        for which, condition in enumerate(CONDITIONS):
-            key = condition.key(run.key)
-            for shift in SHIFTS:
-                error = last_error(run.model, problem, key, jnp.float32(shift), which, count)
-                cell = name.partition("/")[0]
-                rows.append((cell, condition.name, shift, float(error)))
+        subject, cell = Subject.of(folder / name), name.partition("/")[0]
+        for condition, shift in itertools.product(CONDITIONS, SHIFTS):
+            trial = prepare(subject, condition, shift)
+            error = last_error(subject.model, trial, config.eval_batch_size)
+            rows.append((cell, condition.name, shift, float(error)))
     return pd.DataFrame(rows, columns=["cell", "condition", "shift", "mse_last"])
 
 
