@@ -137,7 +137,7 @@ class Evaluation(Instrument):
         report = _metrics(subject)
         for (condition, value), trial in zip(asked, prepared, strict=True):
             errors = trials.errors_in(subject, trial)
-            if isinstance(condition, Shift):
+            if condition.name == Shift.name:
                 report.setdefault("shifts", []).append({"shift": value} | errors)
             else:
                 which = {"kind": condition.name, "value": value}

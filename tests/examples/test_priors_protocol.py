@@ -45,3 +45,10 @@ def test_at_unit_scale_the_sequences_are_those_of_the_usual_shift(plugin):
 def test_another_process_is_refused(plugin):
     with pytest.raises(tempdiv.InputError, match="--joint-shift needs linear regression"):
         plugin.JointShift().source(tempdiv.experiment("small-ou").posed, 1.0)
+
+
+@pytest.mark.slow
+def test_each_kind_of_shift_is_reported_under_its_own_name(plugin, finished):
+    found = tempdiv.evaluate(finished, shift=4, scaled_shift=4, joint_shift=4)
+    assert [report["shift"] for report in found["shifts"]] == [4]
+    assert [report["kind"] for report in found["prompts"]] == ["scaled_shift", "joint_shift"]
