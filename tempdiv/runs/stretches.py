@@ -26,6 +26,28 @@ from tempdiv.training.phases import clock
 
 _STRETCH_SECONDS = 2.0
 
+# Copying a large pack's states can itself take seconds, so its stretches must be longer.
+_COMPUTING_PER_COPYING = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Stretch:
+    """Where a stretch left each run, as a state on the host and a step, and where its time went.
+
+    Copying is the stacking of the runs' states before it, and their parting after it.
+    """
+
+    ends: list[tuple[TrainState, int]]
+    length: int
+    computing_seconds: float
+    copying_seconds: float
+
+    @property
+    def next_length(self) -> int:
+        """The number of updates that the next stretch should have."""
+        seconds = max(_STRETCH_SECONDS, _COMPUTING_PER_COPYING * self.copying_seconds)
+        return _whole_checks(_whole_checks(self.length) * seconds / self.computing_seconds)
+
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
@@ -61,17 +83,22 @@ class Layout:
         stacked = jax.tree.map(_stack, *states)
         return functools.partial(advance, experiment, self.num_teams, seeds, stacked, starts, stops)
 
-    def advance(
-        self, runs: Sequence[Checkpoint], lengths: Sequence[int]
-    ) -> list[tuple[TrainState, int]]:
-        """Each run's new state, on the host, and its step."""
+    def advance(self, runs: Sequence[Checkpoint], lengths: Sequence[int]) -> Stretch:
+        """Move each run on by its length."""
+        began = time.monotonic()
         program = self.program(runs, lengths)
-        states, steps = computing.compute(lambda: jax.device_get(program()))
-        results = []
+
+        stacked = time.monotonic()
+        results = computing.compute(lambda: jax.block_until_ready(program()))
+        computing_seconds = time.monotonic() - stacked
+
+        states, steps = jax.device_get(results)
+        ends = []
         for i, run in enumerate(runs):
             state = jax.tree.map(lambda x, i=i: x[i] if is_key(x) else np.array(x[i]), states)
-            results.append((_started(state, run.state.start), int(steps[i])))
-        return results
+            ends.append((_started(state, run.state.start), int(steps[i])))
+        copying_seconds = time.monotonic() - began - computing_seconds
+        return Stretch(ends, max(lengths), computing_seconds, copying_seconds)
 
 
 def _started(state: TrainState, start: Start | None) -> TrainState:
@@ -98,18 +125,15 @@ def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None])
 
 
 def seconds_per_step(start: Checkpoint, layout: Layout) -> float:
-    """The time of one update of all the slots, from a second or two of them."""
-    length = _whole_checks(1)
-    seconds = 0.0
-    done = 1
-    for stretch in range(3):  # The first compiles, and the second finds a length for the third.
-        if stretch == 2:
-            length = _whole_checks(length * _STRETCH_SECONDS / seconds)
-        began = time.monotonic()
-        results = layout.advance([start] * layout.slots, [length] * layout.slots)
-        _, done = results[0]
-        seconds = time.monotonic() - began
-    return seconds / done
+    """The time of one update of all the slots, from one stretch of them."""
+
+    def advance(length: int) -> Stretch:
+        return layout.advance([start] * layout.slots, [length] * layout.slots)
+
+    advance(_whole_checks(1))  # This one compiles.
+    stretch = advance(advance(_whole_checks(1)).next_length)
+    _, done = stretch.ends[0]
+    return (stretch.computing_seconds + stretch.copying_seconds) / done
 
 
 def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]) -> None:
@@ -129,14 +153,12 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
         going = {recorder: recorder.ready() for recorder in unfinished if recorder.phase == phase}
         steps = min(length, *(recorder.steps_to_next_event() for recorder in going))
 
-        began = time.monotonic()
         spare = next(iter(going.values()))
         runs = [going.get(recorder, spare) for recorder in turn]
         lengths = [steps if recorder in going else 0 for recorder in turn]
-        results = layout.advance(runs, lengths)
-        seconds = time.monotonic() - began
-        length = _whole_checks(_whole_checks(steps) * _STRETCH_SECONDS / seconds)
-        for recorder, (state, step) in zip(turn, results, strict=True):
+        stretch = layout.advance(runs, lengths)
+        length = stretch.next_length
+        for recorder, (state, step) in zip(turn, stretch.ends, strict=True):
             if recorder in going:
                 recorder.arrive(state, step)
 

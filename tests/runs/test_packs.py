@@ -11,7 +11,7 @@ from helpers import TINY, assert_close, assert_same_run, saved_step, tiny, toml,
 import tempdiv
 from tempdiv import training
 from tempdiv.hardware import Hardware
-from tempdiv.runs.stretches import Layout
+from tempdiv.runs.stretches import Layout, Stretch
 from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.packs import plan
@@ -121,3 +121,12 @@ def test_a_pack_lowered_for_an_accelerator_asks_the_host_once_in_16_updates(monk
     text = jax.jit(lambda: program()).trace().lower(lowering_platforms=(platform,)).as_text()
     conditions = [x.partition("} do {")[0] for x in text.split("stablehlo.while")[1:]]
     assert sorted("dense<16>" in x for x in conditions) == [False, True]
+
+
+@pytest.mark.parametrize(("copying_seconds", "length"), [(0.01, 500), (3, 7500)])
+def test_a_stretch_lasts_two_seconds_or_ten_times_the_copying_of_its_states(
+    copying_seconds, length
+):
+    """A large pack takes seconds to copy, which must not shrink its stretches to nothing."""
+    stretch = Stretch([], 32, computing_seconds=32 * 0.004, copying_seconds=copying_seconds)
+    assert stretch.next_length == pytest.approx(length, abs=16)
