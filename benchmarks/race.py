@@ -31,15 +31,17 @@ class Result(NamedTuple):
 
 
 def race(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Result]:
-    """Run interleaved laps, after one each that compiles."""
+    """Run interleaved laps, after one each that compiles. Those first laps run side by side."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share one GPU.
     with contextlib.ExitStack() as stack:
         pools = {name: stack.enter_context(process(_enter, x)) for name, x in contenders.items()}
+        for first_lap in [pool.submit(_run_lap) for pool in pools.values()]:
+            first_lap.result()
         laps = [
             {name: pool.submit(_run_lap).result() for name, pool in pools.items()}
-            for _ in range(repeats + 1)
+            for _ in range(repeats)
         ]
-        times = {name: [lap[name] for lap in laps[1:]] for name in contenders}
+        times = {name: [lap[name] for lap in laps] for name in contenders}
         return {
             name: Result(statistics.median(x), min(x), max(x), pools[name].submit(_peak).result())
             for name, x in times.items()

@@ -20,16 +20,27 @@ from plain import Plain, weights_of
 from race import Contender, Lap, command_rollouts, command_steps, packed_steps, race, show, timed
 
 import tempdiv
-from tempdiv import training
+from tempdiv import devices, training
 from tempdiv.hardware import Hardware
 from tempdiv.models.blocks import MIXERS
 from tempdiv.store.writing import write_csv
 from tempdiv.training import batches
 
 
+def to_fill(count: int) -> int:
+    """A count of steps or rollouts that keeps a CPU busy would leave an accelerator idle."""
+    return devices.chunk_size(cpu=count, accelerator=16 * count)
+
+
+def tempdiv_rollouts(preset: str, count: int, **settings: Any) -> Lap:
+    tempdiv.use_all_cores()
+    return command_rollouts(preset, to_fill(count), **settings)
+
+
 def plain_steps(preset: str, num_steps: int, seeds: int = 1, **settings: Any) -> Lap:
     experiment, plain, weights, tasks = _plain_start(preset, **settings)
     adam = optax.adam(1e-3)
+    num_steps = to_fill(num_steps)
 
     def update(carry: Any, key: jax.Array) -> tuple[Any, None]:
         weights, state = carry
@@ -49,6 +60,7 @@ def plain_steps(preset: str, num_steps: int, seeds: int = 1, **settings: Any) ->
 def plain_rollouts(preset: str, count: int) -> Lap:
     experiment, plain, weights, _ = _plain_start(preset)
     posed, length = experiment.posed, experiment.process.num_examples
+    count = to_fill(count)
 
     def fit(weights: Any, key: jax.Array) -> jax.Array:
         input_key, label_key = jax.random.split(key)
@@ -59,9 +71,12 @@ def plain_rollouts(preset: str, count: int) -> Lap:
     return timed(lambda: run(weights, keys), count)
 
 
-def products(flops: float, size: int = 2048, count: int = 4) -> Lap:
-    """The time that `flops` would take as large float32 matrix products in NumPy's BLAS."""
+def products(flops: float, count: int = 4) -> Lap:
+    """The time that `flops` would take as large matrix products: on a CPU, in NumPy's BLAS."""
+    size = devices.chunk_size(cpu=2048, accelerator=8192)
     x = np.random.default_rng(0).random((size, size), np.float32)
+    if not devices.on_cpu():
+        x = jnp.asarray(x)
     return timed(lambda: [x @ x for _ in range(count)], count * 2 * size**3 / flops)
 
 
@@ -96,7 +111,7 @@ RACES: dict[str, dict[str, Contender]] = {
         "plain": partial(plain_steps, "small", num_steps=30, seeds=8),
     },
     "rollouts": {
-        "tempdiv": partial(command_rollouts, "paper-pmc", 512),
+        "tempdiv": partial(tempdiv_rollouts, "paper-pmc", 512),
         "plain": partial(plain_rollouts, "paper-pmc", 8),
     },
     # At the preset's batch of 128, each of the baseline's attention arrays would take 2 GB.
@@ -105,19 +120,20 @@ RACES: dict[str, dict[str, Contender]] = {
         "plain": partial(plain_steps, "full-markov", num_steps=1, batch_size=16),
     },
     "markov-rollouts": {
-        "tempdiv": partial(command_rollouts, "full-markov", 32),
+        "tempdiv": partial(tempdiv_rollouts, "full-markov", 32),
         "plain": partial(plain_rollouts, "full-markov", 1),
     },
     "mixers": {x: partial(command_steps, "small", seconds=2, mixer=x) for x in MIXERS},
-    "mixer-rollouts": {x: partial(command_rollouts, "small", 64, K=1024, mixer=x) for x in MIXERS},
+    "mixer-rollouts": {x: partial(tempdiv_rollouts, "small", 64, K=1024, mixer=x) for x in MIXERS},
 }
 
 
 def packs(preset: str, count: int, plain_length: int) -> dict[str, Contender]:
     """The time of one run's step: in a pack, with `--seeds`, alone, and in the vmapped baseline."""
+    seconds = max(3, count / 16)  # Long enough for a large pack to be measured several times.
     return {
-        f"pack of {count}": partial(packed_steps, preset, 3, count),
-        "as seeds": partial(command_steps, preset, 3, seeds=count),
+        f"pack of {count}": partial(packed_steps, preset, seconds, count),
+        "as seeds": partial(command_steps, preset, seconds, seeds=count),
         "alone": partial(command_steps, preset, 2),
         "plain": partial(plain_steps, preset, plain_length, seeds=count),
     }
