@@ -37,6 +37,7 @@ def pytest_configure(config):
     if importlib.metadata.version("jax").startswith("0.10."):
         quick += " --xla_cpu_use_fusion_emitters=false"
     os.environ.setdefault("XLA_FLAGS", quick)
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The tests' processes share any GPU.
     os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

@@ -57,6 +57,7 @@ def test_a_run_says_what_it_runs_on_and_warns_of_an_idle_gpu(
 
 def test_a_sweep_from_a_process_that_holds_the_gpu_says_why_not(monkeypatch, tmp_path):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE")
     with pytest.raises(tempdiv.InputError, match="XLA_PYTHON_CLIENT_PREALLOCATE=false"):
         tempdiv.run_sweep(tempdiv.read_sweep("mala"), tmp_path)
 
