@@ -14,6 +14,9 @@ from jaxtyping import Array, Float
 NUM_DRAWS = 512
 """The draws from the prior that `misfit` should be given."""
 
+LIMIT = 1
+"""Tasks with a greater `misfit` are plainly not from the prior."""
+
 # The bound is passed by chance with a probability of about e to the minus this, which is 10⁻⁶.
 _SURPRISE = 14
 # A larger set counts as this many tasks, so that only a plain difference is found.
@@ -23,7 +26,7 @@ _MOST_ROWS, _MOST_COORDINATES = 512, 16
 
 
 def misfit(tasks: Float[Array, " M *task"], draws: Float[Array, " N *task"]) -> Float[Array, ""]:
-    """How unlike the prior's `draws` the `tasks` are. Above 1, they are plainly not from it."""
+    """How unlike the prior's `draws` the `tasks` are, as a multiple of what chance explains."""
     evidence = min(len(tasks), _MOST_EVIDENCE)
     tasks, draws = (_thinned(x.reshape(len(x), -1).T, _MOST_COORDINATES).T for x in (tasks, draws))
     usual, own = _scores(draws, draws), _scores(_thinned(tasks, _MOST_ROWS), draws)

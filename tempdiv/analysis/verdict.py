@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tempdiv.analysis import misfit
 from tempdiv.analysis.failure import has_failed as has_failed
 from tempdiv.problems import Roles
 
@@ -80,7 +81,7 @@ def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str 
 
 def is_off_prior(metrics: Mapping[str, Any]) -> bool:
     """Whether the training tasks are plainly not from the prior that new tasks come from."""
-    return bool((metrics.get("prior_misfit") or 0) > 1)
+    return bool((metrics.get("prior_misfit") or 0) > misfit.LIMIT)
 
 
 def is_skilled(metrics: Mapping[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from tempdiv.analysis.verdict import SHARE, SKILL, Measure
 from tempdiv.plots.notes import concerns
 from tempdiv.problems.base import label
 from tempdiv.tables.axes import varied
+from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.thresholds import THRESHOLD_PARTS, as_counted, thresholds
 from tempdiv.tables.words import as_text, in_order, in_words
@@ -65,7 +66,11 @@ def answer(runs: Runs) -> Answer:
     kept = runs.where(excluded=False).independent()
     has_share_or_skill = kept["share"].notna() | kept["skill"].notna()
     placed = kept.where(has_share_or_skill, kept[_M] < math.inf)
-    curves = [curve for _, curve in placed.group(but=[_M]) if curve[_M].nunique() > 1]
+    curves = [
+        curve
+        for _, curve in placed.group(but=[_M])
+        if curve[_M].nunique() > 1 and not is_off_prior(curve).any()
+    ]
     others = kept.where(~kept["run"].isin([run for curve in curves for run in curve["run"]]))
     finished = others.where(state="done")
 
@@ -137,8 +142,8 @@ def _of_thresholds(crossings: Mapping[str, Mapping[Measure, _Crossing]]) -> str:
 def _of_verdicts(finished: Runs, kind: str) -> str:
     if not (counts := _verdicts(finished)):
         return (
-            f"The {kind} models have no verdict, which takes a set of tasks to memorise and both "
-            "rules. The table shows how they do on new tasks."
+            f"The {kind} models have no verdict, which takes a set of tasks from the prior and "
+            "both rules. The table shows how they do on new tasks."
         )
     question = "Does a model memorise its training tasks, or generalise to new ones?"
     *first, last = (f"“{word}” for {count}" for word, count in counts.items())

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tempdiv.plots.writing import Drawing
 from tempdiv.schedules.mala import LOW_ACCEPTANCE
-from tempdiv.tables.judging import lacks_skill
+from tempdiv.tables.judging import is_off_prior, lacks_skill
 from tempdiv.tables.runs import Context, Runs
 from tempdiv.tables.words import in_words
 
@@ -22,6 +22,7 @@ def concerns(family: Runs) -> dict[str, Any]:
         "unfinished": (~kept["state"].isin(["done", "diverged", "damaged"])).sum(),
         "repeating a seed": len(kept.repeats()),
         "without skill": lacks_skill(kept).sum(),
+        "with tasks that are not from the prior": is_off_prior(kept).sum(),
         "with a walk that seldom moves": (kept.get("acceptance_rate") < LOW_ACCEPTANCE).sum(),
     }
 

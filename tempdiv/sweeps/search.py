@@ -23,6 +23,7 @@ from tempdiv.sweeps import local
 from tempdiv.sweeps.folder import declare_same_versions, register
 from tempdiv.sweeps.questions import Curve, Question
 from tempdiv.tables.reading import read
+from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.thresholds import as_counted
 
 
@@ -77,7 +78,7 @@ def survey(question: Question, root: Path) -> list[Standing]:
         trouble = None
         if diverged := own.where(state="diverged"):
             trouble = "diverged", f"{diverged['run'].iloc[0]} diverged: try a lower learning rate."
-        elif own.where(own.get("prior_misfit") > 1):
+        elif is_off_prior(own).any():
             trouble = "no measure", "Its training tasks are plainly not from its prior."
         elif own.where(own["value"].isna(), state="done"):
             trouble = "no measure", f"Its runs have no {question.measure.name} on new tasks."

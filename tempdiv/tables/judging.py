@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tempdiv.analysis import misfit
 from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables.runs import Runs
@@ -26,6 +27,11 @@ def lacks_skill(runs: Runs) -> pd.Series:
     names = runs["generalising"].dropna().unique()
     distances = runs.table.reindex(columns=[f"ood_delta_{name}" for name in names])
     return distances.notna().any(axis=1) & runs.get("ood_skill").isna()
+
+
+def is_off_prior(runs: Runs) -> pd.Series:
+    """Whether each run's training tasks are plainly not from its prior."""
+    return runs.get("prior_misfit") > misfit.LIMIT
 
 
 def judged(runs: Runs, searches: Iterable[list[str]]) -> Runs:

@@ -152,6 +152,12 @@ def audited(runs: Runs) -> Runs:
             "readings rest on the share alone. To measure one again: "
             f"tempdiv eval {runs.root / without_skill['run'].iloc[0]}"
         )
+    if off_prior := runs.where(judging.is_off_prior(runs)):
+        _warn(
+            f"The training tasks of {off_prior['run'].iloc[0]} are plainly not from its prior, so "
+            "it has no verdict, and its curve over M has no threshold. That is so of "
+            f"{len(off_prior)} of the {len(runs)} runs."
+        )
     return runs
 
 

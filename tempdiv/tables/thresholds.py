@@ -7,6 +7,7 @@ import pandas as pd
 
 from tempdiv import analysis
 from tempdiv.analysis.verdict import MEASURES, Measure
+from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.runs import Runs
 
 THRESHOLD_PARTS = ("threshold", "low", "high", "least", "most")
@@ -35,8 +36,11 @@ def thresholds(runs: Runs) -> dict[str, float]:
     """Of runs that differ only in M and the seed: the `threshold`, from `low` to `high` at 95%.
 
     `least` and `most` are the range of M: a threshold of 0 is below it, and one of ∞ above. Those
-    five are by the share. The same five by skill start with `skill_`.
+    five are by the share. The same five by skill start with `skill_`. All are NaN if any run's
+    tasks are not from the prior, since the measures are then of another problem.
     """
+    if is_off_prior(runs).any():
+        return dict.fromkeys(THRESHOLD_COLUMNS, math.nan)
     table = as_counted(runs.where(np.isfinite(runs["task_diversity"]))).table  # pyright: ignore[reportArgumentType]
     numbers = []
     for measure in MEASURES:

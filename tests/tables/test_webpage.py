@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from helpers import MINE, settings_of, toml
@@ -263,3 +264,23 @@ def test_in_a_browser_the_page_alone_shows_its_figures_and_sorts_and_filters(tmp
         "searched": ["-0.50"],
         "count": "1 of 6 runs",
     }
+
+
+def test_there_is_no_threshold_where_some_runs_tasks_are_not_from_the_prior(
+    tmp_path, no_figures, caplog, command
+):
+    for drift in [{"R": 100}, {}]:
+        for diversity, share in [(4, 0.25), (8, 0.4), (32, 0.6)]:
+            folder = write_run(tmp_path, share, M=diversity, **drift)
+            if drift and diversity == 32:
+                files.append_json(folder.metrics, folder.rows()[-1] | {"prior_misfit": 3.0})
+    page = page_of(tmp_path)
+    with_threshold, *others = rows(page, "answer")
+    assert with_threshold[:2] == ["stationary", "16.0 (no interval from one seed)"]
+    assert [row[0] for row in others] == [f"M = {size}, R = 100" for size in (4, 8, 32)]
+    assert "1 with tasks that are not from the prior" in page.text
+    assert "M32_resample_R100/seed-0" in caplog.text and "no threshold" in caplog.text
+
+    assert command("plot", tmp_path, "--x=R", "--y=threshold", "--out=asked")[0] == 0
+    (file,) = tmp_path.glob("asked/*.csv")
+    assert pd.read_csv(file)["threshold"].tolist() == [pytest.approx(16)]

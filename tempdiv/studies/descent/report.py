@@ -54,7 +54,8 @@ def _exponents(skills: pd.DataFrame) -> pd.DataFrame:
     """
     tables = []
     for name, rows in skills.groupby("compared_at"):
-        needed = rows.groupby(["seed", "learning_rate"]).apply(_needed).unstack()
+        curves = rows.groupby(["seed", "learning_rate"])[["changes", "skill"]]
+        needed = curves.apply(_needed).unstack()
         logs = needed.where((needed > 0) & (needed < np.inf)).apply(np.log)
         x = np.log(needed.columns.to_series())
         x -= x.mean()
