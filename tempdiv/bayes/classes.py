@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from tempdiv.bayes.finite import weighted_by
+from tempdiv.bayes.finite import sum_before, weighted_by
 from tempdiv.bayes.regressor import Scalar
 from tempdiv.devices import spreading
 from tempdiv.processes import Classes
@@ -63,7 +63,7 @@ def memorising(
 def _sum_earlier(terms: Float[Array, "K V n"], ys: Int[Array, " K"]) -> Float[Array, "K V n"]:
     """At each position and for each label, the sum over the earlier examples with that label."""
     own = jnp.where(ys[:, None, None] == jnp.arange(terms.shape[1])[None, :, None], terms, 0)
-    return jnp.cumsum(jnp.pad(own, ((1, 0), (0, 0), (0, 0)))[:-1], axis=0)
+    return sum_before(own)
 
 
 def _posterior(

@@ -13,7 +13,7 @@ from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv import priors
-from tempdiv.bayes.finite import average_over, weighted_by
+from tempdiv.bayes.finite import average_over, sum_before, weighted_by
 from tempdiv.bayes.regressor import Scalar
 from tempdiv.distributions import Categorical, finite_log
 from tempdiv.errors import InputError
@@ -95,14 +95,14 @@ class Retrieval(AbstractTokenRule):
     def probabilities(self, xs: Float[Array, "K 0"], ys: Int[Array, " K"]) -> Float[Array, "K V"]:
         def fit(tasks: Float[Array, "m *rows V"]) -> tuple[Array, Float[Array, "K V m"]]:
             means = jax.vmap(self.process.look_up, (0, None), 2)(tasks, ys)
-            return _before(self._fit(tasks, ys)), means
+            return sum_before(self._fit(tasks, ys)), means
 
         return average_over(self.tasks, fit, self.chances)
 
     def evidence(self, xs: Float[Array, "K 0"], ys: Int[Array, " K"]) -> Float[Array, " K"]:
         """The set's log-likelihood of the tokens before each, up to a term that no set changes."""
         return jax.nn.logsumexp(
-            weighted_by(_before(self._fit(self.tasks, ys)), self.chances), axis=1
+            weighted_by(sum_before(self._fit(self.tasks, ys)), self.chances), axis=1
         )
 
     def posterior(self, xs: Float[Array, "P 0"], ys: Int[Array, " P"]) -> Float[Array, " M"]:
@@ -255,8 +255,3 @@ def _predict(rule: AbstractTokenRule, tokens: ArrayLike) -> Float[Array, "K V"]:
     check_tokens(tokens, rule.process.vocab_size)
     tokens = jnp.asarray(tokens, jnp.int32)
     return rule.probabilities(jnp.zeros((len(tokens), 0)), tokens)
-
-
-def _before(terms: Float[Array, "K m"]) -> Float[Array, "K m"]:
-    """The sum of the rows above each."""
-    return jnp.cumsum(jnp.pad(terms, ((1, 0), (0, 0)))[:-1], axis=0)

@@ -86,6 +86,11 @@ def weighted_by(
     return log_likelihoods + jnp.broadcast_to(logs, log_likelihoods.shape)
 
 
+def sum_before(terms: Float[Array, " K *rest"]) -> Float[Array, " K *rest"]:
+    """At each position, the sum of the terms at the earlier ones."""
+    return jnp.cumsum(jnp.concatenate([jnp.zeros_like(terms[:1]), terms[:-1]]), axis=0)
+
+
 class Dmmse(AbstractRegressor):
     """dMMSE, the discrete minimum mean squared error predictor: the exact rule for a task set.
 

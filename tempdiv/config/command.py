@@ -7,8 +7,8 @@ from typing import Any
 
 from tempdiv.config import plugins, registry
 from tempdiv.config.configuration import Config
+from tempdiv.config.neutral import simpler
 from tempdiv.config.precedence import PRESETS, Layer, parse_layer, preset_layer
-from tempdiv.config.rules import simpler
 from tempdiv.config.specs import ScheduleSpec
 from tempdiv.errors import InputError
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from tempdiv.config import phases, registry
 from tempdiv.config.general import MOST_MEMORY_TASKS
+from tempdiv.config.neutral import simpler
 from tempdiv.config.registry import PARTS, flag
-from tempdiv.config.values import blaming
+from tempdiv.config.values import blaming, check_rollout_length
 from tempdiv.errors import InputError
 
 # These settings are checked against the whole run, and not against each of its phases.
@@ -300,7 +301,7 @@ class Stack:
         if values.get("pmc_period") or values.get("pmc_window"):
             num_examples = values["num_examples"]
             length = values.setdefault("pmc_length", num_examples)
-            check_length("--pmc-length", length, values.get("task_dim") or 0, num_examples)
+            check_rollout_length("--pmc-length", length, values.get("task_dim") or 0, num_examples)
         else:
             values["pmc_period"] = 0
             causes = ["pmc_period", "head_type", "process"]
@@ -355,43 +356,3 @@ class Stack:
                 f"{flag(name)} {shown} does not apply with {flag(chooser)} {chosen}: "
                 f"leave it out, or {remedy}."
             )
-
-
-def simpler(values: Mapping[str, Any], only: float | None = None) -> dict[str, Any]:
-    """The changes that put the default part for each one at its neutral value, such as γ = 0.
-
-    With `only`, just the parts whose neutral value is that number are changed.
-    """
-    changes = {}
-    for name, setting in registry.of_run(values).items():
-        neutral = setting.traits.neutral
-        chooser = setting.chooser
-        is_neutral = neutral is not None and values.get(name) == neutral
-        is_asked_for = only is None or neutral == only
-        if not (chooser and is_neutral and is_asked_for):
-            continue
-        present = PARTS[chooser].get(values[chooser])
-        if present is None or name not in present.uses():
-            continue
-        usual = {chooser: registry.settings()[chooser].default}
-        before, after = registry.of_run(values), registry.of_run({**values, **usual})
-        changes |= usual | dict.fromkeys(before.keys() - after.keys())
-        changes |= {new: after[new].default for new in after.keys() - before.keys()}
-    if changes.get("nonstat") and not values.get("phase"):
-        changes["moving_tasks"] = None
-    return changes
-
-
-def check_length(
-    label: str, length: int, dim: int, num_examples: int, prompt_length: int = 0
-) -> None:
-    """Refuse a rollout from which no task can be estimated, or that the model cannot read."""
-    low, high = dim + 2, num_examples - prompt_length
-    room = f"K less the prompt's {prompt_length} examples" if prompt_length else "K"
-    if high < low:
-        need = f"D + 2 = {low}" if dim else low
-        remedy = "Shorten the prompt." if prompt_length else "Train with a larger --num-examples."
-        raise InputError(f"A rollout needs {need} examples, and {room} is {high}. {remedy}")
-    if not low <= length <= high:
-        why = " (D + 2)" if dim else ""
-        raise InputError(f"{label} is {length}: give a length from {low}{why} to {high} ({room}).")

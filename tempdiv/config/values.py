@@ -164,3 +164,18 @@ def tables(value: Any) -> tuple[Table, ...] | None:
     if not (is_list and value and all(isinstance(item, dict) for item in value)):
         raise ValueError("give [[phase]] tables, or [{num_steps = 500, R = 10}, {num_steps = 500}]")
     return frozen(value)
+
+
+def check_rollout_length(
+    label: str, length: int, dim: int, num_examples: int, prompt_length: int = 0
+) -> None:
+    """Refuse a rollout from which no task can be estimated, or that the model cannot read."""
+    low, high = dim + 2, num_examples - prompt_length
+    room = f"K less the prompt's {prompt_length} examples" if prompt_length else "K"
+    if high < low:
+        need = f"D + 2 = {low}" if dim else low
+        remedy = "Shorten the prompt." if prompt_length else "Train with a larger --num-examples."
+        raise InputError(f"A rollout needs {need} examples, and {room} is {high}. {remedy}")
+    if not low <= length <= high:
+        why = " (D + 2)" if dim else ""
+        raise InputError(f"{label} is {length}: give a length from {low}{why} to {high} ({room}).")

@@ -11,7 +11,7 @@ from tempdiv._common import text
 from tempdiv._common.progress import OnProgress
 from tempdiv.config import setting
 from tempdiv.config.general import MOST_ROLLOUTS
-from tempdiv.config.rules import check_length
+from tempdiv.config.values import check_rollout_length
 from tempdiv.errors import InputError
 from tempdiv.instruments.base import Instrument, Report, floats
 from tempdiv.instruments.subject import Subject
@@ -97,7 +97,7 @@ class PredictiveMonteCarlo(Instrument):
         prompt = self._read_prompt(subject)
         used = 0 if prompt is None else len(prompt.xs)
         length = process.num_examples - used if self.length is None else self.length
-        check_length("--length", length, process.dim, process.num_examples, used)
+        check_rollout_length("--length", length, process.dim, process.num_examples, used)
         if prompt is not None:
             problem.check_possible(prompt, subject.tasks)
 

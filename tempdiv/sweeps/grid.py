@@ -8,8 +8,8 @@ from typing import Any
 
 from tempdiv.config import Config, registry
 from tempdiv.config.naming import folder_name
+from tempdiv.config.neutral import simpler
 from tempdiv.config.precedence import Layer, parse_layer, preset_name, read_toml
-from tempdiv.config.rules import simpler
 from tempdiv.errors import InputError
 from tempdiv.store.configuring import resolve
 from tempdiv.store.seeds import with_seeds

@@ -22,8 +22,8 @@ from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
 from tempdiv.sweeps.folder import declare_same_versions, register
 from tempdiv.sweeps.questions import Curve, Question
-from tempdiv.tables.reading import read
 from tempdiv.tables.judging import is_off_prior
+from tempdiv.tables.reading import read
 from tempdiv.tables.thresholds import as_counted
 
 

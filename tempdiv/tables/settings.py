@@ -7,7 +7,7 @@ from typing import Any
 
 from tempdiv.config import Config, command, phases, registry
 from tempdiv.config.general import CHANGEABLE
-from tempdiv.config.rules import simpler
+from tempdiv.config.neutral import simpler
 from tempdiv.config.values import frozen
 from tempdiv.store.record import Record
 from tempdiv.tables.words import STATIONARY, as_text, in_words

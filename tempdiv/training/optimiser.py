@@ -27,6 +27,18 @@ class AbstractOptimiser(eqx.Module):
     num_steps: int = eqx.field(static=True)
     schedule: Literal["constant", "cosine"] = eqx.field(static=True)
 
+    def __init__(
+        self,
+        learning_rate: float | Float[ArrayLike, ""],
+        num_steps: int,
+        warmup_fraction: float | Float[ArrayLike, ""],
+        schedule: Literal["constant", "cosine"],
+    ):
+        self.learning_rate = jnp.asarray(learning_rate, jnp.float32)
+        self.warmup_steps = jnp.asarray(warmup_fraction, jnp.float32) * num_steps
+        self.num_steps = num_steps
+        self.schedule = schedule
+
     def __check_init__(self):
         if self.schedule not in ("constant", "cosine"):
             raise InputError(f"schedule is {self.schedule}: give constant or cosine.")
@@ -80,10 +92,7 @@ class Adam(AbstractOptimiser):
         beta1: float | Float[ArrayLike, ""] = 0.9,
         beta2: float | Float[ArrayLike, ""] = 0.999,
     ):
-        self.learning_rate = jnp.asarray(learning_rate, jnp.float32)
-        self.warmup_steps = jnp.asarray(warmup_fraction, jnp.float32) * num_steps
-        self.num_steps = num_steps
-        self.schedule = schedule
+        super().__init__(learning_rate, num_steps, warmup_fraction, schedule)
         self.weight_decay = None if weight_decay is None else jnp.asarray(weight_decay, jnp.float32)
         self.one_minus_beta1 = jnp.asarray(1 - beta1, jnp.float32)
         self.one_minus_beta2 = jnp.asarray(1 - beta2, jnp.float32)
@@ -131,10 +140,7 @@ class Sgd(AbstractOptimiser):
         schedule: Literal["constant", "cosine"] = "constant",
         momentum: float | Float[ArrayLike, ""] = 0.0,
     ):
-        self.learning_rate = jnp.asarray(learning_rate, jnp.float32)
-        self.warmup_steps = jnp.asarray(warmup_fraction, jnp.float32) * num_steps
-        self.num_steps = num_steps
-        self.schedule = schedule
+        super().__init__(learning_rate, num_steps, warmup_fraction, schedule)
         self.momentum = jnp.asarray(momentum, jnp.float32)
 
     def init(self, params: PyTree) -> PyTree:

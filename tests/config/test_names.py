@@ -16,7 +16,7 @@ from tempdiv.config.configuration import for_file
 from tempdiv.config.fields import Setting
 from tempdiv.config.general import General
 from tempdiv.config.naming import folder_name
-from tempdiv.config.rules import simpler
+from tempdiv.config.neutral import simpler
 
 FIRST = Path(__file__).parents[1] / "fixtures/release-d7132bd/urn/finished/config.json"
 SHIPPED_SINCE = sorted(registry.settings().keys() - json.loads(FIRST.read_text()).keys())

@@ -29,6 +29,9 @@ _DASHES = [":", "--", "-.", (0, (1, 3)), (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3))]
 _WILD = ["dmmse", "least_squares"]
 _MOST_PANELS = 5
 
+_Curve = tuple[pd.DataFrame, dict[str, Any]]
+"""A line's rows, and how to draw it."""
+
 
 def shift_figure(table: pd.DataFrame, axis: str) -> Figure:
     """Draw the best, mean and last error of a `summary` against the shift, at the largest M.
@@ -37,22 +40,7 @@ def shift_figure(table: pd.DataFrame, axis: str) -> Figure:
     own, where a line in black or grey stands for each κ.
     """
     table = _most_diverse(table[table["predictor"] == "model"])
-    powers = sorted(set(table["reweight"].dropna()))
-    looks = dict(zip(powers, _reweighted_looks(), strict=False))
-    unweighted, by_level = [], {}
-    for rows, line in _curves(table, axis):
-        level, power = rows[["level", "reweight"]].iloc[0]
-        if pd.isna(power):
-            unweighted.append((rows, line))
-        else:
-            line = looks[power] | {"label": f"reweighted, κ = {power:g}"}
-        by_level.setdefault(level, []).append((rows, line))
-    reweighted = sorted(set(table.dropna(subset="reweight")["level"]))
-    # One unweighted model needs no row to itself, if it stands beside its reweighted ones.
-    is_repeated = len(by_level) == 1 and reweighted
-    groups = {"": unweighted} if unweighted and not is_repeated else {}
-    groups |= {f"{_level_label(axis, level)}\n": by_level[level] for level in reweighted}
-
+    groups = _by_reweighting(table, axis)
     figure, grid = style.panels(len(groups), 3, (3.2, 2.7), sharex=True, sharey=True)
     for axes, (heading, curves) in zip(grid, groups.items(), strict=True):
         for ax, (name, title) in zip(axes, _SUMMARIES.items(), strict=True):
@@ -61,8 +49,9 @@ def shift_figure(table: pd.DataFrame, axis: str) -> Figure:
             ax.set_title(heading + title, size="medium")
     style.label_edges(figure.axes, "shift of the test tasks", _ERROR)
     style.log_axis(grid[0, 0])
-    order = [line["label"] for _, line in unweighted]
-    order += [f"reweighted, κ = {power:g}" for power in powers]
+    unweighted = table[table["reweight"].isna()]
+    order = [_level_label(axis, level) for level in sorted(set(unweighted["level"]))]
+    order += [look["label"] for look in _reweighted_looks(table).values()]
     return _with_legend(figure, table["seeds"].max(), order)
 
 
@@ -148,7 +137,23 @@ def selection_figure(table: pd.DataFrame, axis: str) -> Figure:
     return _with_legend(figure, _most_seeds(table))
 
 
-def _curves(table: pd.DataFrame, axis: str) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+def _by_reweighting(table: pd.DataFrame, axis: str) -> dict[str, list[_Curve]]:
+    """The curves of each row of panels, by its heading."""
+    looks = _reweighted_looks(table)
+    unweighted, by_level = [], {}
+    for rows, line in _curves(table, axis):
+        level, power = rows[["level", "reweight"]].iloc[0]
+        if pd.isna(power):
+            unweighted.append((rows, line))
+        by_level.setdefault(level, []).append((rows, looks.get(power, line)))
+    reweighted = sorted(set(table.dropna(subset="reweight")["level"]))
+    # One unweighted model needs no row to itself, if it stands beside its reweighted ones.
+    is_repeated = len(by_level) == 1 and reweighted
+    groups = {"": unweighted} if unweighted and not is_repeated else {}
+    return groups | {f"{_level_label(axis, level)}\n": by_level[level] for level in reweighted}
+
+
+def _curves(table: pd.DataFrame, axis: str) -> Iterator[_Curve]:
     """The rows of each level and reweighting, and how to draw them. Stars mark reweighting."""
     levels = sorted(set(table["level"]))
     colours = dict(zip(levels, style.ordered_colours(len(levels)), strict=True))
@@ -168,11 +173,15 @@ def _level_label(axis: str, level: float) -> str:
     return f"{text} (Gaussian)" if is_gaussian(axis, level) else text
 
 
-def _reweighted_looks() -> Iterator[dict[str, Any]]:
-    """None has a colour, since those stand for levels."""
-    shades, markers = itertools.cycle(["black", style.GREY]), itertools.cycle("s^Dv*")
-    for shade, marker, dashes in zip(shades, markers, itertools.cycle(_DASHES), strict=False):
-        yield {"colour": shade, "marker": marker, "markersize": 4, "linestyle": dashes}
+def _reweighted_looks(table: pd.DataFrame) -> dict[float, dict[str, Any]]:
+    """How to draw each κ. None has a colour, since those stand for levels."""
+    powers = sorted(set(table["reweight"].dropna()))
+    cycles = map(itertools.cycle, [["black", style.GREY], "s^Dv*", _DASHES])
+    looks = {}
+    for power, shade, marker, dashes in zip(powers, *cycles, strict=False):
+        look = {"colour": shade, "marker": marker, "markersize": 4, "linestyle": dashes}
+        looks[power] = look | {"label": f"reweighted, κ = {power:g}"}
+    return looks
 
 
 def _mean_line(ax: Axes, rows: pd.DataFrame, x: str, y: str, line: dict[str, Any]) -> None:
