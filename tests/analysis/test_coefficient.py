@@ -16,6 +16,7 @@ def quadratic(params, key):
     return jnp.sum(CURVATURES * (params["w"] - 1) ** 2) / 2 + jax.random.normal(key)
 
 
+@pytest.mark.slow
 def test_a_quadratic_has_its_exact_value(either_tuning):
     found = analysis.learning_coefficient(
         KEY, quadratic, {"w": jnp.ones(6)}, draws=2010, **SETTINGS

@@ -19,7 +19,7 @@ from tempdiv.predictors import AbstractPredictor
 from tempdiv.training.measure import new_sequence
 
 KEY = jax.random.key(0)
-PRESETS = ["small", "small-urn", "small-markov"]
+PRESETS = ["small", "small-urn", pytest.param("small-markov", marks=pytest.mark.slow)]
 M, POOL, COUNT = 4, 31, 512
 
 # Weights on the blind rule, the generalising rule and a memoriser; and which tasks of a pool that
@@ -218,6 +218,7 @@ def against_baseline(offset, weight):
     return experiment, {name: float(x) for name, x in metrics.items()}
 
 
+@pytest.mark.slow
 def test_a_model_that_beats_a_baseline_has_more_than_its_skill_and_is_told_it_is_a_baseline():
     experiment, metrics = against_baseline(offset=0, weight=1)
     drawn = eqx.filter_vmap(functools.partial(new_sequence, experiment, KEY))(jnp.arange(COUNT))

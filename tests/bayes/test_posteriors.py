@@ -6,6 +6,7 @@ each size is one of a few. The oracles are float64, and see the same float32 num
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -282,6 +283,7 @@ def next_state(law, xs, ys, state, noise_var):
     return state + move, np.sqrt(square - move**2)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(paths([(1, 4), (3, 12)], between(0.01, 4)), heavy_tails(), st.data())
 def test_the_optimal_next_state_matches_quadrature(path, tails, data):

@@ -91,6 +91,7 @@ def test_the_renyi_divergence_matches_its_definition():
     assert renyi_divergence(task, truth, 0.25, 0.3) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_gaussian_posterior_concentrates_as_its_closed_form_says():
     rng, count = np.random.default_rng(0), 20_000
     truth, xs = 2 + rng.normal(size=(count, 2, 1)), rng.normal(size=(count, 3, 2))

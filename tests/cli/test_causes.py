@@ -27,6 +27,7 @@ def refusals(finished, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     ["another model", "tasks that are no urns", "a damaged checkpoint", "a file for a folder"],
@@ -52,6 +53,7 @@ def test_a_dry_run_for_slurm_needs_what_submitting_does(command, monkeypatch, tm
     assert (status, "needs sbatch" in errors) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "settings", "culprits"),
     [

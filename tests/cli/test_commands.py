@@ -82,6 +82,7 @@ def test_pmc_repeats_the_runs_last_snapshot_from_the_checkpoint_alone(command, f
     assert (tmp_path / found["picture"]).read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_prompt_moves_the_weight_to_its_task(command, finished):
     xs = np.array([[9, 0], [0, 9]])
     np.savez("prompt.npz", xs=xs, ys=xs @ np.array(tempdiv.load(finished).tasks)[1])

@@ -29,6 +29,7 @@ def recorded(folder):
     return found
 
 
+@pytest.mark.slow
 def test_a_run_is_logged_as_it_goes_and_repeats_no_step_after_a_kill(command, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         tempdiv.run(tiny(), "runs/mine", on_progress=stop_after(100))

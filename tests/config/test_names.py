@@ -86,6 +86,7 @@ def test_a_run_from_before_the_name_was_shipped_is_the_plugins(request):
     assert prior_of(before) == mine(density=7)
 
 
+@pytest.mark.slow
 def test_parts_that_are_not_chosen_together_each_keep_a_name(shipped, command):
     mine, other = plugin("mine"), plugin("other", OptimiserSpec)
     assert configure(prior="mine", density="4").spec(PriorSpec) == mine(density=4)

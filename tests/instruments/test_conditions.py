@@ -29,6 +29,7 @@ def curves(report):
     return {name: np.array(x["by_position"]["mse"]) for name, x in every.items()}
 
 
+@pytest.mark.slow
 def test_a_switch_surprises_all_but_the_restarted_reference(finished):
     report = tempdiv.evaluate(finished, switch_at=4, length=6, eval_batch_size=2000)
     assert [(x["kind"], x["value"]) for x in report["prompts"]] == [("length", 6), ("switch_at", 4)]

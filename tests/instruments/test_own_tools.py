@@ -124,6 +124,7 @@ def test_a_figures_table_replaces_only_what_tempdiv_wrote(command, finished):
         assert command("eval", finished, "--figure=errors.png", f"--seed={seed}")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_restart_removes_all_that_was_made_from_the_run_and_nothing_else(command, finished):
     run = shutil.copytree(finished, Path("run"))
     (run / "notes.csv").write_text("mine")

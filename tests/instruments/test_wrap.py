@@ -64,6 +64,7 @@ def test_an_exact_rule_has_full_skill_and_the_floors_of_its_rollouts(wrap, rule)
     assert metrics["energy_to_tasks"] > metrics["energy_to_tasks_floor"] + 0.02
 
 
+@pytest.mark.slow
 def test_after_a_prompt_the_counting_rule_samples_its_posterior():
     samples = tempdiv.pmc(on_urns(counting), rollouts=2000, prompt=[1, 1, 1, 0]).samples
     assert samples.mean(axis=0) == pytest.approx(np.array([2, 4, 1]) / 7, abs=0.02)
@@ -250,6 +251,7 @@ def test_an_instrument_that_needs_more_refuses_a_function(instrument, message):
         tempdiv.measure(on_regression(lambda xs, ys: 0 * ys), instrument)
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_predictor_and_the_flags_of_train(command, tmp_path):
     (tmp_path / "mine.py").write_text(PREDICTORS)
     words = "--predictor=mine.py:zero", *flags(), "--json"
@@ -320,6 +322,7 @@ def test_a_state_in_phases_is_measured_as_its_stored_run_is(tmp_path):
     assert tempdiv.load(tmp_path / "copy.eqx", like=experiment).step == 40
 
 
+@pytest.mark.slow
 def test_a_state_of_an_unknown_key_has_its_own_tasks_and_no_history(trained):
     experiment, state, _ = trained
     subject = tempdiv.wrap(state, experiment)

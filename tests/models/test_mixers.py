@@ -131,6 +131,7 @@ def test_the_matrix_of_linear_attention_times_the_values_is_its_output():
     np.testing.assert_allclose(outputs, affine(layer.out, mixed), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEW)
 def test_a_models_rollout_is_the_plain_one(name):
     sizes = {"D": 2, "K": 5, "num_blocks": 2, "embed_size": 8, "head_type": "gaussian"}

@@ -87,6 +87,7 @@ def test_cached_rollouts_equal_uncached_ones(head, prompt_length, seed):
     np.testing.assert_array_equal(np.equal(cached, ys), np.arange(9) < prompt_length)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -20,6 +20,7 @@ def model_and_sequence(preset, **settings):
     return experiment.make_model(KEY), drawn.xs, drawn.ys
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "positions"), [("small", "learned"), ("small-markov", "rope")])
 def test_the_trace_is_the_plain_models_attention_and_the_models_own_prediction(preset, positions):
     model, xs, ys = model_and_sequence(preset, positions=positions)

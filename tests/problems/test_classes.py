@@ -102,6 +102,7 @@ def test_an_induction_head_looks_at_the_labels_of_its_own_class():
     assert np.argwhere(problem.attention_targets(drawn)["induction"]).tolist() == [[4, 1]]
 
 
+@pytest.mark.slow
 def test_labels_of_another_pattern_make_the_references_baselines_until_they_know_it():
     class Alternating(processes.Classes):
         def sample_labels(self, key):
@@ -125,6 +126,7 @@ def test_labels_of_another_pattern_make_the_references_baselines_until_they_know
     assert report["references"]["memorising"]["accuracy_last"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("chances", "cause"),
     [

@@ -19,6 +19,7 @@ class Renamed(problems.Regression):
         return {"table": found["dmmse"], "rule": found["ridge"]}
 
 
+@pytest.mark.slow
 def test_references_under_other_names_get_the_same_metrics_and_reading(finished):
     run = tempdiv.load(finished)
     experiment = dataclasses.replace(run.experiment, problem=Renamed)
@@ -39,6 +40,7 @@ class Misnamed(problems.Regression):
     roles = problems.Roles(memorising="dmmse", generalising="rigde")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -43,6 +43,7 @@ def test_ou_steps_towards_its_mean_with_the_stated_noise():
     np.testing.assert_allclose(np.cov(normals.reshape(1000, -1).T), np.eye(12), atol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [1.0, 2.0])
 def test_volterra_follows_its_equation(alpha):
     rng, quiet = np.random.default_rng(0), processes.Volterra(2, 3, alpha, noise_var=0.0)

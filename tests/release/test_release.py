@@ -167,6 +167,7 @@ def test_a_failed_run_that_was_recorded_as_done_has_diverged(command):
     assert command("train", "--resume=failed")[0] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["dfbc01f"])
 def test_a_restart_removes_the_export_of_an_earlier_release():
     tempdiv.run(recipe("linear"), "linear/finished", force_restart=True)

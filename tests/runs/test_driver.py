@@ -15,6 +15,7 @@ def contents(folder):
     return {x: x.read_bytes() for x in folder.rglob("*") if x.is_file() and x.name != ".lock"}
 
 
+@pytest.mark.slow
 def test_measuring_never_changes_training_and_each_period_is_exact(finished, tmp_path):
     periods = {"eval_period": 501, "pmc_period": 700, "pmc_window": "10:30:7"}
     tempdiv.run(tiny(**periods, checkpoint_period=10**6, keep_checkpoints="log:3"), tmp_path)

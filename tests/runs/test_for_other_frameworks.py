@@ -30,6 +30,7 @@ class Constant(AbstractPredictor):
         return Point(self.value * xs[:, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -21,6 +21,7 @@ def break_flock(monkeypatch, number):
     monkeypatch.setattr(fcntl, "flock", flock)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("marker", ["", "4321\nanother-node\n"])
 def test_a_stale_marker_is_a_failure_until_it_is_deleted(monkeypatch, tmp_path, marker):
     break_flock(monkeypatch, errno.ENOSYS)

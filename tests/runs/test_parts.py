@@ -105,6 +105,7 @@ def test_own_parts_learn_and_vmap_over_seeds_as_they_run_in_a_folder(folder):
     assert histories["ood_mse"][:, -1].max() < 0.8
 
 
+@pytest.mark.slow
 def test_own_parts_resume_exactly_and_a_tracker_gets_each_row(folder, tmp_path):
     rows = []
     with pytest.raises(KeyboardInterrupt):
@@ -217,6 +218,7 @@ def begin(experiment, folder):
         tempdiv.run(experiment, folder, on_progress=stop_after(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "other"),
     [
@@ -233,6 +235,7 @@ def test_an_optimiser_is_known_by_what_it_computes(tmp_path, one, other):
     RunFolder(tmp_path).check(Parts.of(own(optimiser=one()), tmp_path.name, {}))
 
 
+@pytest.mark.slow
 def test_changed_code_is_refused_and_so_is_what_an_upgrade_could_hide(tmp_path, monkeypatch):
     begin(own(process=Scaled(2, 6)), tmp_path)
     monkeypatch.setitem(globals(), "SCALE", 2.0)

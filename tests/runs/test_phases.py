@@ -156,6 +156,7 @@ def test_an_extended_cosine_keeps_its_past_and_decays_to_the_new_end():
     assert rates == pytest.approx([0.5, 0.5, 0.5, 0], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_first_weights_are_scaled_and_a_gradient_is_clipped():
     import optax
 

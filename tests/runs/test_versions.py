@@ -56,6 +56,7 @@ def test_an_edit_is_refused_until_it_is_declared_harmless(command, edited):
     assert command(*TRAIN, "--force-restart")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_run_records_the_code_that_was_loaded_and_not_a_later_edit(command):
     tempdiv.load_plugins("mine.py")
     Path("mine.py").write_text(PLUGIN.replace("FACTOR *", "-FACTOR *"))

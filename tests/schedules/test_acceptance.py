@@ -13,6 +13,7 @@ KEY = jax.random.key(0)
 STUCK = {"preset": "small-urn", "concentration": 100, "gamma": 0.1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "step_size"), [(priors.Gaussian(4), 2.0), (priors.Dirichlet(16), 0.5)]
 )

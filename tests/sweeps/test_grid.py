@@ -43,6 +43,7 @@ def test_a_scale_that_a_study_lacks_is_refused_with_those_that_it_has():
         tempdiv.read_sweep("urn", "medium")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", SCALES)
 def test_studies_that_share_a_folder_agree_on_its_run(scale):
     names = [name for name in STUDIES if scale in study_files(name)]

@@ -193,6 +193,7 @@ def test_a_legend_reads_in_order_whichever_panel_has_a_series(tmp_path):
     assert read_out == ["stationary", *(f"R = {x}" for x in rates), "skill = 0.75"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [1, 2])
 def test_only_several_seeds_are_captioned_as_a_mean(tmp_path, figures, seeds):
     for size, seed in itertools.product([2, 4], range(seeds)):

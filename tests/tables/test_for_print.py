@@ -57,6 +57,7 @@ def test_a_phase_diagram_has_each_cells_mean_its_gaps_and_the_threshold(sweep):
     assert contour.get_xdata()[contour.get_ydata() == 12_000] == pytest.approx([16])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [5.5, 6.75])
 @pytest.mark.parametrize("axes", [{"heat": "share"}, {"x": "M", "y": "share"}])
 def test_long_numbers_along_an_axis_stand_clear_of_each_other(tmp_path, axes, width):

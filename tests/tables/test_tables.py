@@ -84,6 +84,7 @@ def test_means_errors_and_thresholds_are_those_built_in(root):
     assert found.loc[1, ["threshold", "skill_threshold"]].tolist() == [np.inf, np.inf]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "note", "seeds"),
     [

@@ -171,6 +171,7 @@ def test_an_unchanged_page_is_left_alone_and_a_users_own_is_kept(tmp_path, no_fi
             tempdiv.plot(tmp_path, out)
 
 
+@pytest.mark.slow
 def test_a_runs_command_gives_its_own_settings(tmp_path):
     np.save(tmp_path / "pool.npy", np.ones((40, 4)))
     phases = [{"num_steps": 5, "R": 3}, {"num_steps": 7, "M": "inf"}]

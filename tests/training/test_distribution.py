@@ -54,6 +54,7 @@ def test_tasks_are_drawn_by_their_rank(frozen):
     assert stats.chisquare(counts, 2200 * ZIPF).pvalue > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["small", "small-markov", "small-ou", "small-classes"])
 def test_unequal_chances_give_the_references_of_a_set_with_repeated_tasks(preset):
     problem = tempdiv.experiment(preset, K=5).posed
@@ -123,6 +124,7 @@ def ridge_about(mean):
     return predict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 8])
 def test_new_tasks_and_ridge_follow_a_prior_that_has_moved(size):
     usual = tempdiv.experiment(**TINY)
@@ -173,6 +175,7 @@ def misfits(prior, size, key, scale=1.0, shift=0.0):
     return jax.lax.map(one, jax.random.split(key, 20))
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**16), st.sampled_from([1, 8]), st.floats(2.1, 100))
 def test_tasks_from_the_prior_are_never_taken_for_others(seed, size, nu):
     assert misfits(priors.StudentT(2, nu), size, jax.random.key(seed)).max() < 1
@@ -188,6 +191,7 @@ def replay(tmp_path):
     tempdiv.load_plugins(shutil.copy(Path(__file__).parents[2] / "examples/replay.py", tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moving", [None, 2])
 def test_replay_draws_evenly_from_the_last_sets(replay, moving):
     settings = {"R": 10, "replay_steps": 7, "batch_size": 2100, "noise_var": 1e-8}
