@@ -5,6 +5,7 @@ python benchmarks/bft_pmc.py DATA [--run RUN] [--out docs/tables/bft_pmc.csv]
 DATA is the folder `paper_data` of `afiq-aswadi/bft-pmc` at 539deb3, under the MIT licence, and the
 column `theirs` is copied from it. Every number is measured on their own prompts. On urns those are
 128 sequences of only 16 tokens, and a distance is the mean of the KL divergence in both directions.
+RUN is made by `tempdiv train --preset full-urn --M 1024 --out RUN`.
 """
 
 import argparse
@@ -70,7 +71,8 @@ def run_distances(data: Path, run: Path) -> Iterator[Row]:
     for name, rule in subject.problem.references(subject.tasks).items():
         theirs = row[f"data_generalising/delta_vs_baseline_{name}"]
         ours = distance(model, jax.jit(jax.vmap(rule))(*prompts))
-        yield f"a trained model to the {name} rule", len(subject.tasks), theirs, ours
+        quantity = f"a model to the {name} rule (ours at step {subject.step})"
+        yield quantity, len(subject.tasks), theirs, ours
 
 
 def main() -> None:
