@@ -54,5 +54,6 @@ def test_a_shape_out_of_range_is_refused(kind, shape):
         kind(2, shape)
 
 
-def test_an_impossible_gamma_order_ends_its_loop():
+def test_an_impossible_gamma_order_ends_its_loop(monkeypatch):
+    monkeypatch.setenv("TEMPDIV_TUNING", "cpu")  # The accelerator's has no loop.
     assert not priors.gamma(KEY, jnp.float32("nan"), (2,)).any()
