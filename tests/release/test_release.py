@@ -9,19 +9,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close
-from release import store, store_d7132bd, store_dfbc01f
+from release import store, store_d7132bd, store_dfbc01f, store_fbcd5b4
 
 import tempdiv
 from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.folder import located
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-STORES = {"4071c0a": store, "d7132bd": store_d7132bd, "dfbc01f": store_dfbc01f}
+STORES = {
+    "4071c0a": store,
+    "d7132bd": store_d7132bd,
+    "dfbc01f": store_dfbc01f,
+    "fbcd5b4": store_fbcd5b4,
+}
 FOLDERS = {name: FIXTURES / f"release-{name}" for name in STORES} | {
     "4071c0a": FIXTURES / "release"
 }
 RUNS = {name: list(x.RUNS) for name, x in STORES.items()} | {"4071c0a": [*store.RUNS, "parts"]}
-EVERY_RELEASE = pytest.mark.parametrize("release", FOLDERS)
 EVERY_RUN = pytest.mark.parametrize(
     ("release", "name"), [(release, name) for release, names in RUNS.items() for name in names]
 )
@@ -146,7 +150,7 @@ def test_a_folder_without_skill_is_tabulated_and_says_what_it_lacks(command, cap
 
 
 @pytest.mark.slow
-@EVERY_RELEASE
+@pytest.mark.parametrize("release", ["4071c0a", "d7132bd", "dfbc01f"])
 def test_a_stored_sweep_gets_its_own_figures(command):
     status, output, _ = command("plot", "sweep")
     assert (status, "grid_resample_summary.csv" in output) == (0, True)
