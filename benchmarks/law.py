@@ -18,14 +18,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import tempdiv
-from tempdiv.analysis.law import jackknife_margin, window_interval
-from tempdiv.analysis.thresholds import crossing, margin
-from tempdiv.analysis.verdict import MEASURES
+from tempdiv._common.statistics import jackknife_margin, margin
+from tempdiv.analysis.law import window_interval
+from tempdiv.analysis.measures import SHARE, SKILL
 from tempdiv.store.writing import write_csv
 from tempdiv.studies.law import series as laws
 from tempdiv.studies.law.figures import collapse_figure
 from tempdiv.sweeps.folder import located
 from tempdiv.tables.reading import read
+from tempdiv.thresholds.curve import crossing
 
 SCALED = ["num_steps", "learning_rate", "batch_size"]
 FITTED_RESAMPLES = (None, 10, 30, 100)
@@ -113,7 +114,7 @@ class Study:
                 dataclasses.replace(self.usual[process].by(measure), shape=shape),
             )
             for process, measure, shape in itertools.product(
-                sorted(self.usual), MEASURES, ["sharp", "fading"]
+                sorted(self.usual), [SHARE, SKILL], ["sharp", "fading"]
             )
         ]
 

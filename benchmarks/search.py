@@ -1,11 +1,11 @@
-"""How often the interval of `tempdiv threshold` holds the truth, on simulated curves.
+"""How often a threshold's interval, and a ratio's, holds the truth on simulated curves.
 
-python benchmarks/search.py [--searches 1000] [--out docs/tables/search_coverage.csv]
+python benchmarks/search.py [--trials 400] [--out docs/tables/search_coverage.csv]
 
-A curve's skill is 1 − 0.25 (T / M)^slope, which crosses ¾ at the true threshold T, drawn between 6
-and 96. Near the thresholds of the study `thresholds`, stationary and at R = 100, the slope is from
-0.6 to 1.7, and the standard deviation over seeds is from about a tenth to a quarter of 1 − skill.
-Half of that variance here belongs to the seed at every M. The noise is skewed towards poor seeds.
+Each trial has two curves with the same seeds. The first crosses ½ at an M between 6 and 96. The
+second has a shape of its own, and crosses at between a third of that M and the same. Real scores
+rise by 0.14 to 0.35 for each doubling of M, and their standard deviation over seeds is from 0.01
+to 0.06. Here it is greatest at low M, and the noise is skewed towards poor seeds.
 """
 
 import argparse
@@ -15,62 +15,99 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tempdiv.analysis.search import Search, ratio
 from tempdiv.store.writing import write_csv
+from tempdiv.thresholds.curve import Curve
+from tempdiv.thresholds.ratio import ratio
+from tempdiv.thresholds.search import Search
 
-SIZES = [2**power for power in range(17)]
-SLOPES = {"shallow": 0.6, "steep": 1.7}
-NOISES = {"low": 0.1, "high": 0.25}
+SIZES = sorted({round(2 ** (power / 2)) for power in range(33)})
+
+# The mean score, x doublings of M above the threshold.
+SHAPES = {
+    "straight": lambda x: 0.5 + 0.15 * x,
+    "steep": lambda x: 0.5 + 0.3 * np.tanh(1.2 * x),
+    "bent up": lambda x: 0.5 * 2 ** (0.5 * x),
+    "bent down": lambda x: 1 - 0.5 * 2 ** (-0.6 * x),
+    "bent like the skill": lambda x: 0.75 - 0.25 * 2 ** (-1.2 * x),
+    "kinked": lambda x: 0.5 + np.minimum(0.22 * x, 0.03 + 0.12 * x),
+}
+NOISES = (0.015, 0.05)
+CORRELATIONS = (0.0, 0.8)
 
 
-def simulate(rng, truth, slope, noise, max_runs, at_once=2, within=1.5):
-    """One search's finding, its threshold, and its number of runs."""
-    search, values = Search(SIZES, 8, 0.75, within), {}
-    of_seeds = rng.normal(size=max_runs)
-    used = 0
-    while sizes := search.next_sizes(values, min(at_once, max_runs - used)):
-        for size in sizes:
-            seeds = values.setdefault(size, [])
-            deviation = noise * (of_seeds[len(seeds)] + rng.normal()) / np.sqrt(2)
-            seeds.append(1 - 0.25 * (truth / size) ** slope * np.exp(deviation - noise**2 / 2))
-        used += len(sizes)
-    return *search.finding(values), used
+def make_runs(rng, shape, truth, noise, correlation, of_seeds):
+    """A function from a run's M and seed to its row in a `Curve`."""
+
+    def run(size, seed):
+        x = np.log2(size / truth)
+        luck = np.sqrt(correlation) * of_seeds[seed] + np.sqrt(1 - correlation) * rng.normal()
+        skewed = (1 - np.exp(0.2 * luck - 0.02)) / 0.2
+        spread = noise * 2 ** (-0.25 * np.clip(x, -2, 2))
+        return size, seed, np.clip(SHAPES[shape](x) + spread * skewed, 0, 1)
+
+    return run
 
 
-def measure(slope, noise, max_runs, at_once, searches):
-    rng = np.random.default_rng(0)
-    truths = 6 * 16 ** rng.random(searches)
-    ended = [simulate(rng, truth, slope, noise, max_runs, at_once) for truth in truths]
-    answered = [
-        (truth, found)
-        for truth, (_, found, _) in zip(truths, ended, strict=True)
-        if found.estimate > 0
-    ]
-    ratios = [(a / b, ratio(x, y)) for (a, x), (b, y) in itertools.pairwise(answered)]
+def searched(run, max_runs, at_once):
+    search, rows = Search(SIZES, start=8, within=1.5), []
+    while sizes := search.next_sizes(Curve.of(rows, 0.5), min(at_once, max_runs - len(rows))):
+        rows += [run(size, seed) for seed, size in enumerate(sizes, len(rows))]
+    return Curve.of(rows, 0.5)
+
+
+def on_grid(run, step, seeds):
+    sizes = step ** np.arange(round(np.log(1024) / np.log(step)) + 1)
+    return Curve.of(itertools.starmap(run, itertools.product(sizes, range(seeds))), 0.5)
+
+
+DESIGNS = {
+    "search, 2 at once": lambda run: searched(run, max_runs=40, at_once=2),
+    "search, 10 at once": lambda run: searched(run, max_runs=40, at_once=10),
+    "steps of 2, 3 seeds": lambda run: on_grid(run, step=2, seeds=3),
+    "steps of 4, 5 seeds": lambda run: on_grid(run, step=4, seeds=5),
+}
+
+
+def trial(rng, design, shape, noise, correlation):
+    of_seeds = rng.normal(size=40)
+    truth, factor = 6 * 16 ** rng.random(), 3 ** -rng.random()
+    first, second = (
+        DESIGNS[design](make_runs(rng, own_shape, own_truth, noise, correlation, of_seeds))
+        for own_shape, own_truth in [(shape, truth), (rng.choice(list(SHAPES)), truth * factor)]
+    )
+    found, relative = first.threshold, ratio(second, first)
     return {
-        "answered": len(answered) / searches,
-        "coverage": np.mean([x.low <= truth <= x.high for truth, x in answered]),
-        "ratio_coverage": np.mean([x.low <= truth <= x.high for truth, x in ratios]),
-        "narrow": np.mean([finding == "narrow" for finding, _, _ in ended]),
-        "median_width": np.median([x.high / x.low if x.low else np.inf for _, x in answered]),
-        "mean_runs": np.mean([used for _, _, used in ended]),
+        "coverage": found.low <= truth <= found.high,
+        "ratio_coverage": relative.low <= factor <= relative.high if relative.low >= 0 else np.nan,
+        "width": found.high / found.low if found.low else np.inf,
+        "runs": len(first),
+    }
+
+
+def measure(design, shape, noise, correlation, trials):
+    """A trial that gives no interval for its threshold counts as a miss."""
+    rng = np.random.default_rng(0)
+    ends = pd.DataFrame([trial(rng, design, shape, noise, correlation) for _ in range(trials)])
+    return {
+        "coverage": ends["coverage"].mean(),
+        "ratio_coverage": ends["ratio_coverage"].mean(),
+        "median_width": ends["width"].median(),
+        "mean_runs": ends["runs"].mean(),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--searches", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=400)
     parser.add_argument("--out", type=Path, default=Path("docs/tables/search_coverage.csv"))
     arguments = parser.parse_args()
+    names = ["design", "shape", "noise", "correlation"]
     rows = [
-        {"curve": curve, "noise": noise, "max_runs": max_runs, "at_once": at_once}
-        | measure(SLOPES[curve], NOISES[noise], max_runs, at_once, arguments.searches)
-        for curve, noise, (max_runs, at_once) in itertools.product(
-            SLOPES, NOISES, [(20, 2), (40, 2), (40, 10)]
-        )
+        dict(zip(names, kind, strict=True)) | measure(*kind, arguments.trials)
+        for kind in itertools.product(DESIGNS, SHAPES, NOISES, CORRELATIONS)
     ]
-    write_csv(table := pd.DataFrame(rows), arguments.out)
-    print(table.round(3).to_string(index=False))
+    write_csv(table := pd.DataFrame(rows).round(3), arguments.out)
+    print(table.to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import tempdiv
-from tempdiv._common.text import warn
+from tempdiv._common.text import rounded, warn
 
-from .output import AsJson, print_json, print_table, rounded
+from .output import AsJson, print_json, print_table
 
 if TYPE_CHECKING:
     from tempdiv.studies.law.forecast import Prediction

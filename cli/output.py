@@ -1,6 +1,5 @@
 """Printing. Results go to standard output, and all else to standard error. Text is never markup."""
 
-import math
 import shlex
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -79,12 +78,3 @@ def as_command(*words: object) -> str:
 
 def suggest(*words: object) -> None:
     print("Next:", as_command(*words))
-
-
-def rounded(value: float) -> str | None:
-    """An estimate, to about three digits. NaN is left blank."""
-    if math.isnan(value):
-        return None
-    if value == math.inf:
-        return "∞"
-    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"

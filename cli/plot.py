@@ -24,12 +24,12 @@ def plot(
     x: Annotated[
         str | None,
         _axis(
-            "A setting or metric, or step, share, skill, threshold, skill_threshold, drift, run "
-            "or folder.",
+            "A setting or metric, or step, score, skill, share, threshold, skill_threshold, "
+            "share_threshold, drift, run or folder.",
             "step",
         ),
     ] = None,
-    y: Annotated[str | None, _axis("What the other axis shows, named as for --x.", "skill")] = None,
+    y: Annotated[str | None, _axis("What the other axis shows, named as for --x.", "score")] = None,
     hue: Annotated[str | None, _axis("A line for each value of this.")] = None,
     col: Annotated[str | None, _axis("A panel for each value of this.")] = None,
     heat: Annotated[
@@ -91,7 +91,7 @@ def plot(
     Figures are PNG and PDF, and tables are CSV. Small tables are printed too. With any flag from
     --x to --latex it draws just that one figure, as a mean over seeds.
 
-    Example: tempdiv plot runs/grid --x M --y skill --hue drift
+    Example: tempdiv plot runs/grid --x M --y score --hue drift
     """
     import tempdiv
     from tempdiv.plots.asking import Request, plot_comparison, usual_folder

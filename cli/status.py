@@ -61,7 +61,7 @@ def _overview(runs: "Runs") -> dict[str, dict[str, dict[str, Any]]]:
     from tempdiv.tables.reading import audited
 
     table = audited(runs).table
-    usual_metrics = ("id_loss", "ood_loss", "share", "skill", "reading")
+    usual_metrics = ("score", "id_loss", "ood_loss", "share", "skill", "reading")
     main = [name for name in usual_metrics if name in table and table[name].count()]
     settings = [*runs.settings, "seed"]
     differing = [name for name in settings if table[name].nunique(dropna=False) > 1]

@@ -8,7 +8,7 @@ from tempdiv._common.text import paragraph
 from tempdiv.config import Config, HeadSpec, command, phases, registry
 from tempdiv.instruments import verdict
 from tempdiv.instruments.memory import window_in_words
-from tempdiv.instruments.metric_tables import metrics_table
+from tempdiv.instruments.metric_tables import metrics_table, stored_names
 from tempdiv.problems import Problem
 
 from .output import as_command, print_table, suggest
@@ -61,10 +61,7 @@ def _print_one(report: Report, config: Config, problem: Problem) -> None:
         print("\n" + window_in_words(memory, problem.roles))
     print()
     print(paragraph(_trained(config)))
-    print(verdict.evidence(report, problem))
-    print(paragraph(verdict.in_words(report["reading"], report, problem)))
-    if steadiness := verdict.steadiness(report["late"]):
-        print(paragraph(steadiness))
+    print(verdict.explained(report, problem))
     print("\nCheckpoint:", report["checkpoint"])
 
 
@@ -72,19 +69,18 @@ def _print_several(reports: list[Report], config: Config, problem: Problem, out:
     roles = problem.roles
     print(paragraph(_trained(config)))
     print()
-    names = ["seed", "id_mse", "ood_mse", *(f"ood_mse_{role}" for role in roles)]
-    names += [f"ood_{roles.share}", "ood_skill", *_own_metrics(config), "reading"]
+    names = ["seed", "score", "id_mse", "ood_mse", *(f"ood_mse_{role}" for role in roles)]
+    names += [f"ood_{roles.share}", "ood_skill", *stored_names(_own_metrics(config), reports[0])]
+    names.append("reading")
     names = [name for name in names if any(name in report for report in reports)]
     print_table(names, [[report.get(name) for name in names] for report in reports])
     print()
-    verdicts = collections.Counter(
-        verdict.in_words(report["reading"], report, problem) for report in reports
-    )
+    verdicts = collections.Counter(verdict.in_words(report, problem) for report in reports)
     for words, number in verdicts.items():
         print(paragraph(f"{number} of {len(reports)} seeds:", words))
     for report in reports:
-        if report["late"] and report["late"]["on_edge"]:
-            print(paragraph(f"Seed {report['seed']}:", verdict.steadiness(report["late"])))
+        if closeness := verdict.closeness(report):
+            print(paragraph(f"Seed {report['seed']}:", closeness))
     print("\nCheckpoints:", out / "seed-*" / "ckpt.eqx")
 
 

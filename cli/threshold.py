@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tempdiv._common.progress import show_progress
-from tempdiv._common.text import as_flag, paragraph, warn
+from tempdiv._common.text import as_flag, paragraph, rounded, warn
 from tempdiv.errors import InputError
 
 from .launching import Launch, announce, launching
-from .output import AsJson, SameVersion, offering, print_json, print_table, rounded
+from .output import AsJson, SameVersion, offering, print_json, print_table
 from .settings import new_run
 from .status import describe
 
@@ -36,10 +36,10 @@ def threshold(
         str,
         typer.Option(
             help="The measure that must pass its level.",
-            metavar="skill|share",
-            autocompletion=offering(["skill", "share"]),
+            metavar="score|skill|share",
+            autocompletion=offering(["score", "skill", "share"]),
         ),
-    ] = "skill",
+    ] = "score",
     within: Annotated[
         str,
         typer.Option(
@@ -133,6 +133,9 @@ def _search_here(question: "Question", out: Path, launch: Launch) -> None:
 
 
 def _print_answer(rows: list[Row], question: "Question", files: list[Path]) -> None:
+    from tempdiv.tables.thresholds import ratio_in_words
+    from tempdiv.thresholds.curve import Threshold
+
     measure = question.measure
     print(f"The M from which the mean {measure.name} on new tasks is above {measure.level:g}:\n")
     numbers = ("threshold", "low", "high")
@@ -143,18 +146,8 @@ def _print_answer(rows: list[Row], question: "Question", files: list[Path]) -> N
         print(paragraph(f"{row['configuration']}:", row["reason"]))
     for row in rows:
         if not math.isnan(row["ratio"]):
-            print("\n" + paragraph(_ratio_in_words(row)))
+            ratio = Threshold(row["ratio"], row["ratio_low"], row["ratio_high"])
+            print("\n" + paragraph(ratio_in_words(row["configuration"], row["control"], ratio)))
     if files:
         picture, _, numbers = files
         print(f"\nPicture: {picture}\nTable: {numbers}")
-
-
-def _ratio_in_words(row: Row) -> str:
-    ratio, low, high = (rounded(row[name]) for name in ("ratio", "ratio_low", "ratio_high"))
-    words = (
-        f"The threshold for {row['configuration']} is {ratio} times that for {row['control']} "
-        f"(95% from {low} to {high})."
-    )
-    if row["ratio_low"] <= 1 <= row["ratio_high"]:
-        words += " These runs do not show that the two differ."
-    return words

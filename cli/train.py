@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -119,7 +120,7 @@ def train(
     if not any(outcome.trained or outcome.status.state == "diverged" for outcome in outcomes):
         warn(f"{out} has already finished. Add --force-restart to train it again.")
     problem = build(chosen).posed
-    reports = [_report(outcome, problem) for outcome in outcomes]
+    reports = [_report(outcome, problem, chosen.metrics or ()) for outcome in outcomes]
     if as_json:
         print_json(reports[0] if seeds is None else {"folder": str(out), "runs": reports})
     elif ended := [report for report in reports if report["state"] == "done"]:
@@ -182,17 +183,15 @@ def _devices(config: "Config") -> str:
     return f"{Hardware.here()}, in {spreading.arithmetic(config.precision or 'fp32')}"
 
 
-def _report(outcome: "Outcome", problem: "Problem") -> dict[str, Any]:
-    from tempdiv.analysis import reading
-    from tempdiv.analysis.verdict import late_spread
+def _report(outcome: "Outcome", problem: "Problem", own_metrics: Sequence[str]) -> dict[str, Any]:
+    from tempdiv.analysis.measures import with_own_aside
+    from tempdiv.instruments.verdict import judged
     from tempdiv.store.folder import RunFolder
 
-    is_done = outcome.status.state == "done"
-    history = RunFolder(outcome.folder).rows() if is_done else []
-    return outcome.metrics | {
+    history = RunFolder(outcome.folder).rows() if outcome.status.state == "done" else []
+    return with_own_aside(outcome.metrics, own_metrics) | {
         "seed": outcome.seed,
         "state": outcome.status.state,
-        "reading": reading(outcome.metrics, problem.scale, problem.roles) if is_done else None,
-        "late": late_spread(history, problem.scale, problem.roles),
+        **judged(history, problem, own_metrics),
         "checkpoint": str(outcome.folder / "ckpt.eqx"),
     }

@@ -34,6 +34,15 @@ def cell(value: Any) -> str:
     return str(value)
 
 
+def rounded(value: float) -> str | None:
+    """An estimate, to about three digits. NaN is left blank."""
+    if math.isnan(value):
+        return None
+    if value == math.inf:
+        return "∞"
+    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
+
+
 def paragraph(*sentences: str) -> str:
     """These as one paragraph, in which no line ends within an equation."""
     unbroken = " ".join(filter(None, sentences)).replace(" = ", _EQUALS)

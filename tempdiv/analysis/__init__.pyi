@@ -2,6 +2,7 @@ from .coefficient import Coefficient as Coefficient
 from .coefficient import learning_coefficient as learning_coefficient
 from .distances import ridge_share as ridge_share
 from .energy import energy_distance as energy_distance
+from .measures import score as score
 from .memory import Memory as Memory
 from .mixtures import fit_mixture as fit_mixture
 from .pmc import Readout as Readout

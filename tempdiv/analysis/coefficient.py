@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv.analysis import sampler
 from tempdiv.devices import spreading
@@ -18,6 +18,13 @@ from tempdiv.errors import InputError
 Loss = Callable[[PyTree, PRNGKeyArray], Float[Array, ""]]
 
 _STRETCH = 50
+
+_DIVERGED = "A chain diverged: lower --step-size or --n-beta."
+_NO_MINIMUM = (
+    "The traces dip below zero, so these weights are not at a minimum: train for longer, or lower "
+    "--n-beta."
+)
+_NOT_LEVEL = "The traces have not levelled off: raise --burn-in or --localisation."
 
 
 class Coefficient(eqx.Module):
@@ -39,13 +46,14 @@ class Coefficient(eqx.Module):
 
     @property
     def mean(self) -> Float[Array, ""]:
-        return self.traces[:, self.burn_in :].mean()
+        """The estimate. It is NaN if there are `warnings`."""
+        return self._if_trusted(self.traces[:, self.burn_in :].mean())
 
     @property
     def sem(self) -> Float[Array, ""]:
-        """The standard error over chains. NaN for one chain."""
+        """The standard error over chains. It is NaN for one chain, and if there are `warnings`."""
         means = self.traces[:, self.burn_in :].mean(axis=1)
-        return means.std(ddof=1) / math.sqrt(len(means))
+        return self._if_trusted(means.std(ddof=1) / math.sqrt(len(means)))
 
     @property
     def settings(self) -> dict[str, float]:
@@ -59,21 +67,25 @@ class Coefficient(eqx.Module):
     @property
     def warnings(self) -> list[str]:
         """Reasons not to trust the estimate, each with its remedy."""
-        traces = np.asarray(self.traces, float)
-        if not (np.abs(traces) < 1e6).all():
-            return ["A chain diverged: lower --step-size or --n-beta."]
-        found, draws = [], traces[:, self.burn_in :]
-        for piece in np.array_split(traces, min(10, traces.shape[1]), axis=1):
-            if _is_beyond(-piece.mean(axis=1), 0) or draws.mean() < 0:
-                found = [
-                    "The traces dip below zero, so these weights are not at a minimum: train "
-                    "for longer, or lower --n-beta."
-                ]
-        if draws.shape[1] > 1:
-            early, late = (x.mean(axis=1) for x in np.array_split(draws, 2, axis=1))
-            if any(_is_beyond(x, abs(draws.mean()) / 10) for x in (late - early, early - late)):
-                found.append("The traces have not levelled off: raise --burn-in or --localisation.")
-        return found
+        found = [words for words, applies in self._faults().items() if applies]
+        return [_DIVERGED] if _DIVERGED in found else found
+
+    def _faults(self) -> dict[str, Bool[Array, ""]]:
+        """Whether each warning applies. These are arrays, so that `mean` works under `jit`."""
+        traces = jnp.asarray(self.traces)
+        draws = traces[:, self.burn_in :]
+        pieces = jnp.array_split(traces, min(10, traces.shape[1]), axis=1)
+        dips = jnp.stack([_is_beyond(-piece.mean(axis=1), 0) for piece in pieces])
+        early, late = (half.mean(axis=1) for half in jnp.array_split(draws, 2, axis=1))
+        tolerance = abs(draws.mean()) / 10
+        return {
+            _DIVERGED: ~(jnp.abs(traces) < 1e6).all(),
+            _NO_MINIMUM: dips.any() | (draws.mean() < 0),
+            _NOT_LEVEL: _is_beyond(late - early, tolerance) | _is_beyond(early - late, tolerance),
+        }
+
+    def _if_trusted(self, value: Float[Array, ""]) -> Float[Array, ""]:
+        return jnp.where(jnp.stack(list(self._faults().values())).any(), jnp.nan, value)
 
 
 def learning_coefficient(
@@ -161,7 +173,7 @@ def _advance(
     return ends[:, :-_STRETCH], ends[:, -_STRETCH:]
 
 
-def _is_beyond(values: Float[np.ndarray, " chains"], limit: float) -> bool:
+def _is_beyond(values: Float[Array, " chains"], limit: ArrayLike) -> Bool[Array, ""]:
     """Whether the mean over chains is above `limit`, and three standard errors above 0."""
     error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else 0
-    return bool(values.mean() > max(limit, 3 * error))
+    return values.mean() > jnp.maximum(limit, 3 * error)

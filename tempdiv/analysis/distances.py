@@ -21,6 +21,7 @@ _LEAST_GAP = 1e-6
 _USUAL = Roles()
 _UNREPORTED = "between"
 _ACHIEVED, _POSSIBLE = f"{_UNREPORTED}:achieved", f"{_UNREPORTED}:possible"
+_BY_MEMORISER = f"{_UNREPORTED}:achieved by the memoriser"
 
 
 def _gap_name(one: str, other: str, roles: Roles) -> str:
@@ -35,7 +36,7 @@ def _gap_name(one: str, other: str, roles: Roles) -> str:
 
 def is_distance(name: str) -> bool:
     """Whether this one of `compare`'s results is a Δ."""
-    return name.startswith(("delta_", "gap", _UNREPORTED))
+    return name.startswith(("delta_", "gap", "from_blind", _UNREPORTED))
 
 
 def _blended(names: Collection[str], roles: Roles, blend: Collection[str]) -> list[str]:
@@ -69,10 +70,11 @@ def compare(
 
     Returns:
         Means over the sequences, by name: `loss` and `mse`; for each reference, `delta_<name>` and
-        its own `mse_<name>`; and `gap`, the Δ between the two with roles. A reference named `pool`
-        adds its gaps to those two. On tokens and classes there is the `accuracy`, and each
-        reference has `kl_<name>`, which is KL(reference ‖ model), and its own `loss_<name>` and
-        `accuracy_<name>`. Other entries are for `summarise` alone.
+        its own `mse_<name>`; `gap`, the Δ between the two with roles; and `from_blind`, the Δ to
+        the blind rule. A reference named `pool` adds its gaps to the two with roles. On tokens and
+        classes there is the `accuracy`, and each reference has `kl_<name>`, which is
+        KL(reference ‖ model), and its own `loss_<name>` and `accuracy_<name>`. Other entries are
+        for `summarise` alone.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
@@ -96,9 +98,13 @@ def compare(
             general = others[roles.generalising]
             without_context = functools.partial(blind, references[roles.generalising])
             target = general if is_exact else right
-            blind_error = apart(jax.vmap(without_context)(batch.xs, batch.ys), target)
+            blind_guess = jax.vmap(without_context)(batch.xs, batch.ys)
+            blind_error = apart(blind_guess, target)
+            errors["from_blind"] = apart(mean, blind_guess) / dim
             errors[_ACHIEVED] = blind_error - apart(mean, target)
             errors[_POSSIBLE] = blind_error - apart(general, target)
+            if roles.memorising in references:
+                errors[_BY_MEMORISER] = blind_error - apart(others[roles.memorising], target)
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
@@ -129,9 +135,9 @@ def summarise(
         blend: Likewise.
 
     Returns:
-        The metrics of `compare`, with the share, `off_line` and `skill`. With a pool or a `blend`,
-        the means also have the best mixture of those references: each one's `weight_<name>`, and
-        the `residual` Δ.
+        The metrics of `compare`, with the share, `off_line`, `skill` and the `memoriser_skill`.
+        With a pool or a `blend`, the means also have the best mixture of those references: each
+        one's `weight_<name>`, and the `residual` Δ.
     """
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
     if "gap" in metrics:
@@ -141,6 +147,8 @@ def summarise(
         )
     if _POSSIBLE in curves:
         metrics["skill"] = skill(curves[_ACHIEVED], curves[_POSSIBLE], by_position)
+    if _BY_MEMORISER in curves:
+        metrics["memoriser_skill"] = skill(curves[_BY_MEMORISER], curves[_POSSIBLE], by_position)
     names = _blended([x.removeprefix("delta_") for x in metrics], roles, blend)
     if names and not by_position:
         deltas = jnp.stack([metrics[f"delta_{name}"] for name in names])

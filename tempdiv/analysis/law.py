@@ -1,13 +1,13 @@
 """The law: under drift, the share is that of the stationary run of equal effective diversity."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from tempdiv.analysis.thresholds import crossing, margin, quantile
+from tempdiv._common.statistics import jackknife_margin, student_factor
+from tempdiv.thresholds.curve import crossing
 
 WINDOWS = np.geomspace(2.0**-4, 2.0**26, 241)
 """Those at which a run's effective diversity is given. They run from none to any run's length."""
@@ -134,7 +134,7 @@ class Band(NamedTuple):
     def margin(self, curve: Float[np.ndarray, " windows"]) -> float:
         """Half of the interval of the prediction for this run."""
         over_seeds = jackknife_margin([fit.predict(curve) for fit in self.refits])
-        return math.hypot(over_seeds, quantile(self.cells) * self.error)
+        return math.hypot(over_seeds, student_factor(self.cells) * self.error)
 
     def threshold(self, curves: dict[int, Float[np.ndarray, " windows"]]) -> tuple[float, float]:
         """The range of M in which the prediction's interval holds the level. 0 and ∞ are open."""
@@ -144,11 +144,6 @@ class Band(NamedTuple):
         low = law._replace(level=law.level - half).threshold(curves)
         high = law._replace(level=law.level + half).threshold(curves)
         return low, high
-
-
-def jackknife_margin(without_each_seed: Sequence[float]) -> float:
-    """Half of an estimate's 95% interval, from its values without each seed in turn."""
-    return (len(without_each_seed) - 1) * margin(np.array(without_each_seed))
 
 
 def window_interval(law: Law, refits: list[Law]) -> tuple[float, float]:

@@ -1,50 +1,60 @@
-"""What a model is like, read from the metrics of one evaluation."""
+"""Whether a model memorises or generalises, read from its late evaluations."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tempdiv.analysis import misfit
-from tempdiv.analysis.failure import has_failed as has_failed
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from tempdiv._common.statistics import margin
+from tempdiv.analysis.measures import (
+    SCORE,
+    SHARE,
+    SKILL,
+    USUAL_ROLES,
+    is_off_prior,
+    number,
+    pool_share,
+    score,
+    telling_share,
+)
 from tempdiv.problems import Roles
 
-_USUAL = Roles()
+Row = Mapping[str, Any]
+
+LATE = 0.25
+"""The last part of training, over which a run's score is a mean."""
+
+# All of a run's evaluations use the same sequences of new tasks, so their spread hides the error
+# that comes from those. With a preset's 512 sequences, this is about twice its standard deviation.
+_SEQUENCES_MARGIN = 0.03
 
 
-class Measure(NamedTuple):
-    """One of the two numbers behind a reading, and the level at which it speaks of generalising.
+class Judgement(NamedTuple):
+    """A run's `score` and its `reading`, and how steady its `late` evaluations were."""
 
-    Its threshold's columns in a table start with `prefix`.
-    """
-
-    name: str
-    level: float
-    prefix: str
-
-    def metric(self, roles: Roles) -> str:
-        """Its name in an evaluation of a problem with these roles."""
-        return f"ood_{roles.share}" if self.name == "share" else f"ood_{self.name}"
+    score: float | None
+    reading: str | None
+    late: dict[str, Any] | None
 
 
-SHARE = Measure("share", 0.5, "")
-SKILL = Measure("skill", 0.75, "skill_")
-MEASURES = (SHARE, SKILL)
+def reading(metrics: Row, dim: int, roles: Roles = USUAL_ROLES) -> str | None:
+    """What a model is like in one evaluation: the name of a reference, "between" or "neither".
 
+    It is like the generalising reference exactly if its score is above ½. Otherwise, the first of
+    these applies:
 
-def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str | None:
-    """What a model is like: the name of a reference, "between" or "neither".
+    - It is like "neither" if, on its training tasks, it is nearer the blind rule than either
+      reference. So it is if it is further from the line between the references than that line is
+      long (the paper's Appendix D). At large M the line shrinks to nothing, so it must then also be
+      off by a quarter of the generalising reference's own error.
+    - Where a mixture of references was fitted, it is like one with no role that has most weight.
+    - It is like a memoriser if it has come at most half of the way from it.
+    - It is "between".
 
-    A model is like "neither" if, on its training tasks, it is further from the line between the
-    two references than that line is long (the paper's Appendix D). At large M the line shrinks to
-    nothing, so it must also be off by a quarter of the generalising reference's own error.
-
-    Otherwise it is like the generalising reference if, on new tasks, its share is above ½ and its
-    skill is at least ¾. It is like the memorising one if both fall short, and "between" if just
-    one does.
-    Metrics that were stored without `ood_skill` are read by the share alone.
-
-    Where a mixture of references was fitted, its residual stands for the distance from the line.
-    Its largest weight then decides if there is a pool, or if it is on a reference with no role.
+    Metrics that were stored without `ood_skill` have no score, and are read by the share.
 
     Args:
         metrics: Those of one evaluation, as `tempdiv.evaluate` gives them.
@@ -52,73 +62,110 @@ def reading(metrics: Mapping[str, Any], dim: int, roles: Roles = _USUAL) -> str 
         roles: The names of the problem's memorising and generalising references.
 
     Returns:
-        The reading. It is None if the model has no share, as with M = ∞, and if its tasks are
+        The reading. It is None if the model has neither a score nor a share, and if its tasks are
         plainly not from the prior.
     """
-    if is_off_prior(metrics):
-        return None
-    prefix = "ood_weight_"
-    weights = {k.removeprefix(prefix): x for k, x in metrics.items() if k.startswith(prefix) and x}
-    largest = max(weights, key=weights.__getitem__, default=None)
-    share = metrics.get(SHARE.metric(roles))
-    off_line = metrics.get("id_residual", metrics.get("id_off_line"))
-    if share is None or off_line is None or math.isnan(share):
-        return largest if largest and weights[largest] > 0.5 and largest not in roles else None
-    own_error = metrics[f"id_mse_{roles.generalising}"] / max(dim, 1)
-    if off_line > max(metrics["id_gap"], own_error / 4):
-        return "neither"
-
-    has_left_memoriser = share > SHARE.level
-    nearest = roles.generalising if has_left_memoriser else roles.memorising
-    if largest and (largest not in roles or "ood_weight_pool" in metrics):
-        nearest = largest
-    if nearest not in roles or "ood_skill" not in metrics:
-        return nearest
-    if nearest == roles.memorising:
-        return "between" if is_skilled(metrics) else nearest
-    return nearest if has_left_memoriser and is_skilled(metrics) else "between"
+    return judge([metrics], dim, roles).reading
 
 
-def is_off_prior(metrics: Mapping[str, Any]) -> bool:
-    """Whether the training tasks are plainly not from the prior that new tasks come from."""
-    return bool((metrics.get("prior_misfit") or 0) > misfit.LIMIT)
+def judge(history: Sequence[Row], dim: int, roles: Roles) -> Judgement:
+    """Judge a run by the `late_evaluations` among its rows of metrics, which are in order of step.
 
-
-def is_skilled(metrics: Mapping[str, Any]) -> bool:
-    """Whether the model's skill on new tasks is known, and high enough for it to generalise."""
-    skill = metrics.get("ood_skill")
-    return skill is not None and bool(skill >= SKILL.level)
-
-
-def late_spread(
-    history: Sequence[Mapping[str, Any]], dim: int, roles: Roles = _USUAL
-) -> dict[str, Any] | None:
-    """How much a run's verdict varied over the second half of its training, in its last phase.
-
-    Args:
-        history: The run's rows of metrics, in order of step.
-        dim: The problem's `scale`.
-        roles: The names of the problem's memorising and generalising references.
-
-    Returns:
-        The number of those `evaluations`, the least and greatest `share` and `skill`, and how many
-        of them are `agreeing` with the last one's verdict. It is `on_edge` unless all are. With
-        fewer than two evaluations, or tasks that are not from the prior, the result is None.
+    Under drift a model's score wanders with its present tasks, so one evaluation is a noisy draw.
     """
-    evaluations = [row for row in history if "ood_mse" in row]
+    late = late_evaluations(history)
+    if not late:
+        return Judgement(None, None, None)
+    columns = {
+        name: np.array([row.get(name) for row in late], float)
+        for name, value in late[-1].items()
+        if _is_number(value)
+    }
+    means = {name: _mean(column) for name, column in columns.items()}
+    scores = np.atleast_1d(score(columns, roles))
+    if np.isnan(scores[-1]):
+        means["prior_misfit"] = number(late[-1], "prior_misfit")
+        return Judgement(None, _without_score(means, dim, roles), None)
+
+    scores = _known(scores)
+    mean = float(scores.mean())
+    generalises = mean > SCORE.level
+    like = roles.generalising if generalises else _short_of_generalising(means, dim, roles)
+    uncertainty = math.hypot(np.nan_to_num(margin(scores)), _SEQUENCES_MARGIN)
+    steadiness = {
+        "evaluations": len(scores),
+        SCORE.name: _range(scores),
+        **{x.name: _range(number(columns, x.metric(roles))) for x in (SHARE, SKILL)},
+        "agreeing": int(np.sum((scores > SCORE.level) == generalises)),
+        "margin": uncertainty,
+        "on_edge": abs(mean - SCORE.level) < uncertainty,
+    }
+    return Judgement(mean, like, steadiness)
+
+
+def late_evaluations(history: Sequence[Row]) -> list[Row]:
+    """Those in the last quarter of the steps so far, and in the last phase."""
+    *earlier, last = [row for row in history if _is_evaluation(row)] or [None]
+    if last is None:
+        return []
     late = [
         row
-        for row in evaluations
-        if 2 * row["step"] > evaluations[-1]["step"]
-        and row.get("phase_number") == evaluations[-1].get("phase_number")
+        for row in earlier
+        if row["step"] > (1 - LATE) * last["step"]
+        and row.get("phase_number") == last.get("phase_number")
     ]
-    if len(late) < 2 or is_off_prior(late[-1]):
+    return [*late, last]
+
+
+def _short_of_generalising(metrics: Row, dim: int, roles: Roles) -> str:
+    if _is_like_neither(metrics, dim, roles):
+        return "neither"
+    prefix = "ood_weight_"
+    weights = {k.removeprefix(prefix): x for k, x in metrics.items() if k.startswith(prefix)}
+    heaviest = max(weights, key=weights.__getitem__, default=None)
+    if heaviest and heaviest not in roles:
+        return heaviest
+    if telling_share(metrics, roles) <= SHARE.level:
+        return roles.memorising
+    return "pool" if pool_share(metrics, roles) <= SHARE.level else "between"
+
+
+def _is_like_neither(metrics: Row, dim: int, roles: Roles) -> bool:
+    to_nearer = np.fmin(*(number(metrics, f"id_delta_{name}") for name in roles))
+    off_line = metrics.get("id_residual", number(metrics, "id_off_line"))
+    own_error = number(metrics, f"id_mse_{roles.generalising}") / max(dim, 1)
+    is_off_line = off_line > np.maximum(number(metrics, "id_gap"), own_error / 4)
+    return is_off_line or number(metrics, "id_from_blind") <= to_nearer
+
+
+def _without_score(metrics: Row, dim: int, roles: Roles) -> str | None:
+    share = number(metrics, SHARE.metric(roles))
+    if is_off_prior(metrics) or np.isnan(share):
         return None
-    spread: dict[str, Any] = {"evaluations": len(late)}
-    for measure in MEASURES:
-        values = [row.get(measure.metric(roles)) for row in late]
-        known = [value for value in values if value is not None]
-        spread[measure.name] = [min(known), max(known)] if known else None
-    verdicts = [reading(row, dim, roles) or is_skilled(row) for row in late]
-    agreeing = verdicts.count(verdicts[-1])
-    return spread | {"agreeing": agreeing, "on_edge": agreeing < len(late)}
+    like = _short_of_generalising(metrics, dim, roles)
+    was_stored_without_skill = "ood_skill" not in metrics
+    if like == "between" and was_stored_without_skill:
+        return roles.generalising if share > SHARE.level else roles.memorising
+    return like
+
+
+def _is_evaluation(row: Row) -> bool:
+    """Other rows have only a snapshot of the implicit prior."""
+    return any(name.startswith("ood_") for name in row)
+
+
+def _is_number(value: Any) -> bool:
+    """JSON has null for NaN. Reports also hold tables and words."""
+    return not isinstance(value, str | list | Mapping)
+
+
+def _known(values: ArrayLike) -> Float[np.ndarray, " known"]:
+    return np.extract(~np.isnan(values), values)
+
+
+def _mean(values: ArrayLike) -> float:
+    return float(known.mean()) if len(known := _known(values)) else math.nan
+
+
+def _range(values: ArrayLike) -> list[float] | None:
+    return [float(known.min()), float(known.max())] if len(known := _known(values)) else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import TYPE_CHECKING, Any
 
 import tempdiv
@@ -44,8 +43,8 @@ def llc(
             `localisation`, `chains`, `draws` and `burn_in`.
 
     Returns:
-        An `analysis.Coefficient`, with the estimate as `mean` and `sem`, the chains' `traces`, and
-        any `warnings` that it cannot be trusted.
+        An `analysis.Coefficient`, with the estimate as `mean` and `sem`, and the chains' `traces`.
+        If they cannot be trusted, the estimate is NaN, and its `warnings` say why.
 
     Example:
         >>> estimate = tempdiv.llc("runs/first", chains=2, draws=20, burn_in=10)
@@ -95,8 +94,6 @@ class LearningCoefficient(Instrument):
         """There is no estimate from chains that cannot be trusted, and the `warnings` say why."""
         warnings = result.warnings
         estimate = {"llc": float(result.mean), "sem": float(result.sem)}
-        if warnings:
-            estimate = dict.fromkeys(estimate, math.nan)
         if _is_drifting(subject):
             warnings.append(_DRIFT)
         return estimate | {"warnings": warnings, "settings": result.settings}

@@ -114,16 +114,14 @@ class Evaluation(Instrument):
         return report
 
     def report(self, subject: Subject, result: Report) -> Report:
-        from tempdiv.analysis.verdict import late_spread, reading
+        from tempdiv.instruments.verdict import with_verdict
 
-        scale, roles = subject.problem.scale, subject.problem.roles
-        late = late_spread(subject.history, scale, roles)
-        return result | {"reading": reading(result, scale, roles), "late": late}
+        return with_verdict(subject, result)
 
     def row(self, subject: Subject, report: Report) -> dict[str, Any]:
         roles = subject.problem.roles
         distances = [f"ood_delta_{name}" for name in roles]
-        names = ["id_mse", "ood_mse", *distances, f"ood_{roles.share}", "ood_skill"]
+        names = ["score", "id_mse", "ood_mse", *distances, f"ood_{roles.share}", "ood_skill"]
         row = {name: report.get(name) for name in names}
         row |= {title: errors["mse_mean"] for title, errors in _tests(report).items()}
         return row | {"reading": report["reading"]}
@@ -143,8 +141,7 @@ class Evaluation(Instrument):
         if "generalisation_gap" in report:
             parts.append(_GAP.format_map(report))
         when = "" if subject.outside else f"After {subject.step:,} steps."
-        words = verdict.in_words(report["reading"], report, problem)
-        return text.blocks(*parts, text.paragraph(when, words, verdict.steadiness(report["late"])))
+        return text.blocks(*parts, f"{when}\n{verdict.explained(report, problem)}".strip())
 
     def files(self, subject: Subject, result: Report) -> Files:
         """The error against the position: on the run's own prior, and under each condition."""

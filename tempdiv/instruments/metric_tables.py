@@ -17,8 +17,14 @@ def metrics_table(metrics: Metrics, roles: Roles, own: Iterable[str]) -> str:
         for name, words in _labels(metrics, roles).items()
         if f"id_{name}" in metrics
     ]
-    lines = [f"{name}: {text.cell(metrics[name])}" for name in own if name in metrics]
+    lines = [f"{name}: {text.cell(metrics[name])}" for name in stored_names(own, metrics)]
     return "\n".join([text.table(["", "training tasks (id)", "new tasks (ood)"], rows), *lines])
+
+
+def stored_names(own: Iterable[str], metrics: Metrics) -> list[str]:
+    """Those under which a user's `own` metrics are among `metrics`."""
+    names = [f"metric_{name}" if f"metric_{name}" in metrics else name for name in own]
+    return [name for name in names if name in metrics]
 
 
 def positions_table(curves: Mapping[str, list[float]], roles: Roles) -> str:

@@ -2,14 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tempdiv
-from tempdiv import analysis
 from tempdiv._common.text import paragraph
 from tempdiv.analysis.failure import has_failed
-from tempdiv.analysis.verdict import SHARE, SKILL, is_off_prior, is_skilled, late_spread
+from tempdiv.analysis.measures import SCORE, SHARE, SKILL, is_off_prior, with_own_aside
+from tempdiv.analysis.verdict import judge
 from tempdiv.instruments.subject import Subject
 from tempdiv.problems import Problem
 from tempdiv.problems.base import label
@@ -26,13 +26,16 @@ class Verdict:
 
     Attributes:
         reading: The name of the reference that the model is like, "between" or "neither". It is
-            None where there is no share, as with M = ∞, and where the training tasks are plainly
-            not from the prior.
+            the generalising reference exactly if the score is above ½. It is None where the problem
+            has no references, and where the training tasks are plainly not from the prior.
         share: The model's place from the memorising reference, 0, to the generalising one, 1.
         skill: How much of the generalising reference's gain from the context it achieves.
         text: All that in words.
-        late: For a run's folder, how the share, the skill and the verdict varied over the second
-            half of training: their ranges, and whether the run is `on_edge`.
+        late: Of the evaluations behind the score: their number, the range of each measure, and the
+            score's `margin` of error. It is `on_edge` if it is within that margin of ½.
+        score: How far the model has come from memorising, 0, to the generalising reference, 1.
+            For a run's folder it is a mean over the last quarter of training, whereas the share
+            and the skill are those of the final model.
     """
 
     reading: str | None
@@ -40,6 +43,7 @@ class Verdict:
     skill: float | None
     text: str
     late: dict[str, Any] | None = None
+    score: float | None = None
 
     def __repr__(self) -> str:
         return self.text
@@ -56,22 +60,40 @@ def verdict(
         seed: Decides those. By default they are those of the run's own evaluation.
 
     Returns:
-        A `Verdict`, with the `reading`, the `share` and the `skill`. Print it to have it in words.
+        A `Verdict`, with the `score` and the `reading`. Print it to have it in words.
 
     Example:
         >>> print(tempdiv.verdict("runs/first"))
         On new tasks:
-          error ...
+          score ...
     """
     subject = Subject.of(run)
     metrics = tempdiv.evaluate(subject, eval_batch_size=eval_batch_size, seed=seed)
-    problem = subject.problem
-    reading = analysis.reading(metrics, problem.scale, problem.roles)
-    late = late_spread(subject.history, problem.scale, problem.roles)
-    conclusions = map(paragraph, [in_words(reading, metrics, problem), steadiness(late)])
-    words = "\n".join([evidence(metrics, problem), *filter(None, conclusions)])
-    share, skill = (metrics.get(x.metric(problem.roles)) for x in (SHARE, SKILL))
-    return Verdict(reading, share, skill, words, late)
+    report, roles = with_verdict(subject, metrics), subject.problem.roles
+    share, skill = (report.get(measure.metric(roles)) for measure in (SHARE, SKILL))
+    words = explained(report, subject.problem)
+    return Verdict(report["reading"], share, skill, words, report["late"], report["score"])
+
+
+def with_verdict(subject: Subject, metrics: Metrics) -> dict[str, Any]:
+    """The subject's metrics, with the verdict on them and on its run's earlier evaluations."""
+    earlier = [row for row in subject.history if row["step"] < subject.step]
+    same_step = next((row for row in subject.history if row["step"] == subject.step), {})
+    last = {"phase_number": same_step.get("phase_number"), **metrics}
+    own_metrics = subject.experiment.measuring.metrics
+    return {**metrics, **judged([*earlier, last], subject.problem, own_metrics)}
+
+
+def judged(history: Sequence[Metrics], problem: Problem, own: Iterable[str]) -> dict[str, Any]:
+    """A run's `score`, `reading` and `late`. `own` are the names of the user's metrics."""
+    rows = [with_own_aside(row, own) for row in history]
+    return judge(rows, problem.scale, problem.roles)._asdict()
+
+
+def explained(report: Metrics, problem: Problem) -> str:
+    """The evidence and the verdict, from a model's metrics and what `judged` adds to them."""
+    conclusions = filter(None, [in_words(report, problem), closeness(report)])
+    return "\n".join([evidence(report, problem), *map(paragraph, conclusions)])
 
 
 def name_of(reference: str) -> str:
@@ -89,7 +111,12 @@ def evidence(metrics: Metrics, problem: Problem) -> str:
         if f"ood_mse_{x}" in metrics
     ]
     beside = f"mean squared error, against {' and '.join(errors)}" if errors else "mean squared"
-    lines = [f"error {_number(metrics['ood_mse'], '.3g'):6} {beside}"]
+    lines = []
+    if late := metrics["late"]:
+        count = late["evaluations"]
+        basis = f": the mean of the last {count} evaluations" if count > 1 else ""
+        lines.append(f"score {_number(metrics['score']):6} where above 0.5 is generalising{basis}")
+    lines.append(f"error {_number(metrics['ood_mse'], '.3g'):6} {beside}")
     if (share := SHARE.metric(problem.roles)) in metrics:
         lines.append(f"share {_number(metrics[share]):6} where 0 is {memory}, and 1 is {general}")
     if "ood_skill" in metrics:
@@ -98,8 +125,9 @@ def evidence(metrics: Metrics, problem: Problem) -> str:
     return "\n  ".join(["On new tasks:", *lines])
 
 
-def in_words(reading: str | None, metrics: Metrics, problem: Problem) -> str:
-    """The verdict on a model with this reading and these metrics."""
+def in_words(metrics: Metrics, problem: Problem) -> str:
+    """The verdict on a model, from its metrics and what `judged` adds to them."""
+    reading = metrics["reading"]
     if has_failed(metrics):
         return "Training has failed: the model's error is far above any reference's."
     if is_off_prior(metrics):
@@ -109,81 +137,55 @@ def in_words(reading: str | None, metrics: Metrics, problem: Problem) -> str:
             "they come from or, if it moves, have the schedule's `task_distribution` give it."
         )
     if reading is None:
-        return _without_share(metrics, problem)
+        return _without_reading(metrics, problem)
 
     roles = problem.roles
     memory, general = map(name_of, roles)
-    if reading == roles.generalising and "ood_skill" not in metrics:
+    if reading == roles.generalising and metrics["score"] is None:
         return (
             f"The model is nearer {general} than {memory}, but it was measured without skill, so "
             "that may not mean that it generalises: `tempdiv eval` gives the verdict."
         )
-    if reading in (roles.generalising, "between") and not problem.generalises_exactly:
-        place = "has left" if metrics[SHARE.metric(roles)] > SHARE.level else "is still nearer"
-        return f"The model {place} {memory}. {_by_skill(metrics, problem)}"
-    if reading == "between" and is_skilled(metrics):
-        return (
-            "The model is between the two: it has the skill of one that generalises, but its "
-            f"predictions are still nearer {memory} than {general}."
-        )
+    if metrics["score"] is None and "ood_skill" in metrics and reading == "between":
+        return f"The model has left {memory}. {_no_skill(general)}"
     verdicts = {
         **{name: f"is nearest {label(name)}: {text}" for name, text in problem.blend.items()},
         roles.memorising: f"is nearer {memory}: it has memorised its training tasks",
         "pool": f"is nearest the whole pool's {label(roles.memorising)}: it has memorised the pool",
-        roles.generalising: "generalises to new tasks: its share is above 0.5, and its skill is "
-        "at least 0.75",
-        "between": f"is between the two: it has left {memory}, but generalising takes a share "
-        "above 0.5 and a skill of at least 0.75",
-        "neither": f"is far from both {memory} and {general} on its training tasks, so its share "
-        "says little. If it is still learning, it may need more steps, or slower drift",
+        roles.generalising: "generalises to new tasks: its score is above 0.5",
+        "between": "is in between: its score is not above 0.5, but it is not like a memoriser",
+        "neither": f"is like neither {memory} nor {general}, even on its training tasks. If it is "
+        "still learning, it may need more steps, or slower drift",
     }
-    return f"The model {verdicts[reading]}."
+    words = f"The model {verdicts[reading]}."
+    if reading in (roles.generalising, "between") and not problem.generalises_exactly:
+        return (
+            f"{words} That is only a comparison with a baseline, {general}, which is not known to "
+            "be the best predictor for this problem."
+        )
+    return words
 
 
-def steadiness(late: Mapping[str, Any] | None) -> str:
-    """How far a verdict held over the late evaluations, from their `late_spread`."""
-    if late is None:
+def closeness(report: Metrics) -> str:
+    """A line that says so if the verdict is too close to call, and otherwise ""."""
+    if not (report["late"] and report["late"]["on_edge"]):
         return ""
-    ranges = [
-        f"its {name} ranged from {late[name][0]:.2f} to {late[name][1]:.2f}"
-        for name in (SHARE.name, SKILL.name)
-        if late[name]
-    ]
-    if not ranges:
-        return ""
-    spread = f"Over its last {late['evaluations']} evaluations {' and '.join(ranges)}"
-    if not late["on_edge"]:
-        return f"{spread}, and all had one verdict."
-    return f"{spread}. It is on the edge: only {late['agreeing']} of them had the last verdict."
+    found = f"{report['score']:.2f} ± {report['late']['margin']:.2f}"
+    return f"It is too close to call: the score is {found}, and the line is at {SCORE.level:g}."
 
 
-def _without_share(metrics: Metrics, problem: Problem) -> str:
-    memory, general = map(name_of, problem.roles)
-    if "ood_gap" in metrics:
-        cause = f"{memory} and {general} coincide, or its loss is not finite"
-        return f"The model cannot be placed: {cause}."
-    if f"ood_mse_{problem.roles.generalising}" in metrics:
-        by_skill = _by_skill(metrics, problem) if "ood_skill" in metrics else ""
-        return f"With no task set to memorise, as with M = ∞, there is no share. {by_skill}".strip()
+def _without_reading(metrics: Metrics, problem: Problem) -> str:
+    if "ood_skill" in metrics:
+        return _no_skill(name_of(problem.roles.generalising))
     if baseline := metrics.get("ood_mse_last_value"):
         ratio = (metrics["ood_mse"] or math.nan) / baseline
         return f"On new tasks the model's error is {ratio:.2f} times that of the last value."
-    return "This problem has no memorising and generalising references, and so no share."
+    return "There is no score, which takes a generalising reference and the skill against it."
 
 
-def _by_skill(metrics: Metrics, problem: Problem) -> str:
-    general = name_of(problem.roles.generalising)
-    amount = "at least" if is_skilled(metrics) else "less than"
-    gain = f"{amount} {SKILL.level:.0%} of what {general} gains from the context"
-    if _is_undefined(metrics["ood_skill"]):
-        finding = f"Its skill is undefined, since {general} gains too little from the context."
-    else:
-        finding = f"On new tasks it achieves {gain}."
-    if problem.generalises_exactly:
-        return finding
+def _no_skill(general: str) -> str:
     return (
-        f"{finding} That is only a comparison with a baseline, {general}, which is not known to "
-        "be the best predictor for this problem."
+        f"There is no score, since {general} gains too little from the context to define a skill."
     )
 
 

@@ -2,93 +2,68 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tempdiv.analysis.thresholds import margin
-from tempdiv.analysis.verdict import SHARE, SKILL, Measure
+from tempdiv._common.text import rounded
+from tempdiv.analysis.measures import MEASURES, SCORE, SHARE, Measure
+from tempdiv.config import registry
+from tempdiv.plots.crossings import crossings_figure
 from tempdiv.plots.notes import concerns
+from tempdiv.plots.writing import Drawing
 from tempdiv.problems.base import label
 from tempdiv.tables.axes import varied
 from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.runs import Runs
-from tempdiv.tables.thresholds import THRESHOLD_PARTS, as_counted, thresholds
-from tempdiv.tables.words import as_text, in_order, in_words
+from tempdiv.tables.thresholds import curve_of, ratio_in_words
+from tempdiv.tables.words import STATIONARY, as_text, in_order, in_words
+from tempdiv.thresholds.curve import Curve
+from tempdiv.thresholds.ratio import ratio
 
 _M = "task_diversity"
-_MEASURES = (SKILL, SHARE)
 _DESCRIBING = ("process", "model", "num_examples", "num_steps", _M, "drift")
+# With more configurations, the table has their ratios, and the other figures their curves.
+_MOST_SENTENCES, _MOST_CURVES = 3, 6
 
 Table = list[dict[str, str]]
 """Each row has the texts of its cells, under their headings."""
 
 
 class Answer(NamedTuple):
-    """The `findings` and the tables behind them, and then the `basis` on which they rest."""
+    """The `findings`, the tables and any `figure` behind them, and then their `basis`."""
 
     findings: list[str]
     tables: list[Table]
     basis: list[str]
-
-
-class _Crossing(NamedTuple):
-    """A threshold by one measure, with the range of M in which it was looked for."""
-
-    estimate: float
-    low: float
-    high: float
-    least: float
-    most: float
-
-    def place(self, diversity: float) -> str:
-        if diversity == 0:
-            return f"below {as_text(float(self.least))}"
-        if diversity == math.inf:
-            return f"above {as_text(float(self.most))}"
-        return f"{diversity:.1f}" if diversity < 100 else f"{diversity:.0f}"
-
-    def __str__(self) -> str:
-        if math.isnan(self.estimate):
-            return ""
-        if math.isnan(self.low):
-            interval = "no interval from one seed"
-        elif self.low == math.inf or self.high == 0:
-            interval = "beyond the M trained"
-        else:
-            interval = f"95% interval: {self.place(self.low)} to {self.place(self.high)}"
-        return f"{self.place(self.estimate)} ({interval})"
+    figure: Drawing | None = None
 
 
 def answer(runs: Runs) -> Answer:
     """A threshold for each configuration with several M, and the verdicts of all other runs."""
     kept = runs.where(excluded=False).independent()
-    has_share_or_skill = kept["share"].notna() | kept["skill"].notna()
-    placed = kept.where(has_share_or_skill, kept[_M] < math.inf)
-    curves = [
-        curve
-        for _, curve in placed.group(but=[_M])
-        if curve[_M].nunique() > 1 and not is_off_prior(curve).any()
+    placed = kept.where(kept["score"].notna() | kept["share"].notna(), kept[_M] < math.inf)
+    series = [
+        own
+        for _, own in placed.group(but=[_M])
+        if own[_M].nunique() > 1 and not is_off_prior(own).any()
     ]
-    others = kept.where(~kept["run"].isin([run for curve in curves for run in curve["run"]]))
+    others = kept.where(~kept["run"].isin([run for own in series for run in own["run"]]))
     finished = others.where(state="done")
 
-    findings, tables = [], []
-    if curves:
-        named = _named(curves, varied(placed, along=_M))
-        crossings = {name: _crossings(curve) for name, curve in named}
-        findings.append(_of_thresholds(crossings))
-        tables.append([_threshold_row(name, curve, crossings[name]) for name, curve in named])
+    found = Answer([], [], [])
+    if series:
+        found = _of_thresholds(dict(_named(series, varied(placed, along=_M))))
     if finished:
         names = [_M] if kept[_M].nunique() > 1 else []
         cells = _named([cell for _, cell in finished.group()], names + varied(kept, along=_M))
-        findings.append(_of_verdicts(finished, "other finished" if curves else "finished"))
-        tables.append([_configuration_row(name, cell) for name, cell in cells])
-    findings = [text for text in findings if text]
-    if not tables:
-        findings.append("No run that counts has finished, so there is no answer yet.")
-    return Answer(findings, [_filled(table) for table in tables], _basis(runs))
+        found.findings.append(_of_verdicts(finished, "other finished" if series else "finished"))
+        found.tables.append([_configuration_row(name, cell) for name, cell in cells])
+    if not found.tables:
+        found.findings.append("No run that counts has finished, so there is no answer yet.")
+    return found._replace(tables=list(map(_filled, found.tables)), basis=_basis(runs))
 
 
 def verdict(run: Mapping[Any, Any]) -> str:
@@ -97,7 +72,7 @@ def verdict(run: Mapping[Any, Any]) -> str:
     if pd.isna(reading):
         return ""
     if reading == run["generalising"]:
-        return "generalises by share alone" if pd.isna(run["skill"]) else "generalises"
+        return "generalises by share alone" if pd.isna(run["score"]) else "generalises"
     if reading == run["memorising"]:
         return "memorises"
     return reading if reading in ("between", "neither") else f"nearest {label(reading)}"
@@ -111,39 +86,92 @@ def _named(groups: Iterable[Runs], names: list[str]) -> list[tuple[str, Runs]]:
     return [(texts[i], groups[i]) for i in texts.sort_values(key=in_order).index]
 
 
-def _crossings(curve: Runs) -> dict[Measure, _Crossing]:
-    found = thresholds(curve)
-    return {
-        measure: _Crossing(*(found[measure.prefix + part] for part in THRESHOLD_PARTS))
-        for measure in _MEASURES
-    }
+def _of_thresholds(series: Mapping[str, Runs]) -> Answer:
+    """By the score or, where an earlier release stored runs without one, by the share."""
+    measure = SCORE if all(own["score"].notna().any() for own in series.values()) else SHARE
+    curves = {name: curve_of(own, measure) for name, own in series.items()}
+    controls = dict(_controls(series))
+    ratios = {name: ratio(curves[name], curves[control]) for name, control in controls.items()}
+    ratios = {name: found for name, found in ratios.items() if found.is_found}
+
+    findings = [_range_in_words(curves, measure)]
+    if len(ratios) <= _MOST_SENTENCES:
+        findings += [ratio_in_words(f"“{x}”", f"“{controls[x]}”", ratios[x]) for x in ratios]
+    table = []
+    for name, curve in curves.items():
+        relative = ""
+        if name in ratios:
+            estimate, low, high = map(rounded, ratios[name])
+            interval = f" (95% interval: {low} to {high})" if low else ""
+            relative = f"{estimate} times “{controls[name]}”{interval}"
+        row = {"Configuration": name, f"Threshold M{_by(measure)}": _threshold_in_words(curve)}
+        trained = " to ".join(as_text(float(series[name][_M].agg(end))) for end in ("min", "max"))
+        table.append(row | {"Ratio": relative, "M trained": trained, "Runs": str(len(curve))})
+    figure = partial(crossings_figure, curves, measure) if len(curves) <= _MOST_CURVES else None
+    return Answer(findings, [table], [], figure)
 
 
-def _of_thresholds(crossings: Mapping[str, Mapping[Measure, _Crossing]]) -> str:
-    """The lowest and the highest, by the first measure that every configuration has."""
-    for measure in _MEASURES:
-        found = {name: both[measure] for name, both in crossings.items()}
-        if any(math.isnan(crossing.estimate) for crossing in found.values()):
-            continue
-        start = (
-            "The threshold is the number of training tasks, M, from which a model stops memorising "
-            f"them and learns to solve new ones. By {measure.name}, it"
-        )
-        lowest, *others = sorted(found, key=lambda name: found[name].estimate)
-        if not others:
-            return f"{start} is {found[lowest]}."
-        ends = [f"{found[name]} for “{name}”" for name in (lowest, others[-1])]
-        if len(others) == 1:
-            return f"{start} is {ends[0]}, and {ends[1]}."
-        return f"{start} ranges from {ends[0]} to {ends[1]}."
-    return ""
+def _controls(series: Mapping[str, Runs]) -> Iterator[tuple[str, str]]:
+    """Each configuration with its stationary twin or, if none has one, with the first."""
+    first_runs = {name: own.table.iloc[0] for name, own in series.items()}
+    settings = set(next(iter(series.values())).settings) - {_M, *registry.of_drift()}
+    settings = sorted(settings - {"moving_tasks"})
+    stationary = {x: run[settings] for x, run in first_runs.items() if run["drift"] == STATIONARY}
+    twins = [
+        (name, twin)
+        for name, run in first_runs.items()
+        for twin, own_settings in stationary.items()
+        if name not in stationary and run[settings].equals(own_settings)
+    ]
+    first, *others = series
+    yield from twins or ((name, first) for name in others)
+
+
+def _by(measure: Measure) -> str:
+    return "" if measure == SCORE else f", by {measure.name}"
+
+
+def _range_in_words(curves: Mapping[str, Curve], measure: Measure) -> str:
+    """The lowest threshold and the highest."""
+    start = (
+        "The threshold is the number of training tasks, M, from which a model stops memorising "
+        f"them and learns to solve new ones. Here{_by(measure)}, it"
+    )
+    measured = [name for name, curve in curves.items() if len(curve)]
+    lowest, *others = sorted(measured, key=lambda name: curves[name].threshold.estimate)
+    if not others:
+        return f"{start} is {_threshold_in_words(curves[lowest])}."
+    ends = [f"{_threshold_in_words(curves[name])} for “{name}”" for name in (lowest, others[-1])]
+    if len(others) == 1:
+        return f"{start} is {ends[0]}, and {ends[1]}."
+    return f"{start} ranges from {ends[0]} to {ends[1]}."
+
+
+def _threshold_in_words(curve: Curve) -> str:
+    def place(size: float) -> str:
+        if size == 0:
+            return f"below {curve.trained[0]:.0f}"
+        if size == math.inf:
+            return f"above {curve.trained[-1]:.0f}"
+        return f"{size:.1f}" if size < 100 else f"{size:.0f}"
+
+    estimate, low, high = curve.threshold
+    if math.isnan(estimate):
+        return ""
+    if math.isnan(low):
+        interval = "too few runs for an interval"
+    elif low == math.inf or high == 0:
+        interval = "beyond the M trained"
+    else:
+        interval = f"95% interval: {place(low)} to {place(high)}"
+    return f"{place(estimate)} ({interval})"
 
 
 def _of_verdicts(finished: Runs, kind: str) -> str:
     if not (counts := _verdicts(finished)):
         return (
-            f"The {kind} models have no verdict, which takes a set of tasks from the prior and "
-            "both rules. The table shows how they do on new tasks."
+            f"The {kind} models have no verdict, which takes tasks from the prior and a "
+            "generalising rule. The table shows how they do on new tasks."
         )
     question = "Does a model memorise its training tasks, or generalise to new ones?"
     *first, last = (f"“{word}” for {count}" for word, count in counts.items())
@@ -159,19 +187,9 @@ def _verdicts(runs: Runs) -> dict[str, int]:
     return dict(Counter(filter(None, words)).most_common())
 
 
-def _threshold_row(
-    name: str, curve: Runs, crossings: Mapping[Measure, _Crossing]
-) -> dict[str, str]:
-    row = {"Configuration": name}
-    row |= {f"Threshold M, by {x.name}": str(crossing) for x, crossing in crossings.items()}
-    least, most = (as_text(float(x)) for x in (curve[_M].min(), curve[_M].max()))
-    return row | {"M trained": f"{least} to {most}", "Runs": str(len(curve))}
-
-
 def _configuration_row(name: str, seeds: Runs) -> dict[str, str]:
-    counting = as_counted(seeds)
     row = {"Configuration": name}
-    row |= {x.name.title(): _mean(counting[x.metric(seeds.roles)], ".2f") for x in _MEASURES}
+    row |= {x.name.title(): _mean(seeds.get(x.metric(seeds.roles)), ".2f") for x in MEASURES}
     return row | {
         "Error": _mean(seeds.get("ood_mse"), ".3g"),
         "Verdict": ", ".join(f"{word} ({count})" for word, count in _verdicts(seeds).items()),
@@ -180,10 +198,10 @@ def _configuration_row(name: str, seeds: Runs) -> dict[str, str]:
 
 
 def _mean(values: pd.Series, form: str) -> str:
-    known = values.dropna().to_numpy(float)
-    if len(known) < 2:
-        return format(known[0], form) if len(known) else ""
-    return f"{known.mean():{form}} ± {margin(known):{form}}"
+    """With its standard error, as in the figures."""
+    if values.count() < 2:
+        return format(values.mean(), form) if values.count() else ""
+    return f"{values.mean():{form}} ± {values.sem():{form}}"
 
 
 def _filled(table: Table) -> Table:

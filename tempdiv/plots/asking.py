@@ -75,14 +75,14 @@ def figure(
 ) -> Figure:
     """Draw the runs of some folders in one figure, as `tempdiv plot` does with the same flags.
 
-    Each axis is a setting or a metric, or `step`, `share`, `skill`, `threshold`,
-    `skill_threshold`, `drift`, `run` or `folder`.
+    Each axis is a setting or a metric, or `step`, `score`, `skill`, `share`, `threshold`,
+    `skill_threshold`, `share_threshold`, `drift`, `run` or `folder`.
 
     Args:
         *folders: Folders of runs or sweeps.
         x: The horizontal axis. By default it is the step or, with `heat`, M. With `versus` it is M
             if that varies, and otherwise the setting that is compared.
-        y: The vertical axis. By default it is the skill or, with `heat`, the step.
+        y: The vertical axis. By default it is the score or, with `heat`, the step.
         hue: There is a line for each value of this.
         col: There is a panel for each value of this.
         exclude: Runs or cells to leave out, by their folders, or "flagged".
@@ -102,8 +102,8 @@ def figure(
         A matplotlib figure. Its `savefig` embeds TrueType fonts.
 
     Example:
-        >>> figure = tempdiv.figure("runs/grid", x="M", y="skill", hue="drift")
-        >>> figure.savefig("skill.pdf")
+        >>> figure = tempdiv.figure("runs/grid", x="M", y="score", hue="drift")
+        >>> figure.savefig("score.pdf")
     """
     request = Request(x, y, hue, col, heat, width, label, bool(latex), versus)
     runs = _read(folders, exclude, where)
@@ -127,7 +127,7 @@ def plot_comparison(
     """Write the figure that is asked for or, if the `request` is empty, the `natural` ones."""
     runs = _read(folders, exclude, where)
     if request == Request():
-        return write(out, natural(runs), on_progress)
+        return write(out, [named for named, _ in natural(runs)], on_progress)
     comparison = request.comparison(runs)
     drawing, tables = _products(runs, comparison, request)
     if request.width is not None:  # A figure that does not fit is refused before any file is made.
@@ -143,12 +143,14 @@ def usual_folder(folders: Sequence[Folder], where: Choice = None) -> Path:
     return Path(folders[0] if len(folders) == 1 else "", "figures", file_name(as_words(where)))
 
 
-def natural(runs: Runs) -> Iterator[Named]:
-    """Those of the figures along the varied settings that the runs can fill by now."""
+def natural(runs: Runs) -> Iterator[tuple[Named, str]]:
+    """Those of the figures along the varied settings that the runs can fill, with captions."""
     for axes in natural_axes(runs):
         with contextlib.suppress(InputError):
-            drawing, tables = _products(runs, compare(runs, axes), Request())
-            yield from [(str(axes), drawing), *tables]
+            comparison = compare(runs, axes)
+            drawing, tables = _products(runs, comparison, Request())
+            for named in [(str(axes), drawing), *tables]:
+                yield named, Labels().caption(comparison)
 
 
 def _read(folders: Sequence[Folder], exclude: Iterable[str], where: Choice) -> Runs:

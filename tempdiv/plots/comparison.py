@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tempdiv.analysis.thresholds import margin
+from tempdiv._common.statistics import margin
 from tempdiv.plots import style
 from tempdiv.plots.page import Page, room_for, tick_at
 from tempdiv.tables.axes import THRESHOLDS, measure_of
@@ -44,8 +44,7 @@ def comparison_figure(
         up, y_words = places(found.rows[y])
     else:
         up, y_words = found.rows[y], []
-    counted = found.counted()
-    rows = found.rows.assign(_x=across, _y=counted if found.versus else up, _counted=counted)
+    rows = found.rows.assign(_x=across, _y=found.values() if found.versus else up)
     panels = panels_of(rows, col, labels)
     looks = _looks(found, labels)
 
@@ -58,6 +57,8 @@ def comparison_figure(
             for step in boundaries or ():
                 style.mark_phase(ax, step)
             _mark_levels(ax, found)
+            if "_ceiling" in own:
+                style.mark_ceiling(ax, own.groupby("_x")["_ceiling"].mean())
             ax.set_title(title)
             if x_words:
                 _name_places(ax, list(map(labels.entry, x_words)))
@@ -146,8 +147,6 @@ def _draw(
         if y in THRESHOLDS:
             series = _as_range(ax, series, THRESHOLDS[y].prefix, colour)
             look |= {"estimator": "median", "errorbar": ("pi", 100)}
-        else:
-            look["y"] = "_counted"
         seaborn.lineplot(series, **look)
     if comparison.shows_verdict:
         style.mark_doubts(ax, series["_x"], series["_y"], series["doubt"], colour)
@@ -206,7 +205,7 @@ def _scale_x(ax: Axes, values: pd.Series) -> None:
 
 
 def _scale_y(ax: Axes, name: str, values: pd.Series) -> None:
-    if name.endswith("share"):
+    if name.endswith(("score", "share")):
         ax.set_ylim(0, 1)
     elif name.endswith("skill"):
         ax.set_ylim(min(0, ax.get_ylim()[0]), max(1, values.max()))

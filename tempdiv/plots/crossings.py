@@ -1,32 +1,33 @@
 """Curves over M, with the level that they must pass and the places where they do."""
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tempdiv.analysis.verdict import Measure
+from tempdiv.analysis.measures import Measure
 from tempdiv.plots import style
+from tempdiv.thresholds.curve import Curve
 
 
-def crossings_figure(curves: pd.DataFrame, thresholds: pd.DataFrame, measure: Measure) -> Figure:
-    """`curves` has each run's `value` by `configuration` and M. `thresholds` has a row for each."""
+def crossings_figure(curves: Mapping[str, Curve], measure: Measure) -> Figure:
+    """Each named curve's runs and their means, and its threshold. At least one must have runs."""
     figure, ((ax,),) = style.panels(1, 1, (6.0, 3.8))
-    sizes = sorted(set(curves["task_diversity"]))
-    rows = thresholds.to_dict("records")
-    for row, look in zip(rows, style.distinct_looks(len(rows)), strict=True):
-        own, colour = curves[curves["configuration"] == row["configuration"]], look.pop("color")
-        cells = own.groupby("task_diversity")["value"]
-        label = row["configuration"]
-        ax.errorbar(
-            cells.mean().index, cells.mean(), cells.sem(), color=colour, label=label, **look
-        )
-        ax.scatter(own["task_diversity"], own["value"], 9, colour, alpha=0.4, linewidths=0)
-        if not np.isnan(row["threshold"]):
-            low, high = np.clip([row["low"], row["high"]], sizes[0], sizes[-1])
+    sizes = sorted({size for curve in curves.values() for size in curve.trained})
+    for (name, curve), look in zip(curves.items(), style.distinct_looks(len(curves)), strict=True):
+        colour = look.pop("color")
+        errors = pd.Series(curve.values).groupby(curve.sizes).sem()
+        ax.errorbar(curve.trained, curve.means, errors, color=colour, label=name, **look)
+        ax.scatter(curve.sizes, curve.values, 9, colour, alpha=0.4, linewidths=0)
+        if (found := curve.threshold).is_found:
+            low, high = np.clip([found.low, found.high], sizes[0], sizes[-1])
             ax.axvspan(low, high, color=colour, alpha=0.15, linewidth=0)
-            ax.axvline(row["threshold"], color=colour, linewidth=1, linestyle=":")
+            ax.axvline(found.estimate, color=colour, linewidth=1, linestyle=":")
     style.mark_level(ax, measure)
-    style.diversity_axis(ax, sizes)
+    powers = range(int(np.log2(sizes[0])), math.ceil(np.log2(sizes[-1])) + 1)
+    style.diversity_axis(ax, [2**power for power in powers])
     ax.minorticks_off()
     ax.set_ylabel(f"{measure.name} on new tasks")
     style.legend(

@@ -92,10 +92,10 @@ def traces_figure(found: Coefficient, title: str) -> Figure:
     ax.plot(traces.T, color=style.MODEL, linewidth=0.4, alpha=0.4)
     ax.plot(traces.mean(axis=0), color="black", linewidth=1, label="mean of the chains")
     ax.axvspan(0, found.burn_in, color=style.GREY, alpha=0.15, linewidth=0, label="burn-in")
-    estimate = f"estimate, {found.mean:.3g} ± {found.sem:.2g}"
-    ax.hlines(
-        float(found.mean), found.burn_in, traces.shape[1], style.RIDGE, label=estimate, zorder=3
-    )
+    if not found.warnings:
+        estimate = f"estimate, {found.mean:.3g} ± {found.sem:.2g}"
+        counted = found.burn_in, traces.shape[1]
+        ax.hlines(float(found.mean), *counted, style.RIDGE, label=estimate, zorder=3)
     ax.axhline(0, color=style.GREY, linewidth=1)
     ax.set(xlabel="step of the sampler", ylabel="nβ (L(w) − L(w*))", title=title)
     style.legend(figure, _settings(found))
@@ -113,7 +113,7 @@ def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
     """
     figure, ((curve, traces),) = style.panels(1, 2, (4.4, 3.2))
     steps = np.array(list(found))
-    means = np.array([np.nan if x.warnings else x.mean for x in found.values()])
+    means = np.array([estimate.mean for estimate in found.values()])
     errors = [estimate.sem for estimate in found.values()]
     colours = style.ordered_colours(len(found))
     style.band(curve, steps, means, errors, "black", label="± standard error over chains")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from tempdiv.analysis.verdict import Measure
+from tempdiv.analysis.measures import Measure
 from tempdiv.plots import style
 from tempdiv.plots.comparison import panels_of, places
 from tempdiv.plots.page import Page, tick_at
@@ -71,7 +71,7 @@ def heat_figure(
 ) -> Figure:
     """Colour a grid by a mean over seeds. A cell is empty where there is no run.
 
-    A contour shows where the share crosses ½, or the skill ¾.
+    A contour shows where the score or the share crosses ½, or the skill ¾.
 
     Args:
         found: The runs and their axes. `tempdiv.figure` makes this, and is the easier way in.
@@ -118,13 +118,13 @@ def _values(comparison: Comparison) -> pd.Series:
     """A threshold beyond the M that were trained is coloured as the last of those."""
     rows, name = comparison.rows, comparison.axes.value
     if name not in THRESHOLDS:
-        return comparison.counted()
+        return comparison.values()
     least, most = (rows[THRESHOLDS[name].prefix + end] for end in ("least", "most"))
     return rows[name].clip(least, most)
 
 
 def _norm(name: str, values: pd.Series) -> Normalize:
-    if name.endswith(("share", "skill")):
+    if name.endswith(("score", "share", "skill")):
         return Normalize(min(0, max(values.min(), -1)), max(1, values.max()))
     least, most = values.min(), values.max()
     is_wide = least > 0 and 30 * least < most

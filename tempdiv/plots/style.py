@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
-from tempdiv.analysis.verdict import MEASURES, Measure
+from tempdiv.analysis.measures import MEASURES, Measure
 from tempdiv.plots.canvas import Canvas
 from tempdiv.plots.ticks import Decades
 from tempdiv.problems import Roles
@@ -144,10 +144,18 @@ def level_label(measure: Measure) -> str:
 
 
 def mark_level(ax: Axes, measure: Measure, is_upright: bool = False) -> None:
-    """The line that the share or the skill must pass."""
+    """The line that the measure must pass."""
     line = ax.axvline if is_upright else ax.axhline
     look = {"color": GREY, "linewidth": 1, "linestyle": "--", "zorder": 0}
     line(measure.level, label=level_label(measure), **look)
+
+
+def mark_ceiling(ax: Axes, skills: Any) -> None:
+    """The exact memoriser's skill, as a series by M: no model gets more by memorising alone."""
+    if skills.notna().any():
+        look = {"color": DMMSE, "linewidth": 1.2, "linestyle": ":", "zorder": 1}
+        # With few tasks it is far below 0, and would leave no room for the models' curves.
+        ax.add_artist(Line2D(skills.index, skills, label="the exact memoriser", **look))
 
 
 def mark_phase(ax: Axes, step: int) -> None:

@@ -4,7 +4,6 @@ import base64
 import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import pandas as pd
 
 from tempdiv.config import command, registry
 from tempdiv.plots.answers import Answer, answer, verdict
-from tempdiv.plots.writing import Named, Webpage
+from tempdiv.plots.writing import Named, Webpage, file_name
 from tempdiv.store.sweeps import Sweep
 from tempdiv.tables.axes import varied
 from tempdiv.tables.choosing import Choice, as_words
@@ -22,11 +21,24 @@ from tempdiv.tables.judging import best_rates
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.words import as_text, in_order, symbol
 
-_MEASURED = {"skill": ("Skill", ".2f"), "share": ("Share", ".2f"), "ood_mse": ("Error", ".3g")}
+_OF_ANSWER = (
+    "Each run's result against M. The threshold is where their mean crosses the dashed line."
+)
+_MEASURED = {
+    "score": ("Score", ".2f"),
+    "skill": ("Skill", ".2f"),
+    "share": ("Share", ".2f"),
+    "ood_mse": ("Error", ".3g"),
+}
+
+
+class _Section(NamedTuple):
+    heading: str
+    answer: Answer
+    figure_name: str
 
 
 class _Picture(NamedTuple):
-    name: str
     caption: str
     base64: str
     width: int
@@ -44,38 +56,38 @@ class _Column(NamedTuple):
 
 def index(
     runs: Runs,
-    products: Iterable[Named],
     captions: Mapping[str, str],
     sweeps: Iterable[Sweep] = (),
     rest: Iterable[str] = (),
     where: Choice = None,
-) -> Named:
-    """The page of a folder's runs, with the figures among these `products`.
+) -> list[Named]:
+    """The figures of the answers, and then the page of a folder's runs.
 
-    `captions` go by a pattern for the last word of a figure's name. Like the figures, the page
-    answers for each sweep by itself, and then for the `rest` of the runs.
+    It also shows the figures that `captions` names. Like those, the page answers for each sweep by
+    itself, and then for the `rest` of the runs.
     """
-    figures = {name: _caption(name, captions) for name, x in products if isinstance(x, partial)}
-    answers = dict(_answers(runs.where(runs.get("train").ne(False)), sweeps, list(rest)))
-    for found in answers.values() if where else ():
-        found.basis.append(f"Only the runs with {' and '.join(as_words(where))} are shown.")
-    return "index", Webpage(partial(_html, runs, answers, figures))
+    sections = list(_sections(runs.where(runs.get("train").ne(False)), sweeps, list(rest)))
+    for section in sections if where else ():
+        section.answer.basis.append(
+            f"Only the runs with {' and '.join(as_words(where))} are shown."
+        )
+    figures: list[Named] = [(x.figure_name, x.answer.figure) for x in sections if x.answer.figure]
+    return [*figures, ("index", Webpage(partial(_html, runs, sections, captions)))]
 
 
-def _answers(runs: Runs, sweeps: Iterable[Sweep], rest: list[str]) -> Iterator[tuple[str, Answer]]:
+def _sections(runs: Runs, sweeps: Iterable[Sweep], rest: list[str]) -> Iterator[_Section]:
     for sweep in sweeps:
-        own = runs.where(runs["run"].isin(list(sweep.runs)))
-        if own and sweep.best_of:
-            found = answer(best_rates(own).assign(learning_rate=math.nan))
+        if not (own := runs.where(runs["run"].isin(list(sweep.runs)))):
+            continue
+        found = answer(best_rates(own).assign(learning_rate=math.nan) if sweep.best_of else own)
+        if sweep.best_of:
             found.basis.append("Each configuration is at the best of its learning rates.")
-            yield f"Sweep “{sweep.name}”", found
-        elif own:
-            yield f"Sweep “{sweep.name}”", answer(own)
+        yield _Section(f"Sweep “{sweep.name}”", found, file_name([sweep.name, "answer"]))
     if rest:
-        yield "Runs of no sweep", answer(runs.where(runs["run"].isin(rest)))
+        yield _Section("Runs of no sweep", answer(runs.where(runs["run"].isin(rest))), "answer")
 
 
-def _html(runs: Runs, answers: Mapping[str, Answer], figures: Mapping[str, str], out: Path) -> str:
+def _html(runs: Runs, sections: list[_Section], captions: Mapping[str, str], out: Path) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("tempdiv.plots", "."),
         autoescape=True,
@@ -85,12 +97,15 @@ def _html(runs: Runs, answers: Mapping[str, Answer], figures: Mapping[str, str],
     )
     title = runs.root.resolve().name
     settings = ["task_diversity", *varied(runs, along="task_diversity")] if runs else []
-    in_turn = sorted(figures, key=lambda name: (not name.endswith("threshold"), not figures[name]))
+    in_turn = sorted(captions, key=lambda name: not name.endswith("threshold"))
     return templates.get_template("webpage.html").render(
         title=title,
-        answers=answers,
+        answers=[
+            (heading, found, found.figure and _picture(out, figure_name, _OF_ANSWER))
+            for heading, found, figure_name in sections
+        ],
         settings=_meanings(runs, settings),
-        pictures=[_picture(out, name, figures[name]) for name in in_turn],
+        pictures=[_picture(out, name, captions[name]) for name in in_turn],
         columns=_columns(runs, settings) if runs else [],
         names=[title if name == "." else name for name in runs.get("run")],
         repeats=_repeats(runs),
@@ -110,16 +125,11 @@ def _meanings(runs: Runs, shown: Iterable[str]) -> dict[str, str]:
     return meanings
 
 
-def _caption(figure: str, captions: Mapping[str, str]) -> str:
-    last_word = figure.rpartition("_")[2]
-    return next((text for pattern, text in captions.items() if fnmatchcase(last_word, pattern)), "")
-
-
 def _picture(out: Path, name: str, caption: str) -> _Picture:
     png = (out / f"{name}.png").read_bytes()
     # With the sizes from its header, a browser lays the page out before it decodes any picture.
     width, height = int.from_bytes(png[16:20]), int.from_bytes(png[20:24])
-    return _Picture(name, caption, base64.b64encode(png).decode(), width, height)
+    return _Picture(caption, base64.b64encode(png).decode(), width, height)
 
 
 def _columns(runs: Runs, settings: Iterable[str]) -> list[_Column]:

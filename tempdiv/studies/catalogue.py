@@ -27,11 +27,8 @@ def figures() -> list[str]:
     return [name for package in _PACKAGES for name in importlib.import_module(package).FIGURES]
 
 
-def captions() -> dict[str, str]:
-    """For the HTML report, by a pattern for the last word of a figure's name."""
-    own = (getattr(importlib.import_module(package), "CAPTIONS", {}) for package in _PACKAGES)
-    return {pattern: text for captions in own for pattern, text in captions.items()}
-
-
-def reports() -> list[Callable[["Runs", "Asked"], Iterator["Family"]]]:
-    return [importlib.import_module(f"{package}.report").report for package in _PACKAGES]
+def reports() -> Iterator[tuple[Callable[["Runs", "Asked"], Iterator["Family"]], dict[str, str]]]:
+    """Each study's report, and the captions of its figures by a pattern for their names."""
+    for package in _PACKAGES:
+        report = importlib.import_module(f"{package}.report").report
+        yield report, importlib.import_module(package).CAPTIONS

@@ -11,7 +11,6 @@ from tempdiv.config.registry import PARTS
 from tempdiv.plots.writing import Named
 from tempdiv.tables.axes import varied
 from tempdiv.tables.runs import Context, Runs
-from tempdiv.tables.thresholds import as_counted
 from tempdiv.tables.words import STATIONARY, symbol
 
 
@@ -84,7 +83,7 @@ def summary(family: Runs, metrics: Iterable[str]) -> pd.DataFrame:
 
     `between` and `neither` count the seeds with those doubts.
     """
-    done = as_counted(family.where(state="done", excluded=False)).table
+    done = family.where(state="done", excluded=False).table
     cells = done.groupby(["rate", "task_diversity"])
     table = pd.DataFrame({"seeds": cells.size(), "converged": cells["converged"].all()})
     for doubt in ("between", "neither"):
@@ -101,7 +100,7 @@ def summary_file(family: Runs) -> Iterator[Named]:
     roles = family.roles
     names = ["mse", *(f"delta_{role}" for role in roles), roles.share, "skill"]
     names = [f"{side}_{name}" for side in ("id", "ood") for name in names]
-    table = summary(family, [*names, "energy_to_tasks", "energy_to_prior"])
+    table = summary(family, ["score", *names, "energy_to_tasks", "energy_to_prior"])
     if len(table):
         yield "summary", table.rename(columns={"rate": "drift"})
 

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from tempdiv.errors import InputError
 from tempdiv.plots.asking import Request, natural, plot_comparison, usual_folder
 from tempdiv.plots.notes import annotated, notes
 from tempdiv.plots.webpage import index
-from tempdiv.plots.writing import Named, file_name, write
+from tempdiv.plots.writing import Named, Product, file_name, write
 from tempdiv.store.finding import begun
 from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.studies import catalogue
@@ -26,6 +28,14 @@ from tempdiv.tables.runs import Context, Runs
 
 _UNLISTED = "runs"
 """The name of the sweep that stands for the runs that no sweep lists."""
+
+
+class _Captioned(NamedTuple):
+    """A product under its files' name. If it is a figure, the page shows it with the `caption`."""
+
+    name: str
+    product: Product
+    caption: str
 
 
 def plot(
@@ -44,7 +54,7 @@ def plot(
 
     A single run, or its seeds, gets those of these files that apply:
 
-    - `skill` and `distances` follow the skill and the Δ to each reference over training.
+    - `score`, `skill` and `distances` follow those, and the Δ to each reference, over training.
     - `summary` is a table of the final metrics' means over seeds.
     - `instability` has each seed's loss, if one is flagged or most are like neither reference.
     - `energy` follows the snapshots' distances and their floors. With D = 1, `prior` follows
@@ -94,29 +104,35 @@ def plot(
         if record and record.config and name not in listed
     }
     unlisted = Sweep(name=_UNLISTED, preset="small", runs=others)
-    products: list[Named] = [
-        (f"{_prefix(sweep, axis, context)}posterior", drawing)
+    drawn = [
+        _Captioned(f"{_prefix(sweep, axis, context)}posterior", drawing, posteriors.CAPTION)
         for sweep, axis, context, drawing in posteriors.drawings(root, [*sweeps, unlisted], only)
     ]
-    if products and all(record and not record.train for record in records.values()):
+    if drawn and all(record and not record.train for record in records.values()):
         # The first release kept the tables of posteriors, but no runs.
         untrained = read([root]) if records else Runs(root, pd.DataFrame(), ())
-        return write(out, [*products, index(untrained, products, {})], on_progress)
+        return write(out, [*_named(drawn), *index(untrained, _captions(drawn))], on_progress)
 
-    runs = every_run = audited(read([root], exclude, where))
-    if runs.measured.empty:
-        write(out, products, on_progress)
-        raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(runs)}")
-    products += _tables(runs)
-    runs = runs.where(runs["train"].ne(False))
+    every_run = audited(read([root], exclude, where))
+    if every_run.measured.empty:
+        write(out, _named(drawn), on_progress)
+        raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(every_run)}")
+    runs = every_run.where(every_run["train"].ne(False))
     for sweep in sweeps:
-        products += _of_sweep(runs.where(runs["run"].isin(list(sweep.runs))), sweep)
+        own = _of_sweep(runs.where(runs["run"].isin(list(sweep.runs))), sweep)
+        drawn += [x._replace(caption=f"Sweep “{sweep.name}”. {x.caption}") for x in own]
     rest = runs.where(~runs["run"].isin(listed), runs["seed"].notna())
-    if any(root.glob("sweeps/*.json")):  # Runs that a sweep's file has since dropped are not drawn.
-        rest = rest.where(rest["experiment"].notna())
-    products += _of_sweep(rest, unlisted, is_alone=not listed and len(list(rest.group())) == 1)
-    page = index(every_run, products, catalogue.captions(), sweeps, rest["run"], where)
-    return write(out, [*products, page], on_progress)
+    drawn += _of_sweep(rest, unlisted, is_alone=not listed and len(list(rest.group())) == 1)
+    page = index(every_run, _captions(drawn), sweeps, rest["run"], where)
+    return write(out, [*_tables(every_run), *_named(drawn), *page], on_progress)
+
+
+def _named(drawn: Iterable[_Captioned]) -> list[Named]:
+    return [(name, product) for name, product, _ in drawn]
+
+
+def _captions(drawn: Iterable[_Captioned]) -> dict[str, str]:
+    return {name: caption for name, product, caption in drawn if isinstance(product, partial)}
 
 
 def _tables(runs: Runs) -> Iterator[Named]:
@@ -126,7 +142,7 @@ def _tables(runs: Runs) -> Iterator[Named]:
         yield "shifts", errors
 
 
-def _of_sweep(runs: Runs, sweep: Sweep, is_alone: bool = False) -> Iterator[Named]:
+def _of_sweep(runs: Runs, sweep: Sweep, is_alone: bool = False) -> Iterator[_Captioned]:
     """Each study's products under their files' names, with a note on each figure of its runs.
 
     A configuration that `is_alone` in its folder needs no prefix to tell its files apart.
@@ -137,14 +153,16 @@ def _of_sweep(runs: Runs, sweep: Sweep, is_alone: bool = False) -> Iterator[Name
         runs = best_rates(runs).assign(learning_rate=np.nan)
     asked = Asked(_named_figures(sweep), sweep.preset)
     if asked.figures is None and not is_plain(runs):
-        yield from ((_prefix(sweep.name, name, {})[:-1], x) for name, x in natural(runs))
-    for report in catalogue.reports():
+        for (name, product), caption in natural(runs):
+            yield _Captioned(file_name([sweep.name, name]), product, caption)
+    for report, captions in catalogue.reports():
         for family in report(runs, asked):
             prefix = "" if is_alone else _prefix(sweep.name, family.kind, family.context)
             for name, product in family.products:
                 if isinstance(product, partial):
                     product = partial(annotated, product, notes(family.runs, family.context))
-                yield prefix + name, product
+                fitting = (text for pattern, text in captions.items() if fnmatchcase(name, pattern))
+                yield _Captioned(prefix + name, product, next(fitting, ""))
 
 
 def _named_figures(sweep: Sweep) -> tuple[str, ...] | None:

@@ -29,8 +29,7 @@ def located(sweep: Sweep, root: Path) -> Sweep:
 def register(sweep: Sweep, root: Path) -> None:
     """List the sweep's runs, so that those not yet begun show as pending."""
     check_versions(sweep, root)
-    for name, config in sweep.runs.items():
-        _warn_if_too_late(RunFolder(root / name), config)
+    _warn_if_too_late(sweep, root)
     sweeps.write(sweep, root)
 
 
@@ -45,18 +44,23 @@ def declare_same_versions(sweep: Sweep, root: Path) -> None:
         versions.declare_same(RunFolder(root / name), config)
 
 
-def _warn_if_too_late(folder: RunFolder, config: Config) -> None:
+def _warn_if_too_late(sweep: Sweep, root: Path) -> None:
     """A run that has finished cannot take other measurements along the way."""
+    late = {name: _too_late_for(RunFolder(root / name), x) for name, x in sweep.runs.items()}
+    if names := [name for name, settings in late.items() if settings]:
+        _warn(
+            f"{root / names[0]} has finished with another {', '.join(late[names[0]])}, and is left "
+            f"as it is. That is so of {len(names)} of the {len(late)} runs. Delete one to train it "
+            "again."
+        )
+
+
+def _too_late_for(folder: RunFolder, config: Config) -> list[str]:
     stored = record_in(folder)
     if not (stored and stored.config) or folder.recorded_status().state != "done":
-        return
+        return []
     asked = [name for name in _ALONG_THE_WAY if getattr(config, name) not in (None, 0)]
-    late = [name for name in asked if getattr(config, name) != getattr(stored, name)]
-    if late:
-        _warn(
-            f"{folder.path} has finished with another {', '.join(late)}, and is left as it "
-            "is. Delete it to train it again."
-        )
+    return [name for name in asked if getattr(config, name) != getattr(stored, name)]
 
 
 def statuses(root: str | os.PathLike) -> dict[str, Status]:

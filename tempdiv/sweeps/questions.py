@@ -1,16 +1,13 @@
 """What `tempdiv threshold` is asked: some configurations, and how exact the answer must be."""
 
-import contextlib
 import dataclasses
 import functools
-import math
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from tempdiv.analysis.search import Search
-from tempdiv.analysis.verdict import MEASURES, SKILL, Measure
+from tempdiv.analysis.measures import MEASURES, SCORE, Measure
 from tempdiv.config import Config, ProblemSpec, registry
 from tempdiv.config.fields import choose
 from tempdiv.config.naming import folder_name, name_in
@@ -28,13 +25,14 @@ from tempdiv.tables.choosing import Choice, as_words, pairs
 from tempdiv.tables.runs import INCIDENTAL, Runs
 from tempdiv.tables.settings import columns_of, drift_in_words
 from tempdiv.tables.words import in_words
+from tempdiv.thresholds.search import Search
 
 _MOST_TASKS = 2**16
 _MOST_CONFIGURATIONS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Curve:
+class Configuration:
     """The runs that differ from `config` only in M and the seed. Its own are the first of each."""
 
     preset: str
@@ -70,23 +68,26 @@ class Curve:
         return f"{name_in(root, folder_name(self.preset, config), config)}/seed-{seed}", config
 
     @functools.cached_property
-    def sizes(self) -> list[int]:
-        """Its own M, halved and doubled for as long as its other settings allow."""
-        start, sizes = self.config.num_tasks, []
-        unit = self.config.spec(ProblemSpec).unit(self.config)
-        for size in sorted({unit * math.ceil(start / unit * 2**x) for x in range(-16, 17)}):
-            with contextlib.suppress(InputError):
-                if size <= max(start, _MOST_TASKS):
-                    sizes.append(revised(self.config, {"task_diversity": size}).num_tasks)
-        return sizes
+    def objections(self) -> dict[int, str | None]:
+        """For each M in steps of √2 from its own, why its other settings rule that out, or None."""
+        start, unit = self.config.num_tasks, self.config.spec(ProblemSpec).unit(self.config)
+        sizes = {unit * max(round(start / unit * 2 ** (x / 2)), 1) for x in range(-32, 33)}
+        objections: dict[int, str | None] = {}
+        for size in sorted(size for size in sizes if size <= max(start, _MOST_TASKS)):
+            try:
+                revised(self.config, {"task_diversity": size})
+                objections[size] = None
+            except InputError as error:
+                objections[size] = str(error)
+        return objections
 
 
 @dataclasses.dataclass(frozen=True)
 class Question:
-    """`name` is that of its sweep. Each curve's threshold is set against that of its `control`."""
+    """`name` is that of its sweep. Each threshold is set against that of its control."""
 
     name: str
-    curves: list[Curve]
+    configurations: list[Configuration]
     controls: list[int]
     measure: Measure
     within: float
@@ -100,19 +101,30 @@ class Question:
                 f"A search takes at most {_MOST_CONFIGURATIONS:,} configurations, and no best_of."
             )
         # A folder's name begins with its preset, which may differ among a file's grids.
-        curves = [Curve(name.partition("_")[0], config) for name, config in sweep.runs.items()]
-        if len(_distinct(curves)) < len(curves):
+        configurations = [
+            Configuration(name.partition("_")[0], config) for name, config in sweep.runs.items()
+        ]
+        if len(_distinct(configurations)) < len(configurations):
             raise InputError(
                 "The search chooses M and the seeds: leave out `seeds`, and any list of M."
             )
-        controls = [_control(curve, versus) if versus else curves[0] for curve in curves]
-        paired = _distinct([curve for pair in zip(controls, curves, strict=True) for curve in pair])
+        controls = [
+            _control(configuration, versus) if versus else configurations[0]
+            for configuration in configurations
+        ]
+        paired = _distinct(
+            [
+                configuration
+                for pair in zip(controls, configurations, strict=True)
+                for configuration in pair
+            ]
+        )
         if versus and len(paired) == len(_distinct(controls)):
             raise InputError("--versus changes nothing: give a value that the runs do not have.")
-        places = [curve.settings for curve in paired]
+        places = [configuration.settings for configuration in paired]
         control_of = {
-            places.index(curve.settings): places.index(control.settings)
-            for curve, control in zip(curves, controls, strict=True)
+            places.index(configuration.settings): places.index(control.settings)
+            for configuration, control in zip(configurations, controls, strict=True)
         }
 
         measures = {measure.name: measure for measure in MEASURES}
@@ -123,7 +135,7 @@ class Question:
         # Each question has a list of runs and a figure of its own.
         words = [f"threshold-{sweep.name}", *(f"versus-{word}" for word in as_words(versus))]
         return cls(
-            file_name(words if measure == SKILL else [*words, measure.name]),
+            file_name(words if measure == SCORE else [*words, measure.name]),
             paired,
             [control_of.get(place, place) for place in range(len(paired))],
             measure,
@@ -131,16 +143,17 @@ class Question:
             count("--max-runs", max_runs, 8, 10_000),
         )
 
-    def search(self, curve: Curve) -> Search:
-        config = curve.config
-        unit = config.spec(ProblemSpec).unit(config)
-        return Search(curve.sizes, config.num_tasks, self.measure.level, self.within, unit)
+    def search(self, configuration: Configuration) -> Search:
+        sizes = [size for size, objection in configuration.objections.items() if not objection]
+        return Search(sizes, configuration.config.num_tasks, self.within)
 
     def labels(self) -> list[str]:
-        """Each curve in words: its drift, and whatever else tells it from the others."""
-        rows = [columns_of(curve.config) for curve in self.curves]
+        """Each configuration in words: its drift, and whatever else tells it from the others."""
+        rows = [columns_of(configuration.config) for configuration in self.configurations]
         table = pd.DataFrame(rows).assign(run=range(len(rows)), drift=[*map(drift_in_words, rows)])
-        settings = tuple({name: None for curve in self.curves for name in curve.settings})
+        settings = tuple(
+            {name: None for configuration in self.configurations for name in configuration.settings}
+        )
         names = varied(Runs(Path(), table, settings)) or ["drift"]
         return [
             ", ".join(in_words(name, row[name]) for name in names)
@@ -154,11 +167,16 @@ def _in_common(record: Record | None) -> dict[str, Any]:
     return {name: value for name, value in columns if name not in free and value is not None}
 
 
-def _distinct(curves: list[Curve]) -> list[Curve]:
-    return list({repr(sorted(curve.settings.items())): curve for curve in curves}.values())
+def _distinct(configurations: list[Configuration]) -> list[Configuration]:
+    return list(
+        {
+            repr(sorted(configuration.settings.items())): configuration
+            for configuration in configurations
+        }.values()
+    )
 
 
-def _control(curve: Curve, versus: Choice) -> Curve:
+def _control(configuration: Configuration, versus: Choice) -> Configuration:
     changes = parse_layer({name.replace("-", "_"): x for name, x in pairs(versus, "--versus")})
-    config = Config.of(curve.config.given(), changes)
-    return Curve(curve.preset, simplified(config))
+    config = Config.of(configuration.config.given(), changes)
+    return Configuration(configuration.preset, simplified(config))

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tempdiv._common.progress import OnProgress
-from tempdiv.analysis.search import Search, Values, ratio
-from tempdiv.analysis.thresholds import NO_THRESHOLD, Threshold
 from tempdiv.config import Config
 from tempdiv.devices.machine import usable_cores
 from tempdiv.plots.crossings import crossings_figure
@@ -21,29 +19,46 @@ from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
 from tempdiv.sweeps.folder import declare_same_versions, register
-from tempdiv.sweeps.questions import Curve, Question
+from tempdiv.sweeps.questions import Configuration, Question
 from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.reading import read
-from tempdiv.tables.thresholds import as_counted
+from tempdiv.tables.runs import Runs
+from tempdiv.tables.thresholds import curve_of
+from tempdiv.thresholds.curve import NO_THRESHOLD, Curve
+from tempdiv.thresholds.ratio import ratio
 
 
-class Standing(NamedTuple):
-    """How far the `search` of one curve has got.
+class Finding(NamedTuple):
+    """How a search has ended: in a word or two, and in a sentence."""
 
-    `runs` are all that count towards it, and `seeds` has the M and the seed of each. `values` are
-    what those that are done count as. `occupied` are the folders that cannot take a new run, since
-    they hold one that has ended or has other settings. Any `trouble` is a finding, with its reason,
-    that ends the search.
+    name: str
+    reason: str
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.name in ("narrow", "wide")
+
+
+class SearchState(NamedTuple):
+    """How far the search for one configuration's threshold has got.
+
+    Attributes:
+        configuration: What is searched.
+        curve: What its finished runs measured.
+        runs: All that count towards it, by their folders.
+        unfinished: Those of them that have steps left.
+        diverged: Those that diverged.
+        occupied: The folders that cannot take a new run: theirs has ended, or has other settings.
+        trouble: A finding that ends the search, whatever the curve says.
     """
 
+    configuration: Configuration
     curve: Curve
-    search: Search
     runs: dict[str, Config]
     unfinished: list[str]
-    values: Values
-    seeds: set[tuple[int, int]]
+    diverged: list[str]
     occupied: set[str]
-    trouble: tuple[str, str] | None
+    trouble: Finding | None
 
 
 class Round(NamedTuple):
@@ -53,80 +68,92 @@ class Round(NamedTuple):
     to_train: list[str]
 
 
-def survey(question: Question, root: Path) -> list[Standing]:
+def survey(question: Question, root: Path) -> list[SearchState]:
     """A search has the runs that it has listed, and any others in `root` that can tell it more."""
     sweeps = registered(root)
     if not sweeps and not begun(root):
-        return [
-            Standing(x, question.search(x), {}, [], {}, set(), set(), None) for x in question.curves
-        ]
+        no_runs = Curve.of([], question.measure.level)
+        return [SearchState(x, no_runs, {}, [], [], set(), None) for x in question.configurations]
     listed = [name for sweep in sweeps if sweep.name == question.name for name in sweep.runs]
     everything = read([root])
-    standings = []
-    for curve in question.curves:
-        alike = everything.where(
-            everything["run"].map(everything.records).map(curve.has),
-            everything["task_diversity"] < math.inf,
-        )
-        alike = as_counted(alike.assign(task_diversity=alike["task_diversity"].astype(int)))
-        alike = alike.assign(value=alike.get(question.measure.metric(alike.roles)))
-        is_telling = alike["value"].notna() | (alike["state"] == "diverged")
-        own = alike.where(alike["run"].isin(listed) | is_telling).independent()
-        ended = alike.where(alike["state"].isin(["done", "diverged"]))
-        cells = own.table.dropna(subset="value").groupby("task_diversity")["value"]
+    return [_state(question, x, everything, listed) for x in question.configurations]
 
-        trouble = None
-        if diverged := own.where(state="diverged"):
-            trouble = "diverged", f"{diverged['run'].iloc[0]} diverged: try a lower learning rate."
-        elif is_off_prior(own).any():
-            trouble = "no measure", "Its training tasks are plainly not from its prior."
-        elif own.where(own["value"].isna(), state="done"):
-            trouble = "no measure", f"Its runs have no {question.measure.name} on new tasks."
-        records: dict[str, Any] = {name: everything.records[name] for name in own["run"]}
-        standing = Standing(
-            curve,
-            question.search(curve),
-            records,
-            unfinished=[name for name in records if name not in set(ended["run"])],
-            values={int(str(size)): list(seeds) for size, seeds in cells},
-            seeds=set(zip(own["task_diversity"], own["seed"], strict=True)),
-            occupied={*everything["run"]} - {*alike["run"]} | {*ended["run"]},
-            trouble=trouble,
-        )
-        standings.append(standing)
-    return standings
+
+def _state(
+    question: Question, configuration: Configuration, everything: Runs, listed: list[str]
+) -> SearchState:
+    alike = everything.where(
+        everything["run"].map(everything.records).map(configuration.has),
+        everything["task_diversity"] < math.inf,
+    )
+    has_value = alike.get(question.measure.metric(alike.roles)).notna()
+    is_telling = has_value | (alike["state"] == "diverged")
+    own = alike.where(alike["run"].isin(listed) | is_telling).independent()
+    curve, diverged = curve_of(own, question.measure), own.where(state="diverged")
+
+    trouble = None
+    if in_the_way := diverged.where(diverged["task_diversity"] > _harmless_up_to(curve)):
+        reason = f"{in_the_way['run'].iloc[0]} diverged: try a lower learning rate."
+        trouble = Finding("diverged", reason)
+    elif is_off_prior(own).any():
+        trouble = Finding("no measure", "Its training tasks are plainly not from its prior.")
+    elif own.where(~has_value, state="done"):
+        trouble = Finding("no measure", f"Its runs have no {question.measure.name} on new tasks.")
+
+    ended = set(alike.where(alike["state"].isin(["done", "diverged"]))["run"])
+    of_other_settings = set(everything["run"]) - set(alike["run"])
+    records: dict[str, Any] = {name: everything.records[name] for name in own["run"]}
+    return SearchState(
+        configuration,
+        curve,
+        records,
+        unfinished=[name for name in records if name not in ended],
+        diverged=list(diverged["run"]),
+        occupied=ended | of_other_settings,
+        trouble=trouble,
+    )
+
+
+def _harmless_up_to(curve: Curve) -> float:
+    """A run that diverged at this M or less would have been far below the crossing anyway."""
+    if not len(curve):
+        return 0
+    if curve.threshold.estimate == 0:  # The crossing may yet be found above such a run.
+        return curve.trained[0] / 4
+    return min(curve.threshold.estimate, curve.trained[-1]) / 2
 
 
 def next_round(
     question: Question, root: Path, at_once: float, given_up: Collection[str] = ()
 ) -> Round:
     """About `at_once` runs. A search first finishes those that it has, but for any `given_up`."""
-    standings = survey(question, root)
-    runs = {name: config for standing in standings for name, config in standing.runs.items()}
-    going = [standing for standing in standings if not standing.trouble]
-    to_train = [name for standing in going for name in standing.unfinished if name not in given_up]
-    asking = [x for x in going if not x.unfinished and _wanted(question, x, 1)]
-    for standing in asking:
+    states = survey(question, root)
+    runs = {name: config for state in states for name, config in state.runs.items()}
+    going = [state for state in states if not state.trouble]
+    to_train = [name for state in going for name in state.unfinished if name not in given_up]
+    asking = [state for state in going if not state.unfinished and _wanted(question, state, 1)]
+    for state in asking:
         # A round learns nothing from its own runs, so no one round may spend much of the budget.
         share = min(at_once / len(asking), question.max_runs / 4)
-        for size in _wanted(question, standing, max(2, math.ceil(share))):
-            name, runs[name] = next(x for x in _new_runs(standing, root, size) if x[0] not in runs)
-            to_train.append(name)
-    preset = question.curves[0].preset
+        new_runs = dict(_new_runs(state, root, _wanted(question, state, max(2, math.ceil(share)))))
+        runs |= new_runs
+        to_train += new_runs
+    preset = question.configurations[0].preset
     return Round(Sweep(name=question.name, preset=preset, runs=runs), to_train)
 
 
-def _new_runs(standing: Standing, root: Path, size: int) -> Iterator[tuple[str, Config]]:
-    """Those at this M that could be trained, lowest seed first."""
-    for seed in itertools.count(standing.curve.config.seed):
-        name, config = standing.curve.run(root, size, seed)
-        if (size, seed) not in standing.seeds and name not in standing.occupied:
-            yield name, config
+def _new_runs(state: SearchState, root: Path, sizes: list[int]) -> Iterator[tuple[str, Config]]:
+    """A run at each of these M. Each has a new seed, since one seed's runs would err together."""
+    used = {config.seed for config in state.runs.values()}
+    unused = (seed for seed in itertools.count(state.configuration.config.seed) if seed not in used)
+    for size in sizes:
+        candidates = (state.configuration.run(root, size, seed) for seed in unused)
+        yield next((name, config) for name, config in candidates if name not in state.occupied)
 
 
-def _wanted(question: Question, standing: Standing, count: int) -> list[int]:
-    left = max(question.max_runs - len(standing.runs), 0)
-    return standing.search.next_sizes(standing.values, min(count, left))
+def _wanted(question: Question, state: SearchState, count: int) -> list[int]:
+    left = max(question.max_runs - len(state.runs), 0)
+    return question.search(state.configuration).next_sizes(state.curve, min(count, left))
 
 
 class Machine(NamedTuple):
@@ -167,50 +194,71 @@ def declare_same(question: Question, root: Path) -> None:
 
 def answer(question: Question, root: Path) -> tuple[pd.DataFrame, list[Path]]:
     """The table of `tempdiv.threshold`, and the files of it and of its figure."""
-    standings, labels = survey(question, root), question.labels()
-    findings = [_finding(question, standing, root) for standing in standings]
-    rows, points = [], []
-    for place, (standing, (finding, reason, found)) in enumerate(
-        zip(standings, findings, strict=True)
-    ):
+    states, labels = survey(question, root), question.labels()
+    findings = [_finding(question, state, root) for state in states]
+    rows = []
+    for place, (state, finding) in enumerate(zip(states, findings, strict=True)):
         control = question.controls[place]
-        relative = NO_THRESHOLD if control == place else ratio(found, findings[control][-1])
-        settings = standing.curve.config.given()
+        found = state.curve.threshold if finding.has_threshold else NO_THRESHOLD
+        has_ratio = control != place and finding.has_threshold and findings[control].has_threshold
+        relative = ratio(state.curve, states[control].curve) if has_ratio else NO_THRESHOLD
+        settings = state.configuration.config.given()
         rows.append(
             {"configuration": labels[place]}
             | dict(zip(["threshold", "low", "high"], found, strict=True))
-            | {"runs": len(standing.runs), "finding": finding, "reason": reason}
+            | {"runs": len(state.runs), "finding": finding.name, "reason": finding.reason}
             | {"control": None if control == place else labels[control]}
             | dict(zip(["ratio", "ratio_low", "ratio_high"], relative, strict=True))
             | {"settings": {k: x for k, x in settings.items() if k != "task_diversity"}}
         )
-        for size, seeds in standing.values.items():
-            points += [(labels[place], size, value) for value in seeds]
     table = pd.DataFrame(rows)
-    if not points:
+    curves = {label: state.curve for label, state in zip(labels, states, strict=True)}
+    if not any(map(len, curves.values())):
         return table, []
-    numbers = table.drop(columns="settings")
-    curves = pd.DataFrame(points, columns=["configuration", "task_diversity", "value"])
-    figure = partial(crossings_figure, curves, numbers, question.measure)
-    return table, write(root / "figures", [(question.name, figure), (question.name, numbers)])
+    products = [partial(crossings_figure, curves, question.measure), table.drop(columns="settings")]
+    return table, write(root / "figures", [(question.name, product) for product in products])
 
 
-def _finding(question: Question, standing: Standing, root: Path) -> tuple[str, str, Threshold]:
-    """How a search has ended, the same in a sentence, and any threshold."""
-    if standing.trouble:
-        return *standing.trouble, NO_THRESHOLD
-    if standing.unfinished:
-        status = RunFolder(root / standing.unfinished[0]).status()
+def _finding(question: Question, state: SearchState, root: Path) -> Finding:
+    if state.trouble:
+        return state.trouble
+    if state.unfinished:
+        status = RunFolder(root / state.unfinished[0]).status()
         cause = f": {status.message}" if status.message else "."
-        return "unfinished", f"{standing.unfinished[0]} is {status.state}{cause}", NO_THRESHOLD
-    finding, found = standing.search.finding(standing.values)
-    name, level = question.measure.name, question.measure.level
-    span = f"from M = {min(standing.values):,} to {max(standing.values):,}"
+        return Finding("unfinished", f"{state.unfinished[0]} is {status.state}{cause}")
+    name, reason = _of_curve(question, state)
+    if state.diverged:
+        reason += f" Left out, since they diverged far below: {', '.join(state.diverged)}."
+    return Finding(name, reason)
+
+
+def _of_curve(question: Question, state: SearchState) -> Finding:
+    curve, mean = state.curve, f"The mean {question.measure.name}"
+    name = question.search(state.configuration).finding(curve)
+    span = f"from M = {curve.trained[0]:,.0f} to {curve.trained[-1]:,.0f}"
+    side = "below" if curve.threshold.estimate == 0 else "above"
+    no_crossing = f"{mean} does not rise through {curve.level:g} and stay there, {span}."
+    if name == "no crossing" and (objection := _objection_beyond(state, side)):
+        return Finding("out of range", f"{no_crossing} No M {side} those is allowed: {objection}")
+
+    spent = f"It stopped at --max-runs {question.max_runs}, having trained {span}"
+    if curve.threshold.is_found:
+        too_few_runs = f"{spent}. That is too few to be sure of the crossing: raise it."
+    else:
+        too_few_runs = f"{spent}. Any threshold lies {side} those: raise it, or give another --M."
     reasons = {
         "narrow": f"The interval's ends are within a factor of {question.within:g}.",
         "wide": f"It stopped at --max-runs {question.max_runs}. More runs would narrow it.",
-        "no crossing": f"The mean {name} does not rise through {level:g} and stay there, {span}.",
-        "crosses twice": f"The mean {name} crosses {level:g} more than once, {span}.",
-        "too few runs": f"It reached --max-runs {question.max_runs} with one seed at the crossing.",
+        "no crossing": no_crossing,
+        "crosses twice": f"{mean} crosses {curve.level:g} more than once, {span}.",
+        "too few runs": too_few_runs,
     }
-    return finding, reasons[finding], found
+    return Finding(name, reasons[name])
+
+
+def _objection_beyond(state: SearchState, side: str) -> str | None:
+    """Why the other settings rule out the next M on this side of those that were trained."""
+    objections, trained = state.configuration.objections, state.curve.trained
+    if side == "above":
+        return objections.get(min((x for x in objections if x > trained[-1]), default=0))
+    return objections.get(max((x for x in objections if x < trained[0]), default=0))

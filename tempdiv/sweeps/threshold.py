@@ -25,7 +25,7 @@ from tempdiv.tables.choosing import Choice
 def threshold(
     source: str | os.PathLike | None = None,
     *,
-    by: str = "skill",
+    by: str = "score",
     within: float = 1.5,
     max_runs: int = 40,
     versus: Choice = None,
@@ -42,7 +42,7 @@ def threshold(
 
     Args:
         source: A sweep file, each of whose cells is a configuration. It has no list of M.
-        by: The measure that must pass its level: "skill" or "share".
+        by: The measure that must pass its level: "score", "skill" or "share".
         within: Stop once the ends of the 95% interval are within this factor of each other.
         max_runs: Or else stop at this many runs, for each threshold.
         versus: Settings to change for a control, such as `{"R": 1}`, whose threshold is found too.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tempdiv.analysis.verdict import MEASURES, Measure
+from tempdiv.analysis.measures import MEASURES, Measure
 from tempdiv.config import registry
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables.runs import INCIDENTAL, Runs
@@ -34,7 +34,7 @@ class Axes(NamedTuple):
         The default grid of a heat map is M by the step. Where one column is `compared` with its
         controls, the default is the final difference, along M if that varies, or else that column.
         """
-        known = [*runs.settings, "skill", *THRESHOLDS]
+        known = [*runs.settings, "score", "skill", *THRESHOLDS]
         for table in (runs.table, runs.histories()):
             known += list(table.columns[table.notna().any()])
         x, y, hue, col, heat = (
@@ -71,21 +71,21 @@ class Axes(NamedTuple):
 
 
 def measure_of(name: str) -> Measure | None:
-    """The share or the skill, if this column is one of those on new tasks."""
+    """The score, the skill or the share, if this column is one of those on new tasks."""
     fitting = (x for x in MEASURES if re.fullmatch(rf"(ood_(\w+_)?)?{x.name}", name))
     return next(fitting, None)
 
 
 def usual_metric(runs: Runs) -> str:
-    """The skill. Runs of an earlier release have only the share, and some problems only a loss."""
+    """The score. Runs of an earlier release have only the share, and some problems only a loss."""
     return [*_measures(runs), "ood_loss"][0]
 
 
 def _measures(runs: Runs) -> list[str]:
-    """Those of the skill and the share that these runs have. A plugin's own `skill` is neither."""
+    """The names of the `MEASURES` that these runs have. A plugin's own `skill` is none of them."""
     rows = runs.histories()
     has_skill = "ood_skill" in rows and rows["skill"].equals(rows["ood_skill"])
-    names = ["skill", "share"] if has_skill else ["share"]
+    names = ["score", "skill", "share"] if has_skill else ["score", "share"]
     return [name for name in names if rows[name].notna().any()]
 
 

@@ -10,6 +10,7 @@ from tempdiv.config import registry
 from tempdiv.config.general import CHANGEABLE
 from tempdiv.errors import InputError, either, suggest
 from tempdiv.tables.runs import INCIDENTAL, Runs
+from tempdiv.tables.settings import as_meant
 from tempdiv.tables.words import as_text, full_name, in_order, short_name
 
 Choice = Mapping[str, Any] | Collection[str] | None
@@ -105,12 +106,13 @@ def _matches(runs: Runs, name: str, value: Any) -> pd.Series:
     if name in registry.settings() and value is not None:
         with contextlib.suppress(TypeError, ValueError):
             meanings.append(registry.settings()[name].parse(value))
+    meanings = list(map(as_meant, meanings))
     matches = runs[name].map(lambda own: own in meanings).astype(bool)
     if _neutral(name) in meanings:
         matches |= _is_neutral(runs, name)
     if matches.any():
         return matches
-    return runs[name].map(_squeezed) == _squeezed(value)
+    return runs[name].map(_roughly) == _roughly(value)
 
 
 def _neutral(name: str) -> float | None:
@@ -127,5 +129,8 @@ def _is_neutral(runs: Runs, name: str) -> pd.Series:
     return runs[chooser] == registry.settings()[chooser].default
 
 
-def _squeezed(value: Any) -> str:
+def _roughly(value: Any) -> str:
+    """Without spaces, and with a fraction to six digits."""
+    if isinstance(value, float) and not value.is_integer():
+        value = float(f"{value:g}")
     return as_text(value).replace(" ", "")

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tempdiv.analysis.thresholds import margin
+from tempdiv._common.statistics import margin
+from tempdiv.analysis.measures import SKILL
 from tempdiv.config import registry
 from tempdiv.errors import InputError, either
 from tempdiv.tables.axes import MOST_PANELS, THRESHOLDS, Axes, is_measured, measure_of, varied
 from tempdiv.tables.controls import Versus, controls
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.settings import IN_PHASES
-from tempdiv.tables.thresholds import THRESHOLD_COLUMNS, counted, thresholds
+from tempdiv.tables.thresholds import THRESHOLD_COLUMNS, thresholds
 from tempdiv.tables.words import as_text, in_order, in_words
 
 
@@ -20,7 +21,8 @@ class Comparison(NamedTuple):
 
     Rows that are runs also have their `doubt`, as in `Runs`. If they are compared with controls,
     `versus` names those in words, and each row has its own control's value as `_control`.
-    The runs that have no control are left out, and counted as `unpaired`.
+    A pair with a run that failed has no values, and `_is_lost`. The runs that have no control are
+    left out, and counted as `unpaired`. Skills over M may have the exact memoriser's as `_ceiling`.
     """
 
     axes: Axes
@@ -31,32 +33,29 @@ class Comparison(NamedTuple):
 
     @property
     def shows_verdict(self) -> bool:
-        """Whether it has runs' shares or skills, and so must mark the doubtful ones."""
-        is_named = any(name.endswith(("share", "skill")) for name in self.axes if name)
+        """Whether it has runs' scores, shares or skills, and so must mark the doubtful ones."""
+        is_named = any(name.endswith(("score", "share", "skill")) for name in self.axes if name)
         return is_named and "doubt" in self.rows
 
-    def counted(self) -> pd.Series:
-        """What each row counts as in a mean: see `thresholds.counted`. It may be a difference."""
-        if self.versus:
-            return self.rows[self.axes.value] - self.rows["_control"]
-        if self.is_scatter or not self.shows_verdict:
-            return self.rows[self.axes.value]
-        return _counted(self.rows, self.axes)
+    def values(self) -> pd.Series:
+        """Each row's number, or its difference from its control's."""
+        own = self.rows[self.axes.value]
+        return own - self.rows["_control"] if self.versus else own
 
     def summary(self) -> pd.DataFrame:
         """The figure's numbers: each point's mean, `sem` and `seeds`, or else the rows.
 
         Against controls, a point has its mean and the `control`'s, and their `difference` over its
-        `pairs` of runs, from `low` to `high` at 95%. `between` and `neither` count its seeds, or
-        its pairs, with those doubts.
+        `pairs` of runs, from `low` to `high` at 95%. It has `lost` the pairs in which a run
+        diverged or failed. `between` and `neither` count its seeds or pairs with those doubts.
         """
         if self.is_scatter or self.axes.has_threshold:
             return self.rows
         x, y, hue, col, heat = self.axes
         keys = [name for name in dict.fromkeys([col, y if heat else hue, "series", x]) if name]
         value = self.axes.value
-        points = self.rows.assign(_counted=self.counted()).groupby(keys, dropna=False)
-        values = points["_counted"]
+        points = self.rows.assign(_value=self.values()).groupby(keys, dropna=False)
+        values = points["_value"]
         mean = values.mean()
         if self.versus:
             half = values.agg(lambda pairs: margin(pairs.dropna().to_numpy()))
@@ -67,6 +66,7 @@ class Comparison(NamedTuple):
                 "low": mean - half,
                 "high": mean + half,
                 "pairs": values.count(),
+                "lost": points["_is_lost"].sum(),
             }
         else:
             mean_name = "mean" if value in keys else value
@@ -100,13 +100,19 @@ def compare(runs: Runs, axes: Axes, versus: Versus | None = None) -> Comparison:
     rows = runs.holding(table.reindex(columns=[*table, *absent]))
     if versus:
         return _against(rows, axes, counting, versus)
-    return _grid(rows, axes) if axes.heat else _lines(rows, axes)
+    if axes.heat:
+        return _grid(rows, axes)
+    if _has_one_ceiling(rows, axes):
+        rows = rows.assign(_ceiling=rows.get("ood_memoriser_skill"))
+    return _lines(rows, axes)
 
 
-def _counted(rows: pd.DataFrame, axes: Axes) -> pd.Series:
-    """A doubt is of a run's end, so it changes no value over the steps."""
-    values, measure = rows[axes.value], measure_of(axes.value)
-    return counted(values, rows["doubt"], measure) if measure and "step" not in axes else values
+def _has_one_ceiling(runs: Runs, axes: Axes) -> bool:
+    """Whether the figure is of the skill over M, and each panel's runs face one problem."""
+    if axes.x != "task_diversity" or measure_of(axes.y) != SKILL:
+        return False
+    within_panels = varied(runs, filter(None, [axes.col]), along=axes.x)
+    return set(within_panels) <= {"drift", *registry.of_drift()}
 
 
 def _against(rows: Runs, axes: Axes, runs: Runs, versus: Versus) -> Comparison:
@@ -114,7 +120,7 @@ def _against(rows: Runs, axes: Axes, runs: Runs, versus: Versus) -> Comparison:
     if axes.has_threshold:
         raise InputError(
             "--versus pairs runs by seed, but a threshold is found from all the seeds at once. "
-            "Compare the curves with --y skill, or use `tempdiv threshold` for a ratio."
+            "Compare the curves with --y score, or use `tempdiv threshold` for a ratio."
         )
     value = axes.value
     plain = _lines(rows, Axes(axes.x, value, axes.y if axes.heat else axes.hue, axes.col))
@@ -123,16 +129,19 @@ def _against(rows: Runs, axes: Axes, runs: Runs, versus: Versus) -> Comparison:
             "--versus needs a measured number as --y or --heat, and settings or step as the other "
             "axes."
         )
-    table = rows.table.assign(**{value: _counted(rows.table, axes)})
-    table = table[table[value].notna() & ~table["has_failed"]]
+    table = rows.table[rows[value].notna() | rows["has_failed"]]
     usable = runs.where(runs["run"].isin(table["run"]))
-    if not usable.where(versus.among(runs)):
+    if not usable.where(versus.among(runs), has_failed=False):
         raise InputError(f"No control has {value} to compare with: check `tempdiv status`.")
 
     keys = ["_partner", "step"] if "step" in axes else ["_partner"]
     theirs = table.rename(columns={"run": "_partner", value: "_control", "doubt": "_doubt"})
     table = table.assign(_partner=table["run"].map(controls(usable, versus)))
     table = table.merge(theirs[[*keys, "_control", "_doubt"]], "left", keys)
+    failed = runs.where(has_failed=True)["run"]
+    is_lost = table["_partner"].notna() & (table["has_failed"] | table["_partner"].isin(failed))
+    table[[value, "_control"]] = table[[value, "_control"]].mask(is_lost)
+    table = table.assign(_is_lost=is_lost).drop(columns="diverged", errors="ignore")
     if table["_control"].isna().all():
         raise InputError("No run was measured at the same step as its control: give another --x.")
     # A pair has the graver of its two runs' doubts.
@@ -140,18 +149,18 @@ def _against(rows: Runs, axes: Axes, runs: Runs, versus: Versus) -> Comparison:
     table = table.assign(doubt=table["doubt"].mask(is_graver, table["_doubt"]))
 
     if axes.heat:
-        found = _grid(rows.holding(table.dropna(subset="_control")), axes)
+        found = _grid(rows.holding(table[table["_control"].notna() | is_lost]), axes)
     else:  # The controls stay until the lines are named, so that each name says what was changed.
         is_in_pair = table["_partner"].notna() | table["run"].isin(table["_partner"])
-        found = _lines(rows.holding(table[is_in_pair]), axes)
-    paired = found.rows.dropna(subset="_control")
+        found = _lines(rows.holding(table[is_in_pair]), axes, keeps_gaps=True)
+    paired = found.rows[found.rows["_control"].notna() | found.rows["_is_lost"]]
     unpaired = len(usable.where(~versus.among(runs))) - paired["run"].nunique()
     return found._replace(rows=paired, versus=versus.in_words(runs), unpaired=unpaired)
 
 
 def _over_steps(runs: Runs, axes: Axes) -> pd.DataFrame:
     """The histories of these runs, with those of their final results that the figure needs."""
-    names = {*axes, "doubt", "has_failed"} - {*runs.measured, "share", "skill"}
+    names = {*axes, "doubt", "has_failed"} - {*runs.measured, "score", "share", "skill"}
     rows = runs.histories(*filter(None, names))
     if not axes.heat:
         rows["diverged"] = rows["run"].isin(runs.where(state="diverged")["run"])
@@ -176,7 +185,7 @@ def _grid(runs: Runs, axes: Axes) -> Comparison:
         if is_measured(runs, name):
             raise InputError(f"--{flag} is {name}, which forms no grid: give a setting, or step.")
     if not is_measured(runs, heat) or runs.get(heat).dtype.kind not in "fi":
-        raise InputError(f"--heat is {heat}, which is no measured number: give one, such as skill.")
+        raise InputError(f"--heat is {heat}, which is no measured number: give one, such as score.")
 
     if heat not in THRESHOLDS:
         runs = runs.assign(**{heat: runs[heat].mask(runs["has_failed"])})
@@ -200,12 +209,14 @@ def _lines(runs: Runs, axes: Axes, keeps_gaps: bool = False) -> Comparison:
     """
     named = [name for name in dict.fromkeys(axes) if name]
     measured = [name for name in named if is_measured(runs, name)]
-    needs_skill = "skill" in named or "skill_threshold" in named
-    if needs_skill and runs["skill"].isna().all():
-        raise InputError(
-            "No finished run here has a skill. It needs a problem with a generalising reference, "
-            "and runs from earlier releases lack it: `tempdiv eval RUN` measures one of those."
-        )
+    for name in named:
+        measure = THRESHOLDS[name].name if name in THRESHOLDS else name
+        if measure in ("score", "skill") and runs[measure].isna().all():
+            raise InputError(
+                f"No finished run here has a {measure}. It needs a problem with a generalising "
+                "reference, and tasks from the prior. Runs that an earlier release stored without "
+                "a skill have only share and share_threshold: `tempdiv eval RUN` gives their score."
+            )
     table = _thresholds(runs, named) if axes.has_threshold else runs.table
     table = _at_neutral(table, named)
     if not keeps_gaps:
@@ -243,8 +254,8 @@ def _rows(table: pd.DataFrame, axes: Axes, series_keys: list[str]) -> pd.DataFra
         settings = [name for name in dict.fromkeys(named) if name not in THRESHOLDS]
         rows = table[[*settings, *THRESHOLD_COLUMNS]]
     else:
-        paired = ["_control"] if "_control" in table else []
-        rows = table[list(dict.fromkeys([*named, "run", "doubt", *paired]))]
+        more = [name for name in ("_control", "_is_lost", "_ceiling") if name in table]
+        rows = table[list(dict.fromkeys([*named, "run", "doubt", *more]))]
     if not series_keys:
         return rows.assign(series="")
     series = []
@@ -285,10 +296,10 @@ def _thresholds(runs: Runs, named: list[str]) -> pd.DataFrame:
         raise InputError(
             f"A threshold is found over M and the seeds, so it has no {name}: give a setting."
         )
-    finished = runs.where(runs["share"].notna(), state="done")
+    finished = runs.where(runs["share"].notna() | runs["score"].notna(), state="done")
     if finished["task_diversity"].nunique() < 2:
         raise InputError(
-            "A threshold needs finished runs with a share, at two or more values of M."
+            "A threshold needs finished runs with a score, at two or more values of M."
         )
     if "folder" in named:
         finished = finished.told_apart_by([*runs.settings, "folder"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tempdiv.analysis import misfit
+from tempdiv.analysis import measures
 from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables.runs import Runs
@@ -31,7 +31,7 @@ def lacks_skill(runs: Runs) -> pd.Series:
 
 def is_off_prior(runs: Runs) -> pd.Series:
     """Whether each run's training tasks are plainly not from its prior."""
-    return runs.get("prior_misfit") > misfit.LIMIT
+    return pd.Series(measures.is_off_prior(runs.table), runs.table.index)
 
 
 def judged(runs: Runs, searches: Iterable[list[str]]) -> Runs:

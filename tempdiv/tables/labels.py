@@ -1,21 +1,44 @@
 """The words on a figure or in its table, with any that a user has replaced."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping
 from typing import Self
 
 from tempdiv.config import registry
 from tempdiv.errors import InputError, suggest
+from tempdiv.problems.base import label
 from tempdiv.tables.comparison import Comparison
 from tempdiv.tables.words import as_text, in_words, symbol
 
 _AXES = {
+    "score": "score on new tasks",
     "share": "generalising share on new tasks",
     "skill": "skill on new tasks",
     "step": "training step",
     "threshold": "threshold M",
     "skill_threshold": "threshold M, by skill",
+    "share_threshold": "threshold M, by share",
+    "train_loss": "training loss",
     "task_diversity": "task diversity M",
+}
+
+_SIDES = {"id": "on training tasks", "ood": "on new tasks"}
+# The words for a metric of either side. {} stands for the name of a reference.
+_METRICS = {
+    "mse": "mean squared error",
+    "gap": "Δ between the two references",
+    "off_line": "Δ off the line between the references",
+    "from_blind": "Δ to the blind rule",
+    "memoriser_skill": "exact memoriser's skill",
+    "delta_tail_{}": "Δ to {} in the tail",
+    "delta_{}": "Δ to {}",
+    "mse_{}": "mean squared error of {}",
+    "loss_{}": "loss of {}",
+    "accuracy_{}": "accuracy of {}",
+    "kl_{}": "KL divergence from {}",
+    "weight_{}": "weight of {}",
+    "{}_share": "{} share",
 }
 
 PROBLEMS = {
@@ -53,14 +76,22 @@ class Labels:
         return labels
 
     def axis(self, name: str) -> str:
-        return self.columns.get(name, _AXES.get(name, symbol(name)))
+        return self.columns.get(name, _AXES.get(name) or _in_words(name))
 
     def value(self, found: Comparison) -> str:
         """The name of the number that a figure shows, which may be a difference."""
         name = found.axes.value
         if not found.versus or name in self.columns:
             return self.axis(name)
-        return f"difference in {symbol(name)} from {self.entry(found.versus)}"
+        return f"difference in {_in_words(name)} from {self.entry(found.versus)}"
+
+    def caption(self, found: Comparison) -> str:
+        """What a figure of lines shows, in a sentence."""
+        x, _, hue, col, _ = found.axes
+        words = f"The {self.value(found)}, against the {self.axis(x)}"
+        splits = {"a line": hue, "a panel": col}
+        each = [f"{what} for each {self.axis(name)}" for what, name in splits.items() if name]
+        return f"{words}, with {' and '.join(each)}." if each else f"{words}."
 
     def entry(self, text: str) -> str:
         """A line's name, a panel's title or a tick. Commas may join several entries."""
@@ -73,6 +104,17 @@ class Labels:
             return text
         renamed = {symbol(column): new_name for column, new_name in self.columns.items()}
         return renamed.get(name, name) + equals + value
+
+
+def _in_words(name: str) -> str:
+    """A setting's symbol, or a metric's name as a reader would say it."""
+    side, _, metric = name.partition("_")
+    if side not in _SIDES:
+        return symbol(name)
+    for pattern, words in _METRICS.items():
+        if found := re.fullmatch(pattern.format(r"(\w+)"), metric):
+            return f"{words.format(*map(label, found.groups()))} {_SIDES[side]}"
+    return f"{metric.replace('_', ' ')} {_SIDES[side]}"
 
 
 def _renameable(comparison: Comparison) -> dict[str, str]:

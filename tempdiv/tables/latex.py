@@ -13,6 +13,7 @@ from tempdiv.tables.typesetting import escaped, typeset
 from tempdiv.tables.words import as_text, in_order, in_words
 
 _MOST_DIGITS = 6
+_LOST = r"$^{\dagger}$"
 _DOUBTS = {
     "between": (r"\circ", "a run is between the references"),
     "neither": (r"\times", "a run is like neither"),
@@ -123,6 +124,7 @@ def _cell(row: dict[Any, Any], comparison: Comparison) -> str:
         return _threshold(*(row[THRESHOLDS[name].prefix + part] for part in THRESHOLD_PARTS))
     if comparison.versus:
         text = with_error(row["difference"], row["high"] - row["difference"])
+        text += _LOST if row["lost"] else ""
     else:
         text = with_error(row.get("mean", row[name]), row["sem"])
     marks = "".join(mark for doubt, (mark, _) in _DOUBTS.items() if row[doubt])
@@ -156,6 +158,8 @@ def _footnotes(comparison: Comparison) -> list[str]:
     seeds = f"{least}" if least == most else f"{least} to {most}"
     error = r"half the paired 95\% interval" if comparison.versus else "standard error"
     notes = [rf"Mean $\pm$ {error} over {seeds} seeds." if most > 1 else "One seed."]
+    if comparison.versus and table["lost"].any():
+        notes.append(f"{_LOST}: some of its pairs diverged or failed, and are left out.")
     for doubt, (mark, meaning) in _DOUBTS.items():
         if comparison.shows_verdict and table[doubt].any():
             notes.append(f"$^{{{mark}}}$: {meaning}.")

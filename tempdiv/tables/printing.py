@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from tempdiv._common import text
-from tempdiv.analysis.verdict import MEASURES
+from tempdiv.analysis.measures import MEASURES
 from tempdiv.config import registry
 from tempdiv.tables.thresholds import THRESHOLD_PARTS
 from tempdiv.tables.words import as_text, in_words, short_name
 
-_EXACT = ("step", "drift", "seeds", "pairs", "between", "neither")
+_COUNTS = ("lost", "between", "neither")
+_EXACT = ("step", "drift", "seeds", "pairs", *_COUNTS)
 
 
 def small_table(path: Path, most_rows: int) -> str:
@@ -21,7 +22,7 @@ def small_table(path: Path, most_rows: int) -> str:
     if not 0 < len(table) <= most_rows:
         return ""
     table = _with_bounds(table).dropna(axis=1, how="all")
-    silent = [name for name in ("between", "neither") if name in table and not table[name].any()]
+    silent = [name for name in _COUNTS if name in table and not table[name].any()]
     if "series" in table and any(_names_series(table, name) for name in table):
         silent.append("series")
     table = table.drop(columns=silent)

@@ -12,6 +12,8 @@ from typing import Any
 import pandas as pd
 
 from tempdiv import analysis
+from tempdiv.analysis.measures import with_own_aside
+from tempdiv.analysis.verdict import judge
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
 from tempdiv.store import versions
@@ -31,6 +33,7 @@ _OWN_COLUMNS = [
     *["state", "reading", "flag", "validation_loss", "window", "memory_fitted", *Roles._fields],
     *["chosen", "converged", "same_seed_as", "diverged", "generalisation_gap", "excluded"],
     *["folder", "drift", "share", "threshold", "level", "series", "doubt", "shift", "has_failed"],
+    "score",
 ]
 _warn = logging.getLogger("tempdiv").warning
 
@@ -53,12 +56,12 @@ def read(folders: Sequence[Folder], exclude: Iterable[str] = (), where: Choice =
     for name, own in settings.items():
         own["code_version"] = version_of.get(root / name)
         row = {"run": name, "folder": sources[name], **own, "drift": drift_in_words(own)}
-        outcome, history = _outcome(RunFolder(root / name), row, taken)
+        outcome, history = _outcome(RunFolder(root / name), records[name], row, taken)
         rows.append(row | outcome)
         measured += [{"run": name} | metrics for metrics in history]
 
     table = _table(rows, ["run", "folder", *setting_names, "drift"])
-    table = with_measures(table.astype({"flag": object, "validation_loss": float}))
+    table = with_measures(table.astype({"flag": object, "score": float, "validation_loss": float}))
     telling = tuple(name for name in setting_names if name not in INCIDENTAL)
     table = table.assign(doubt=judging.doubts(table))
     table = table.sort_values([*telling, "seed"], ignore_index=True)
@@ -98,7 +101,7 @@ def _table(rows: list[dict[str, Any]], first: list[str]) -> pd.DataFrame:
 
 
 def _outcome(
-    folder: RunFolder, settings: dict[str, Any], taken: set[str]
+    folder: RunFolder, record: Record | None, settings: dict[str, Any], taken: set[str]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The columns that say how a run went, and its rows of metrics."""
     status = folder.status()
@@ -106,33 +109,38 @@ def _outcome(
         _warn(f"{settings['run']} is damaged: {status.message}")
     is_readable = status.state != "damaged" and folder.metrics.exists()
     rows = folder.rows() if is_readable else []
+    if own_metrics := record and record.given().get("metrics"):
+        rows = [with_own_aside(row, own_metrics) for row in rows]
     roles = Roles(*folder.references().get("roles", ())) if is_readable else None
     # A user's metric may have any name, and must not take the place of another column.
     history = [{f"metric_{k}" if k in taken else k: x for k, x in row.items()} for row in rows]
 
-    outcome = {"state": status.state, "step": status.step, "reading": None, "flag": None}
+    outcome = {"state": status.state, "step": status.step, "score": math.nan}
+    outcome |= {"reading": None, "flag": None}
     outcome |= {"validation_loss": math.nan, "window": math.nan, "memory_fitted": False}
     outcome |= roles._asdict() if roles else dict.fromkeys(Roles._fields)
     outcome["has_failed"] = status.state in ("diverged", "failed", "damaged")
     if status.state == "done" and roles and rows and settings["task_diversity"] is not None:
-        outcome |= history[-1] | _findings(folder, settings, roles, rows[-1])
+        outcome |= history[-1] | _findings(folder, settings, roles, rows)
     return outcome, history
 
 
 def _findings(
-    folder: RunFolder, settings: dict[str, Any], roles: Roles, last: dict[str, Any]
+    folder: RunFolder, settings: dict[str, Any], roles: Roles, rows: list[dict[str, Any]]
 ) -> dict[str, Any]:
-    """What follows from a finished run's `last` metrics, and what it measured once at its end."""
-    dim = folder.references().get("dim", settings["task_dim"])
+    """What follows from a finished run's `rows` of metrics, and what it measured at its end."""
+    dim = folder.references().get("dim", settings["task_dim"] or 1)
     once = folder.final()
+    judgement = judge(rows, dim, roles)
     findings = {
-        "reading": analysis.reading(last, dim, roles),
+        "score": judgement.score,
+        "reading": judgement.reading,
         "validation_loss": once.get("validation_loss"),
     }
     if "memory" in once:
         findings |= {"window": once["memory"]["window"] or math.nan, "memory_fitted": True}
     if math.isfinite(settings["task_diversity"]):
-        known = {name: value for name, value in last.items() if value is not None}
+        known = {name: value for name, value in rows[-1].items() if value is not None}
         findings |= analysis.generalisation_gap(defaultdict(lambda: math.nan, known))
     return findings
 
@@ -145,11 +153,16 @@ def audited(runs: Runs) -> Runs:
             f"so only that one counts in means and thresholds. In all, {len(repeated)} of the "
             f"{len(runs)} runs repeat a seed."
         )
+    if failed := runs.where(runs["state"].isin(["diverged", "failed"]), excluded=False):
+        _warn(
+            f"{len(failed)} of the {len(runs)} runs diverged or failed, such as "
+            f"{failed['run'].iloc[0]}. Means and thresholds are of the others."
+        )
     if without_skill := runs.where(judging.lacks_skill(runs)):
         _warn(
             f"{len(without_skill)} of the {len(runs)} runs have no skill, as when an earlier "
-            "release measured them. They count towards no skill_threshold, and that release's "
-            "readings rest on the share alone. To measure one again: "
+            "release measured them. They have no score, and count towards share_threshold alone. "
+            "To measure one again: "
             f"tempdiv eval {runs.root / without_skill['run'].iloc[0]}"
         )
     if off_prior := runs.where(judging.is_off_prior(runs)):
@@ -174,13 +187,14 @@ def results(root: str | os.PathLike) -> pd.DataFrame:
     - `drift`, the kind of drift and its rate, in words.
     - `state`: done, running, stopped, pending, failed, diverged or damaged.
     - `step`, the last that it has saved.
+    - `score`, the mean over its evaluations in the last quarter of training.
     - `reading`: the name of the reference that it is like, "between" or "neither".
     - `flag`: "spike" or "drift", for a seed that left its siblings' path.
     - `window`, the memory's, where `memory_fitted`.
     - `memorising` and `generalising`, the names of its problem's two references.
     - `has_failed`: whether it diverged, met an error, or is damaged.
     - Its final metrics. One with the name of another column is renamed `metric_NAME`.
-    - `share` and `skill`, those on new tasks, in any problem.
+    - `share` and `skill`, those of the final model on new tasks, in any problem.
     - `chosen`: False where a sweep with `best_of` found a better learning rate.
     - `converged`: False for every seed of a configuration in which most are like neither reference,
       or ignore order. Figures of the loss mark those with ×.
@@ -212,7 +226,8 @@ def histories(root: str | os.PathLike) -> pd.DataFrame:
     Returns:
         A table with a row for each measured step of each undamaged run, finished or not. Its
         columns are `run`, the run's settings, `drift`, `memorising` and `generalising`, which name
-        the two references, `step`, `train_loss`, each metric, `share` and `skill`.
+        the two references, `step`, `train_loss`, each metric, `share`, `skill`, and the
+        `score` of that one evaluation.
 
     Example:
         >>> curves = tempdiv.histories("runs/first")

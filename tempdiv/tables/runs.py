@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tempdiv.analysis.measures import score
 from tempdiv.problems import Roles
 from tempdiv.store.record import Record
 
@@ -99,7 +100,11 @@ class Runs:
         """A row for each measured step, with what names its run and these `final` columns."""
         named = {*INCIDENTAL, *self.settings, *Roles._fields, "drift", *final}
         runs = self.table[[name for name in self.table if name in named]]
-        return with_measures(runs.merge(self.measured, on="run"))
+        rows = with_measures(runs.merge(self.measured, on="run"))
+        rows["score"] = np.nan
+        for roles, own in rows.groupby(list(Roles._fields)):
+            rows.loc[own.index, "score"] = score(own, Roles(*roles))  # pyright: ignore[reportArgumentType]
+        return rows
 
     @property
     def roles(self) -> Roles:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tempdiv.config import Config, command, phases, registry
 from tempdiv.config.general import CHANGEABLE
 from tempdiv.config.neutral import simpler
@@ -25,9 +27,24 @@ def columns_of(record: Record | None) -> dict[str, Any]:
 
     A part at its neutral value becomes the default part, as R = 1 is the stationary run.
     """
+    values = {} if record is None else _settings_of(record)
+    if "score" in values:  # A plugin's setting must not take the place of the run's score.
+        values["setting_score"] = values.pop("score")
+    return dict.fromkeys(_SHIPPED) | {name: as_meant(value) for name, value in values.items()}
+
+
+def as_meant(value: Any) -> Any:
+    """A setting without the last digits that arithmetic leaves, as in 3 × 0.003 or float32(0.01).
+
+    Training is in float32, so those digits make no other configuration.
+    """
+    if not isinstance(value, float) or float(f"{value:.12g}") == value:
+        return value
+    return float(str(np.float32(value)))
+
+
+def _settings_of(record: Record) -> dict[str, Any]:
     values: dict[str, Any] = dict.fromkeys(_SHIPPED)
-    if record is None:
-        return values
     if (config := record.config) is None:
         values |= record.given()
         return values | {"task_diversity": values["task_diversity"] or math.inf}

@@ -1,52 +1,51 @@
-"""The M from which a set of runs generalises, and what each run counts as on the way there."""
+"""From runs to their curve over M, and to its threshold."""
 
 import math
 
-import numpy as np
-import pandas as pd
-
-from tempdiv import analysis
-from tempdiv.analysis.verdict import MEASURES, Measure
+from tempdiv._common.text import rounded
+from tempdiv.analysis.measures import MEASURES, Measure
 from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.runs import Runs
+from tempdiv.thresholds.curve import Curve, Threshold
 
 THRESHOLD_PARTS = ("threshold", "low", "high", "least", "most")
 THRESHOLD_COLUMNS = [measure.prefix + name for measure in MEASURES for name in THRESHOLD_PARTS]
 
 
-def counted(values: pd.Series, doubt: pd.Series, measure: Measure) -> pd.Series:
-    """What each run's share or skill counts as, in a curve over M and so in a threshold.
+def curve_of(runs: Runs, measure: Measure) -> Curve:
+    """Of independent runs that differ only in M and the seed. Every finished run counts as it is.
 
-    Every seed counts. But one that is like neither reference has not generalised, however high its
-    value, and so it counts as the level at most.
+    The curve is empty if any run's tasks are not from the prior, since the measures are then of
+    another problem.
     """
-    return values.mask((doubt == "neither") & (values > measure.level), measure.level)
-
-
-def as_counted(runs: Runs) -> Runs:
-    """With the metrics of the share and of the skill as they are `counted`."""
-    columns = {}
-    for measure in MEASURES:
-        name = measure.metric(runs.roles)
-        columns[name] = counted(runs.get(name), runs["doubt"], measure)
-    return runs.assign(**columns)
+    if is_off_prior(runs).any():
+        return Curve.of([], measure.level)
+    columns = ["task_diversity", "seed", measure.metric(runs.roles)]
+    rows = runs.table.reindex(columns=columns).astype(float).dropna()
+    return Curve.of(rows[rows["task_diversity"] < math.inf].to_numpy(), measure.level)
 
 
 def thresholds(runs: Runs) -> dict[str, float]:
     """Of runs that differ only in M and the seed: the `threshold`, from `low` to `high` at 95%.
 
     `least` and `most` are the range of M: a threshold of 0 is below it, and one of ∞ above. Those
-    five are by the share. The same five by skill start with `skill_`. All are NaN if any run's
-    tasks are not from the prior, since the measures are then of another problem.
+    five are by the score. The same five by skill start with `skill_`, and by share with `share_`.
     """
-    if is_off_prior(runs).any():
-        return dict.fromkeys(THRESHOLD_COLUMNS, math.nan)
-    table = as_counted(runs.where(np.isfinite(runs["task_diversity"]))).table  # pyright: ignore[reportArgumentType]
     numbers = []
     for measure in MEASURES:
-        metric = measure.metric(runs.roles)
-        cells = table.dropna(subset=metric).groupby("task_diversity")
-        values = {cell["task_diversity"].iloc[0]: list(cell[metric]) for _, cell in cells}
-        numbers += analysis.threshold(values, measure.level)
-        numbers += [min(values, default=math.nan), max(values, default=math.nan)]
+        curve = curve_of(runs, measure)
+        trained = curve.trained.tolist() or [math.nan]
+        numbers += [*curve.threshold, trained[0], trained[-1]]
     return dict(zip(THRESHOLD_COLUMNS, numbers, strict=True))
+
+
+def ratio_in_words(name: str, control: str, ratio: Threshold) -> str:
+    """The sentence that compares the threshold of the configuration `name` with its control's."""
+    estimate, low, high = map(rounded, ratio)
+    words = f"The threshold for {name} is {estimate} times that for {control}"
+    if math.isnan(ratio.low):
+        return f"{words}, with too few runs for an interval."
+    words += f" (95% from {low} to {high})."
+    if ratio.low <= 1 <= ratio.high:
+        words += " These runs do not show that the two differ."
+    return words

@@ -40,7 +40,7 @@ def is_absent(value: Any) -> bool:
 def as_text(value: Any) -> str:
     if isinstance(value, float) and not np.isnan(value):
         is_count = value.is_integer() and abs(value) < 1e15
-        return f"{value:.0f}" if is_count else f"{value:g}".replace("inf", "∞")
+        return f"{value:.0f}" if is_count else f"{value:.12g}".replace("inf", "∞")
     return "none" if is_absent(value) else str(value)
 
 

@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv import priors
 from tempdiv.analysis.attention import head_scores, mean_attention
 from tempdiv.analysis.distances import compare, is_distance, summarise
+from tempdiv.analysis.measures import is_behind_verdict
 from tempdiv.analysis.misfit import NUM_DRAWS, misfit
 from tempdiv.devices import spreading
 from tempdiv.errors import InputError, suggest
@@ -25,9 +26,6 @@ from tempdiv.problems.base import knowing
 from tempdiv.processes import Sequence
 from tempdiv.training import batches
 from tempdiv.training.experiment import Experiment, Measuring
-
-# Users' metrics could have these names before tempdiv's did, so theirs take their place.
-_NAMES_THAT_YIELD = {"id_skill", "ood_skill", "id_accuracy", "ood_accuracy", "acceptance_rate"}
 
 
 @spreading.together
@@ -98,7 +96,7 @@ def evaluate(
     if not isinstance(model, Recorded):
         means |= _of_training(experiment, key if run_key is None else run_key, model, tasks, step)
         means |= _head_scores(experiment, key, model)
-        means |= _users_metrics(experiment, model, tasks, means.keys() - _NAMES_THAT_YIELD)
+        means |= _users_metrics(experiment, model, tasks, set(means))
     return means, named(by_position=True)
 
 
@@ -182,14 +180,14 @@ def _head_scores(experiment: Experiment, key: PRNGKeyArray, model: Any) -> dict[
 def _users_metrics(
     experiment: Experiment, model: AbstractPredictor, tasks: Float[Array, "M dim"], taken: set[str]
 ) -> dict[str, Array]:
+    """One that has the name of a metric of tempdiv's becomes `metric_NAME`."""
     metrics = {}
     for name, metric in experiment.measuring.metrics.items():
         value = jnp.asarray(metric(model, experiment.posed.shown(tasks)), jnp.float32)
-        if name in {*taken, "step", "train_loss", "seed", "run"}:
-            raise InputError(f"A metric named {name} exists already: give yours another name.")
         if value.ndim:
             raise InputError(f"The metric {name} has shape {value.shape}: return one number.")
-        metrics[name] = value
+        is_taken = name in {*taken, "step", "train_loss", "seed", "run"} or is_behind_verdict(name)
+        metrics[f"metric_{name}" if is_taken else name] = value
     return metrics
 
 

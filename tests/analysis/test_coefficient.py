@@ -35,11 +35,12 @@ def test_a_quadratic_has_its_exact_value(either_tuning):
         (1.0, {"step_size": 2e-6, "burn_in": 0}, "not levelled off"),
     ],
 )
-def test_a_doubtful_estimate_says_why(start, changes, words):
+def test_doubtful_chains_give_no_estimate_and_say_why(start, changes, words):
     found = analysis.learning_coefficient(
         KEY, quadratic, {"w": jnp.full(6, start)}, **SETTINGS | changes
     )
     assert [words in x for x in found.warnings] == [True]
+    assert np.isnan([found.mean, found.sem]).all()
 
 
 def test_settings_that_cannot_sample_are_refused():

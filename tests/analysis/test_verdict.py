@@ -8,13 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import special
 
 import tempdiv
 from tempdiv import analysis, bayes, priors, problems, processes, training
-from tempdiv.analysis.verdict import late_spread
+from tempdiv.analysis.verdict import judge, late_evaluations
+from tempdiv.config import precedence
 from tempdiv.distributions import Categorical, Point, finite_log
-from tempdiv.instruments.verdict import in_words, steadiness
+from tempdiv.instruments.verdict import closeness, in_words, judged
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.training.measure import new_sequence
 
@@ -78,6 +81,10 @@ def read(preset, name):
     return analysis.reading(measured(preset, name), problem.scale, problem.roles)
 
 
+def words_for(metrics, problem):
+    return in_words(metrics | judged([metrics], problem, ()), problem)
+
+
 def regression_rules(xs, ys, tasks):
     """Blind, ridge and dMMSE in float64, at every position of every sequence."""
     ridge, dmmse = np.zeros((2, *ys.shape))
@@ -118,6 +125,8 @@ def test_skill_is_that_of_a_float64_calculation(preset):
         prediction = np.tensordot(weights, rules, 1)
         expected = 1 - np.mean((prediction - general) ** 2) / np.mean((blind - general) ** 2)
         assert measured(preset, name)["ood_skill"] == pytest.approx(expected, abs=1e-4), name
+    ceiling = measured(preset, "blind")["ood_memoriser_skill"]
+    assert ceiling == pytest.approx(measured(preset, "memorising")["ood_skill"], abs=1e-4)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -147,17 +156,18 @@ def test_skill_is_the_same_with_no_task_set_and_the_verdict_rests_on_it():
     model = Known(experiment.posed, jnp.array([0.6, 0.4, 0]), pool)
     metrics, _ = training.evaluate(fresh, KEY, model, pool[:0], 0)
     assert metrics["ood_skill"] == pytest.approx(1 - 0.6**2, abs=1e-4)
-    assert "less than 75% of what ridge gains" in in_words(None, metrics, fresh.posed)
+    assert analysis.score(metrics) == pytest.approx(0.4, abs=1e-4)
+    assert "generalises" not in words_for(metrics, fresh.posed)
 
 
 @pytest.mark.parametrize(
     ("share", "skill", "expected"),
     [
-        (0.51, 0.75, "ridge"),
+        (0.51, 0.76, "ridge"),
         (0.9, 0.74, "between"),
         (0.9, None, "between"),
         (0.9, float("nan"), "between"),
-        (0.5, 0.9, "between"),
+        (0.5, 0.9, "dmmse"),
         (0.5, 0.74, "dmmse"),
     ],
 )
@@ -226,9 +236,8 @@ def test_a_model_that_beats_a_baseline_has_more_than_its_skill_and_is_told_it_is
     expected = (blind_error - metrics["ood_mse"]) / (blind_error - metrics["ood_mse_damped"])
     assert 1.2 < metrics["ood_skill"] == pytest.approx(expected, abs=1e-4)
 
-    words = in_words(analysis.reading(metrics, 2, WithBaseline.roles), metrics, experiment.posed)
+    words = words_for(metrics, experiment.posed)
     assert "only a comparison with a baseline, damped" in words
-    assert "generalises" not in words
 
 
 @pytest.mark.parametrize("offset", [0, 0.5, 2])
@@ -248,24 +257,101 @@ def evaluation(step, share, skill, **others):
     return fixed | {"step": step, "ood_ridge_share": share, "ood_skill": skill, **others}
 
 
-@pytest.mark.parametrize(
-    ("share", "skill", "expected"),
-    [(0.4, 0.7, "dmmse"), (0.4, 0.83, "between"), (0.6, 0.7, "between"), (0.6, 0.83, "ridge")],
+def test_a_runs_score_is_the_mean_of_its_last_quarter_within_its_last_phase():
+    shares = [0.1] * 9 + [0.45, 0.62, 0.49]
+    history = [evaluation(step, share, 0.9) for step, share in enumerate(shares, 1)]
+    snapshot = {"step": 11, "energy_to_prior": 1}
+    found = judge([*history[:-1], snapshot, history[-1]], 4, problems.Roles())
+    assert (found.score, found.reading) == (pytest.approx(0.52), "ridge")
+    assert (found.late["evaluations"], found.late["agreeing"]) == (3, 1)
+    assert "too close to call" in closeness(found._asdict())
+
+    phased = [row | {"phase_number": 1 + (row["step"] > 11)} for row in history]
+    assert judge(phased, 4, problems.Roles())[:2] == (pytest.approx(0.49), "dmmse")
+    clear = judge([row | {"ood_ridge_share": 0.6} for row in history], 4, problems.Roles())
+    assert closeness(clear._asdict()) == ""
+
+
+@pytest.mark.parametrize("preset", precedence.PRESETS)
+def test_every_preset_has_eight_late_evaluations(preset):
+    config = tempdiv.configure(preset)
+    steps = sorted(
+        {*range(config.eval_period, config.num_steps, config.eval_period), config.num_steps}
+    )
+    assert len(late_evaluations([{"step": step, "ood_mse": 1} for step in steps])) >= 8
+
+
+MAYBE = st.none() | st.floats(0, 1)
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries(
+            {"ood_skill": st.floats(-2, 1.5), "ood_ridge_share": MAYBE, "ood_gap": MAYBE}
+            | dict.fromkeys(["ood_delta_ridge", "ood_delta_pool", "ood_gap_pool_ridge"], MAYBE)
+            | dict.fromkeys(["id_off_line", "id_gap", "ood_weight_unigram"], st.floats(0, 1))
+        ),
+        min_size=1,
+        max_size=12,
+    )
 )
-def test_a_model_is_between_whenever_its_share_and_skill_disagree(share, skill, expected):
-    metrics = evaluation(1, share, skill)
-    assert analysis.reading(metrics, 4) == expected
-    words = in_words(expected, metrics, setting("small")[0].posed)
-    assert ("has memorised" in words) == (expected == "dmmse")
-    assert "has left" not in words or share > 0.5
+def test_the_verdict_is_generalises_exactly_when_the_score_is_above_a_half(rows):
+    found = judge([row | {"step": 100 + i} for i, row in enumerate(rows)], 4, problems.Roles())
+    assert (found.reading == "ridge") == (found.score > 0.5)
 
 
-def test_the_late_spread_is_of_the_second_half_and_of_the_last_phase():
-    skills = [0.0, 0.1, 0.2, 0.8, 0.7, 0.76]
-    history = [evaluation(step, 0.6, skill) for step, skill in enumerate(skills, 1)]
-    late = late_spread([*history[:-1], {"step": 5, "energy_to_prior": 1}, history[-1]], 4)
-    assert (late["evaluations"], late["skill"], late["on_edge"]) == (3, [0.7, 0.8], True)
-    assert "from 0.70 to 0.80. It is on the edge: only 2 of them" in steadiness(late)
-    assert not late_spread([row | {"ood_skill": 0.9} for row in history], 4)["on_edge"]
-    phased = [row | {"phase_number": 1 + (row["step"] > 4)} for row in history]
-    assert late_spread(phased, 4)["skill"] == [0.7, 0.76]
+def measured_in_numpy(problem, size, dim, seed, weights):
+    """The metrics of a mixture of the blind, the general and the memorising rule."""
+    rng = np.random.default_rng(seed)
+    count = 256 if size <= 2**10 else 24  # A memoriser of a million tasks takes a while.
+
+    def sequences(tasks):
+        if problem == "urn":
+            return (np.array([rng.choice(dim, 8, p=task) for task in tasks]),)
+        xs = rng.normal(size=(count, 8, dim))
+        return xs, np.einsum("nkd,nd->nk", xs, tasks) + 0.5 * rng.normal(size=(count, 8))
+
+    def draw(n):
+        return rng.dirichlet(np.ones(dim), n) if problem == "urn" else rng.normal(size=(n, dim))
+
+    tasks, metrics = draw(size), {}
+    for side, own in {"id": tasks[rng.integers(size, size=count)], "ood": draw(count)}.items():
+        rules = (token_rules if problem == "urn" else regression_rules)(*sequences(own), tasks)
+        blind, general, memorised = rules
+        model = np.tensordot(weights, rules, 1)
+        pairs = {"delta_ridge": (model, general), "delta_dmmse": (model, memorised)}
+        pairs |= {"gap": (general, memorised), "from_blind": (model, blind)}
+        found = {name: np.mean((one - other) ** 2) for name, (one, other) in pairs.items()}
+        found["skill"] = 1 - found["delta_ridge"] / np.mean((blind - general) ** 2)
+        along = (found["delta_dmmse"] - found["delta_ridge"]) / found["gap"]
+        found["ridge_share"] = np.clip((1 + along) / 2, 0, 1)
+        metrics |= {f"{side}_{name}": value for name, value in found.items()}
+    return metrics
+
+
+def any_problem(test):
+    """In one dimension, a few tasks' memoriser is itself a shrunken general rule."""
+    sizes = st.integers(0, 12).map(lambda power: 2**power)
+    problem = st.sampled_from(["regression", "urn"])
+    return given(problem=problem, size=sizes, dim=st.integers(3, 8), seed=st.integers(0, 99))(test)
+
+
+@any_problem
+def test_the_exact_memoriser_and_the_blind_rule_never_pass(problem, size, dim, seed):
+    memoriser = measured_in_numpy(problem, size, dim, seed, [0, 0, 1])
+    assert (analysis.score(memoriser), analysis.reading(memoriser, 1)) == (0, "dmmse")
+    blind = measured_in_numpy(problem, size, dim, seed, [1, 0, 0])
+    assert (analysis.score(blind), analysis.reading(blind, 1)) == (0, "neither")
+
+
+@any_problem
+def test_a_good_rule_that_knows_no_task_passes_at_every_size(problem, size, dim, seed):
+    assert analysis.score(measured_in_numpy(problem, size, dim, seed, [0.35, 0.65, 0])) > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", ["regression", "urn"])
+def test_those_hold_with_a_million_tasks(problem):
+    rules = [[0, 0, 1], [1, 0, 0], [0.35, 0.65, 0]]
+    scores = [analysis.score(measured_in_numpy(problem, 2**20, 3, 0, x)) for x in rules]
+    assert scores == pytest.approx([0, 0, 0.65])

@@ -10,8 +10,7 @@ from scipy import special, stats
 
 import tempdiv
 from tempdiv import InputError, priors, problems, processes
-from tempdiv.analysis.search import Search
-from tempdiv.sweeps.questions import Curve
+from tempdiv.sweeps.questions import Configuration
 
 pytestmark = pytest.mark.unchecked
 
@@ -179,10 +178,8 @@ def test_a_problem_with_inputs_is_not_given_a_prior_over_probabilities_unasked()
 
 
 def test_a_search_tries_only_whole_groups_of_classes():
-    curve = Curve("small-classes", tempdiv.configure("small-classes", M=20))
-    assert curve.sizes[:5] == [4, 8, 12, 20, 40]
-    values = {20: [0.599, 0.6, 0.601], 40: [0.949, 0.95, 0.951]}
-    assert Search(curve.sizes, 20, 0.75, 1.5, unit=4).next_sizes(values, 1) == [28]
+    searched = Configuration("small-classes", tempdiv.configure("small-classes", M=20))
+    assert list(searched.objections)[:7] == [4, 8, 16, 20, 28, 40, 56]
 
 
 @pytest.mark.slow

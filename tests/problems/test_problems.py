@@ -45,7 +45,6 @@ class Misnamed(problems.Regression):
     ("changes", "message"),
     [
         ({"problem": Misnamed}, "Did you mean ridge"),
-        ({"measuring": tempdiv.Measuring(metrics={"id_mse": lambda *_: 0})}, "exists already"),
         ({"measuring": tempdiv.Measuring(metrics={"own": lambda _, x: x})}, "return one number"),
     ],
 )
@@ -54,6 +53,19 @@ def test_a_role_or_metric_that_cannot_be_measured_is_refused(finished, changes, 
     experiment = dataclasses.replace(run.experiment, **changes)
     with pytest.raises(tempdiv.InputError, match=message):
         tempdiv.evaluate(dataclasses.replace(run, experiment=experiment))
+
+
+@pytest.mark.parametrize("name", ["id_mse", "ood_skill", "score"])
+def test_a_users_metric_never_takes_the_place_of_one_of_tempdivs(finished, name):
+    run = tempdiv.load(finished)
+    measuring = dataclasses.replace(run.experiment.measuring, metrics={name: lambda *_: 0.99})
+    own = dataclasses.replace(
+        run, experiment=dataclasses.replace(run.experiment, measuring=measuring)
+    )
+    found, usual = tempdiv.evaluate(own), tempdiv.evaluate(run)
+    assert found[f"metric_{name}"] == pytest.approx(0.99)
+    assert found.get(name) == pytest.approx(usual.get(name), rel=1e-4)
+    assert tempdiv.verdict(own).score == pytest.approx(tempdiv.verdict(run).score, abs=1e-4)
 
 
 def test_an_experiments_problem_follows_its_process():

@@ -140,13 +140,15 @@ def test_kept_checkpoints_open_in_order():
 
 @pytest.mark.parametrize("release", ["d7132bd"])
 def test_a_folder_without_skill_is_tabulated_and_says_what_it_lacks(command, caplog):
-    assert command("plot", "sweep", "--x=R", "--y=threshold", "--out=.")[0] == 0
+    assert command("plot", "sweep", "--x=R", "--y=share_threshold", "--out=.")[0] == 0
     assert "8 of the 8 runs have no skill" in caplog.text
-    table = pd.read_csv("threshold_by_R.csv")
-    assert table["skill_threshold"].isna().all() and table["threshold"].count()
+    table = pd.read_csv("share_threshold_by_R.csv")
+    assert table[["threshold", "skill_threshold"]].isna().all(axis=None)
+    assert table["share_threshold"].count()
     assert "8 without skill" in tempdiv.figure("sweep", x="M").get_suptitle()
-    status, _, errors = command("plot", "sweep", "--y=skill")
-    assert (status, "`tempdiv eval RUN` measures one" in errors) == (2, True)
+    for name in ("skill", "threshold"):
+        status, _, errors = command("plot", "sweep", "--x=R", f"--y={name}")
+        assert (status, "only share and share_threshold" in errors) == (2, True)
 
 
 @pytest.mark.slow
@@ -176,3 +178,13 @@ def test_a_failed_run_that_was_recorded_as_done_has_diverged(command):
 def test_a_restart_removes_the_export_of_an_earlier_release():
     tempdiv.run(recipe("linear"), "linear/finished", force_restart=True)
     assert not Path("linear/finished/ckpt.safetensors").exists()
+
+
+@pytest.mark.parametrize("release", ["fbcd5b4"])
+def test_a_stored_search_is_found_again_with_all_its_runs(figures):
+    stored = tempdiv.results("search")
+    by_hand = np.minimum(stored["share"], 1 - np.sqrt(1 - stored["skill"])).clip(0)
+    assert stored["score"].tolist() == pytest.approx(by_hand.tolist())
+    table = tempdiv.threshold(**store_fbcd5b4.SEARCH, max_runs=8, out="search")
+    assert (table["runs"].item(), len(tempdiv.results("search"))) == (8, 8)
+    assert tempdiv.plot("search")[-1].name == "index.html"

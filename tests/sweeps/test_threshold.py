@@ -1,6 +1,7 @@
 """`tempdiv threshold`, with runs whose results are made up in the place of training."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +21,14 @@ from tempdiv.sweeps.folder import register
 TRUTHS = {"none": 24, "resample": 6}
 
 
-def skill_of(config):
+def score_of(config):
     slope = 0.1 * np.log2(config.num_tasks / TRUTHS[config.nonstat])
-    return 0.75 + slope + 0.01 * [0, 1, -1][config.seed % 3]
+    return 0.5 + slope + 0.01 * [0, 1, -1][config.seed % 3]
 
 
 def make_up(folder, config):
-    finish(folder, config, skill_of(config) - 0.15, skill=skill_of(config))
+    """The skill passes its level at half of the M at which the share, and so the score, does."""
+    finish(folder, config, score_of(config), skill=score_of(config) + 0.35)
 
 
 class Trainer:
@@ -64,29 +66,30 @@ def test_it_finds_both_thresholds_and_their_ratio_and_plot_agrees(command, train
     (figure,) = figures.values()
     marked = [line.get_xdata()[0] for line in figure.axes[0].lines if line.get_linestyle() == ":"]
     assert marked == [stationary["threshold"], drifting["threshold"]]
-    assert command("plot", "runs/thresholds", "--y=skill_threshold", "--out=.")[0] == 0
-    drawn = pd.read_csv("skill_threshold_by_drift.csv")["skill_high"].tolist()
+    assert command("plot", "runs/thresholds", "--y=threshold", "--out=.")[0] == 0
+    drawn = pd.read_csv("threshold_by_drift.csv")["high"].tolist()
     assert drawn == pytest.approx([stationary["high"], drifting["high"]], rel=1e-4)
 
     trainer.trained.clear()
     output = command("threshold", "--R=100", "--versus=R=1")[1]
-    assert "for R = 100 is 0.25 times that for stationary" in output and not trainer.trained
+    assert f"for R = 100 is {drifting['ratio']:.3g} times that for stationary" in output
+    assert drifting["ratio"] == pytest.approx(0.25, rel=0.03) and not trainer.trained
 
 
-def test_the_share_has_its_own_level_and_max_runs_ends_a_search():
-    (row,) = tempdiv.threshold(by="share", within=1.01, max_runs=10).to_dict("records")
+def test_the_skill_has_its_own_level_and_max_runs_ends_a_search():
+    (row,) = tempdiv.threshold(by="skill", within=1.01, max_runs=10).to_dict("records")
     assert row["threshold"] == pytest.approx(12, rel=0.05)
     assert (row["runs"], row["finding"], "--max-runs 10" in row["reason"]) == (10, "wide", True)
 
 
 def test_it_reuses_any_run_of_the_configuration_and_no_other(trainer):
-    for size in (16, 32):
+    for size in (16, 23, 32):
         for seed in (100, 101, 102):
-            skill = skill_of(tempdiv.configure(M=size, seed=seed))
-            write_run(Path("out"), 0.6, skill=skill, M=size, R=1, seed=seed)
+            score = score_of(tempdiv.configure(M=size, seed=seed))
+            write_run(Path("out"), score, M=size, R=1, seed=seed)
     write_run(Path("out"), 0.1, M=64, learning_rate=0.1)
     (row,) = tempdiv.threshold(out="out").to_dict("records")
-    assert (row["threshold"], row["runs"], trainer.trained) == (pytest.approx(24), 6, [])
+    assert (row["threshold"], row["runs"], trainer.trained) == (pytest.approx(24, 0.02), 9, [])
 
 
 def test_a_folder_that_holds_another_run_is_passed_over(trainer):
@@ -124,7 +127,7 @@ def test_a_search_that_is_killed_ends_as_one_that_is_not(trainer):
 def test_a_bad_run_ends_its_own_search_with_no_number(command, trainer, state, finding):
     def end(folder, config):
         make_up(folder, config)
-        if config.num_resamples and config.num_tasks == 16:
+        if config.num_resamples and config.num_tasks == 8:
             folder.write_status(Status(state, 5, message="it broke"))
 
     trainer.ending = end
@@ -132,7 +135,45 @@ def test_a_bad_run_ends_its_own_search_with_no_number(command, trainer, state, f
     status, output, _ = command("threshold", "two.toml", "--json")
     sound, bad = json.loads(output)["thresholds"]
     assert (status, sound["finding"], bad["finding"]) == (1, "narrow", finding)
-    assert bad["threshold"] is bad["ratio"] is None and "M16" in bad["reason"]
+    assert bad["threshold"] is bad["ratio"] is None and "M8" in bad["reason"]
+
+
+def test_a_run_that_diverged_far_below_the_crossing_is_named_and_voids_nothing(trainer):
+    def end(folder, config):
+        make_up(folder, config)
+        if config.num_tasks == 8:
+            folder.write_status(Status("diverged", 5, message="it broke"))
+
+    trainer.ending = end
+    (row,) = tempdiv.threshold().to_dict("records")
+    assert (row["finding"], row["threshold"]) == ("narrow", pytest.approx(24, rel=0.05))
+    assert "diverged far below: small_M8_stationary/seed-0" in row["reason"]
+
+
+def test_a_spent_budget_is_not_called_no_crossing(trainer):
+    for seed in range(8):
+        write_run(Path("out"), 0.1, M=2, seed=seed)
+    (row,) = tempdiv.threshold(out="out", max_runs=8).to_dict("records")
+    assert (row["finding"], trainer.trained) == ("too few runs", [])
+    assert "--max-runs 8" in row["reason"] and "lies above" in row["reason"]
+
+
+def test_a_pool_that_caps_the_tasks_is_named_as_the_cause(trainer):
+    trainer.ending = lambda folder, config: finish(folder, config, 0.01 * config.num_tasks)
+    (row,) = tempdiv.threshold(pool_size=20, cycle_period=10).to_dict("records")
+    assert row["finding"] == "out of range" and "--pool-size" in row["reason"]
+
+
+def test_the_page_opens_with_the_ratio_and_the_figure_and_keeps_other_runs(command, figures):
+    write_run(Path("out"), 0.3, M=8, learning_rate=0.0271)
+    printed = command("threshold", "--R=100", "--versus=R=1", "--out=out")[1]
+    ratio = re.search(r"is [\d.]+ times", printed)[0]
+    tempdiv.plot("out")
+    answer, _, rest = Path("out/figures/index.html").read_text().partition("How to read it")
+    assert f"“R = 100” {ratio} that for “stationary”" in answer and "<img" in answer
+    assert "Runs of no sweep" in answer
+    captions = re.findall("<figcaption>(.*)</figcaption>", answer + rest)
+    assert captions and all(x.endswith(".") and not x.endswith("”. ") for x in captions)
 
 
 @pytest.mark.slow
@@ -176,6 +217,6 @@ def test_real_runs_are_ordinary_ones_that_a_sweep_finds_finished(launch, tmp_pat
     settings.pop("task_diversity", None)
     Path("tiny.toml").write_text(toml(**settings))
     output, errors = launch("threshold", "tiny.toml", "--out=out", cwd=tmp_path).communicate()
-    assert "does not rise through 0.75" in output, errors
+    assert "does not rise through 0.5" in output, errors
     output, _ = launch("sweep", "tiny.toml", "--out=out", "--dry-run", cwd=tmp_path).communicate()
     assert "1 runs, 0 to do" in output

@@ -46,7 +46,7 @@ def test_the_command_writes_that_figure_with_its_numbers(decays, command):
     assert table.loc[(8, 1), ["share", "sem", "seeds"]].tolist() == pytest.approx([0.7, 0.01, 2])
     assert command("plot", decays, "--x=weight_decay", "--y=threshold", "--out=.")[0] == 0
     table = pd.read_csv("threshold_by_weight_decay.csv")
-    assert table["threshold"].tolist() == pytest.approx([8, 4])
+    assert table["threshold"].tolist() == pytest.approx([8, 4], rel=1e-3)
     assert ((table["low"] < table["threshold"]) & (table["threshold"] < table["high"])).all()
 
 
@@ -61,7 +61,7 @@ def test_several_folders_share_a_figure_and_a_stationary_run_has_its_place(tmp_p
         write_run(tmp_path / name, share, **drift)
     found = lines(tempdiv.figure(*(tmp_path / x for x in "cbada")).axes[0])
     assert list(found) == ["stationary", "R = 30", "R = 100", "γ = 0.01"]
-    np.testing.assert_allclose(found["R = 100"], [[6000, 0.65], [12_000, 1.05]])
+    np.testing.assert_allclose(found["R = 100"], [[6000, 0.4], [12_000, 0.8]])
     line, _level = tempdiv.figure(*(tmp_path / x for x in "abd"), x="R", y="share").axes[0].lines
     np.testing.assert_allclose(line.get_xydata(), [[1, 0.2], [30, 0.4], [100, 0.8]])
 
@@ -121,7 +121,7 @@ def marks(figure):
     return [found.get(f"a run {x}", []) for x in ("between the references", "like neither")]
 
 
-def test_doubtful_runs_count_towards_both_thresholds(doubtful, command):
+def test_doubtful_runs_count_towards_every_threshold(doubtful, command):
     table = tempdiv.results(doubtful)
     assert table["reading"].value_counts().to_dict() == {
         "between": 6,
@@ -132,8 +132,8 @@ def test_doubtful_runs_count_towards_both_thresholds(doubtful, command):
     assert table["converged"].all()
     assert command("plot", doubtful, "--y=skill_threshold", "--out=.")[0] == 0
     (row,) = pd.read_csv("skill_threshold_by_drift.csv").to_dict("records")
-    assert row["threshold"] == pytest.approx(2 * 2**0.5, 1e-5)
-    assert row["skill_threshold"] == pytest.approx(8 * 2**0.5, 1e-5)
+    assert row["share_threshold"] == pytest.approx(2 * 2**0.5, 0.06)
+    assert [row["threshold"], row["skill_threshold"]] == pytest.approx([8 * 2**0.5] * 2, 0.08)
     line, _level = tempdiv.figure(doubtful, x="M", y="skill").axes[0].lines
     np.testing.assert_allclose(line.get_ydata(), [0.1, 0.3, 0.65, 0.85])
 
@@ -152,15 +152,15 @@ def test_a_mark_stands_at_its_own_run(doubtful):
     ((kind, _, family),) = by_drift(read([doubtful]))
     for figure in tempdiv.figure(doubtful, x="M"), threshold_figure(family, kind):
         between, neither = marks(figure)
-        np.testing.assert_allclose(neither, [[2, 0.1]])
-        np.testing.assert_allclose(np.mean(between, axis=0), [6, 0.475])
+        np.testing.assert_allclose(neither, [[2, 1 - 0.9**0.5]])
+        np.testing.assert_allclose(np.mean(between, axis=0), [6, 1 - (0.7**0.5 + 0.35**0.5) / 2])
 
 
-def test_the_default_is_the_skill_or_for_an_earlier_release_the_share(tmp_path, figures):
-    folder = write_run(tmp_path, 0.2, skill=0.1)
+def test_the_default_is_the_score_or_for_an_earlier_release_the_share(tmp_path, figures):
+    folder = write_run(tmp_path, 0.2, skill=0.19)
     tempdiv.plot(tmp_path)
-    for figure in tempdiv.figure(tmp_path), figures["skill"]:
-        assert [x.get_ydata()[-1] for x in figure.axes[0].lines] == [0.1, 0.75]
+    for figure in tempdiv.figure(tmp_path), figures["score"]:
+        assert [x.get_ydata()[-1] for x in figure.axes[0].lines] == pytest.approx([0.1, 0.5])
     rows = [{k: x for k, x in row.items() if "skill" not in k} for row in folder.rows()]
     files.keep_json_lines(folder.metrics, rows)
     assert [x.get_ydata()[-1] for x in tempdiv.figure(tmp_path).axes[0].lines] == [0.2, 0.5]
@@ -190,7 +190,7 @@ def test_a_legend_reads_in_order_whichever_panel_has_a_series(tmp_path):
     figure.draw_without_rendering()
     boxes = {x.get_text(): x.get_window_extent() for x in figure.legends[0].get_texts()}
     read_out = sorted(boxes, key=lambda text: (-round(boxes[text].y1), boxes[text].x0))
-    assert read_out == ["stationary", *(f"R = {x}" for x in rates), "skill = 0.75"]
+    assert read_out == ["stationary", *(f"R = {x}" for x in rates), "score = 0.5"]
 
 
 @pytest.mark.slow

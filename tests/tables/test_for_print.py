@@ -151,7 +151,7 @@ def test_a_pdf_has_exactly_its_width_and_only_truetype_fonts(sweep, command, axe
 
 
 def test_labels_replace_words_and_all_text_stays_legible_in_one_column(sweep):
-    renamed = ["M=tasks (K=16)", "R=100=fast", "skill=$a$", "stationary=fixed"]
+    renamed = ["M=tasks (K=16)", "R=100=fast", "score=$a$", "stationary=fixed"]
     shown = texts(tempdiv.figure(sweep, x="M", width=3.25, label=renamed))
     assert shown.keys() >= {"tasks (K=16)", "fast", "$a$", "fixed"}
     assert not shown.keys() & {"task diversity M", "R = 100", "stationary"}

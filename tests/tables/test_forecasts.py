@@ -43,7 +43,7 @@ def lawful(tmp_path_factory):
     for (size, sets), (seed, noise) in itertools.product(cells, enumerate([-0.01, 0, 0.01])):
         share = known_share(size, (sets - 1) / 12_000) + noise * (-1) ** (sets > 1)
         write_run(root, share, M=int(size), R=sets if sets > 1 else None, seed=seed)
-    write_run(root, 0.9, off_line=5, M=2, R=121)
+    write_run(root, 0.9, off_line=5, skill=0.1, M=2, R=121)
     return root
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import shutil
 
+import numpy as np
 import optax
 import pandas as pd
 import pytest
@@ -136,15 +137,19 @@ def test_seeds_of_two_versions_of_a_plugin_share_no_mean_until_declared_the_same
 
 def test_a_threshold_is_the_crossing_of_the_curve_with_every_seed(tmp_path, command):
     """One poor seed is like neither at M = 8, and all are at M = 4, with high shares."""
-    cells = {4: [(0.9, 2)] * 3, 8: [(0.6, 0), (0.6, 0), (0.0, 2)], 16: [(0.7, 0)] * 3}
+    cells = {
+        4: [(0.9, 2, 0.19)] * 3,
+        8: [(0.6, 0, 0.9), (0.6, 0, 0.9), (0.0, 2, 0.0)],
+        16: [(0.7, 0, 0.95)] * 3,
+    }
     for size, seeds in cells.items():
-        for seed, (share, off_line) in enumerate(seeds):
-            write_run(tmp_path / "runs", share, off_line, M=size, R=100, seed=seed)
-    assert plotted(command, "runs", "--x=M")["share"].tolist() == pytest.approx([0.5, 0.4, 0.7])
-    line, _level = tempdiv.figure("runs", x="M", y="skill").axes[0].lines
-    assert line.get_ydata() == pytest.approx([0.75, 0.65, 0.95])
+        for seed, (share, off_line, skill) in enumerate(seeds):
+            write_run(tmp_path / "runs", share, off_line, skill, M=size, R=100, seed=seed)
+    assert plotted(command, "runs", "--x=M")["share"].tolist() == pytest.approx([0.9, 0.4, 0.7])
+    line, _level = tempdiv.figure("runs", x="M").axes[0].lines
+    assert line.get_ydata() == pytest.approx([0.1, 0.4, 0.7])
     (row,) = plotted(command, "runs", "--y=threshold").to_dict("records")
-    assert row["threshold"] == row["skill_threshold"] == pytest.approx(8 * 2 ** (1 / 3), rel=1e-5)
+    assert row["threshold"] == pytest.approx(8 * 2 ** (1 / 3), rel=0.02)
 
 
 def test_the_stationary_threshold_stands_at_the_start_of_the_axis_of_drift(sweep, command):
@@ -204,3 +209,10 @@ def test_dollars_in_a_folders_name_are_text_on_every_axis(tmp_path, command, fla
     write_run(tmp_path / "runs" / r"a$$b $\no$", 0.2)
     other = "--x=share" if flag == "--y" else "--y=share"
     assert command("plot", "runs", f"{flag}=run", other)[0] == 0
+
+
+def test_a_setting_and_its_float32_twin_are_one_configuration(tmp_path, command):
+    for folder, rate in {"a": 0.01, "b": float(np.float32(0.01))}.items():
+        for seed in range(2):
+            write_run(tmp_path / "runs" / folder, 0.2 + seed / 10, gamma=rate, seed=seed)
+    assert plotted(command, "runs", "--x=M")["seeds"].tolist() == [2]

@@ -49,7 +49,8 @@ def root(tmp_path_factory):
             continue
         rows = [made_up_row(config, step, rng) for step in range(1000, 12_001, 1000)]
         rows[9]["id_mse"] *= 5 if name == SPIKED else 1
-        rows[-1]["id_off_line"] = 9 if name.startswith(LOST) else 0.01
+        if name.startswith(LOST):
+            rows = [row | {"id_off_line": 9, "ood_skill": 0.1} for row in rows]
         folder = RunFolder(root / name)
         folder.write_config(config)
         folder.write_status(Status("done", 12_000))
@@ -72,15 +73,15 @@ def test_means_errors_and_thresholds_are_those_built_in(root):
     assert (kind, set(summary["seeds"])) == ("mala", {3})
     sound, lost = summary[summary["converged"]], summary[~summary["converged"]]
     np.testing.assert_allclose(sound["ood_ridge_share_sem"], 0.01 / 3**0.5)
-    assert lost["ood_ridge_share"].tolist() == [0.5]  # Its runs have 0.6, and count as the level.
+    assert lost["ood_ridge_share"].tolist() == [pytest.approx(0.6)]
 
     found = by_rate(family).set_index("rate")
-    factor = 2 ** (4.3027 * 0.01 / 3**0.5 / 0.1)  # Student's 97.5% point for 2 degrees of freedom.
     for drift, at in THRESHOLDS.items():
-        expected = [at, at / factor, at * factor]
-        assert list(found.loc[drift, ["threshold", "low", "high"]]) == pytest.approx(expected, 1e-4)
-        by_skill = found.loc[drift, ["skill_threshold", "skill_low", "skill_high"]]
-        assert list(by_skill / SKILL_TAKES) == pytest.approx(expected, 1e-4)
+        row = found.loc[drift]
+        assert row["share_threshold"] == pytest.approx(at, 0.01)
+        assert row["threshold"] == pytest.approx(at * SKILL_TAKES, 0.02)  # The score has a kink.
+        assert row["skill_threshold"] == pytest.approx(at * SKILL_TAKES, 0.01)
+        assert at / 1.5 < row["share_low"] < at / 1.05 and at * 1.05 < row["share_high"] < at * 1.5
     assert found.loc[1, ["threshold", "skill_threshold"]].tolist() == [np.inf, np.inf]
 
 

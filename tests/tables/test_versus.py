@@ -1,6 +1,7 @@
 """Differences from controls, on made-up runs."""
 
 import itertools
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_the_intervals_are_scipys(grid, plotted, control):
     expected = [scipy_interval(size, rate) for rate in (30, 100) for size in SIZES]
     np.testing.assert_allclose(table[["low", "high"]], expected, 1e-4)
     np.testing.assert_allclose(table["difference"], np.mean(expected, axis=1), 1e-4)
-    np.testing.assert_allclose(table["skill"] - table["control"], table["difference"], 1e-3)
+    np.testing.assert_allclose(table["score"] - table["control"], table["difference"], 1e-3)
     assert set(table["pairs"]) == {4}
 
 
@@ -66,7 +67,7 @@ def test_the_figure_draws_those_intervals_about_zero(grid):
     ends = [segment[:, 1] for segment in bars.lines[2][0].get_segments()]
     np.testing.assert_allclose(ends, [scipy_interval(size, 30, 100) for size in SIZES])
     assert list(ax.lines[-1].get_ydata()) == [0, 0]
-    assert ax.get_ylabel() == "difference in skill from R = 100"
+    assert ax.get_ylabel() == "difference in score from R = 100"
     assert ax.figure.legends[0].get_texts()[0].get_text() == "R = 30"
 
 
@@ -96,14 +97,21 @@ def test_the_table_is_printed_and_typeset_and_python_writes_the_same(grid, comma
     assert table.read_text() == Path("a", table.name).read_text()
 
 
-def test_a_run_whose_control_is_missing_is_left_out_and_counted(tmp_path, plotted, figures, caplog):
+def test_a_pair_with_a_run_that_diverged_is_counted_as_lost(tmp_path, plotted, figures, caplog):
     folders = write_grid(tmp_path / "runs")
     folders[4, 1, 1].write_status(Status("diverged", 6000))
     for axes in [["--x=M"], ["--x=step", "--col=M"]]:
         table = plotted("runs", "--versus=R=1", *axes).query("task_diversity == 4").iloc[-1]
-        assert table["pairs"] == 3
+        assert (table["pairs"], table["lost"]) == (3, 1)
         expected = scipy_interval(4, 100, seeds=[0, 2, 3])
         assert table[["low", "high"]].tolist() == pytest.approx(expected, rel=1e-4)
+    assert "1 of the 24 runs diverged or failed, such as small_M4_resample_R1/seed-1" in caplog.text
+
+
+def test_a_run_whose_control_is_missing_is_left_out_and_counted(tmp_path, plotted, figures, caplog):
+    shutil.rmtree(write_grid(tmp_path / "runs")[4, 1, 1].path)
+    table = plotted("runs", "--versus=R=1").query("task_diversity == 4").iloc[-1]
+    assert (table["pairs"], table["lost"]) == (3, 0)
     assert "2 of the 16 runs to compare cannot be paired" in caplog.text
     assert all("2 with no pair" in figure.get_suptitle() for figure in figures.values())
 

@@ -1,8 +1,10 @@
 """`index.html`: what it answers, that it stands alone, and that it works in a browser."""
 
 import base64
+import itertools
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,7 +15,6 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from helpers import MINE, settings_of, toml
-from scipy import stats
 from synthetic import finish, write_run
 
 import tempdiv
@@ -54,25 +55,21 @@ def flags_in(page):
 
 
 def test_the_answer_is_the_thresholds_with_their_intervals(tmp_path, no_figures):
-    # Each measure rises by 0.1 as M doubles, and its three seeds are 0.01 apart.
+    # The score rises by 0.1 as M doubles, and its three seeds are 0.01 apart.
     for drift, at in [({"R": 100}, 6), ({"R": 20}, 100), ({}, 12)]:
-        for diversity in (4, 32):
-            for seed in range(3):
-                share = 0.5 + 0.1 * np.log2(diversity / at) + 0.01 * (seed - 1)
-                write_run(tmp_path, share, skill=share + 0.15, M=diversity, seed=seed, **drift)
-    factor = 2 ** (stats.t.ppf(0.975, 2) * 0.01 / np.sqrt(3) / 0.1)
-
-    def words(at):
-        return f"{at:.1f} (95% interval: {at / factor:.1f} to {at * factor:.1f})"
+        for diversity, seed in itertools.product([4, 8, 16, 32], range(3)):
+            share = 0.5 + 0.1 * np.log2(diversity / at) + 0.01 * (seed - 1)
+            write_run(tmp_path, share, skill=0.99, M=diversity, seed=seed, **drift)
 
     page, beyond = page_of(tmp_path), "above 32 (beyond the M trained)"
     assert [x["id"] for x in page("section")] == ["answer", "figures", "runs"]
-    assert rows(page, "answer") == [
-        ["stationary", words(24), words(12), "4 to 32", "6"],
-        ["R = 20", beyond, beyond, "4 to 32", "6"],
-        ["R = 100", words(12), words(6), "4 to 32", "6"],
-    ]
-    finding = f"By skill, it ranges from {words(12)} for “R = 100” to {beyond} for “R = 20”."
+    stationary, slow, fast = rows(page, "answer")
+    assert slow == ["R = 20", beyond, "", "4 to 32", "12"]
+    for cell, truth in [(stationary[1], 12), (fast[1], 6), (fast[2], 0.5)]:
+        estimate, _percent, low, high = map(float, re.findall(r"[\d.]+", cell))
+        assert estimate == pytest.approx(truth, rel=0.01)
+        assert truth / 1.4 < low < truth < high < truth * 1.4
+    finding = f"it ranges from {fast[1]} for “R = 100” to {beyond} for “R = 20”."
     assert page.select_one(".finding").text.endswith(finding)
 
 
@@ -83,15 +80,14 @@ def test_at_one_diversity_the_answer_is_the_verdicts_of_the_runs_that_count(tmp_
     write_run(tmp_path, 0.9, seed=3).write_status(Status("diverged", 10))
     write_run(tmp_path, 0.7, R=10)
     write_run(tmp_path, 0.7, skill=0.3, R=100)
-    write_run(tmp_path, 0.9, off_line=9, R=1000)
+    write_run(tmp_path, 0.9, off_line=9, skill=0, R=1000)
 
     page = page_of(tmp_path, exclude=[str(left_out.path)])
-    half = stats.t.ppf(0.975, 1) * stats.sem([0.1, 0.2])
     assert rows(page, "answer") == [
-        ["stationary", f"0.40 ± {half:.2f}", f"0.15 ± {half:.2f}", "1 ± 0", "memorises (2)", "2"],
-        ["R = 10", "0.95", "0.70", "1", "generalises (1)", "1"],
-        ["R = 100", "0.30", "0.70", "1", "between (1)", "1"],
-        ["R = 1000", "0.75", "0.50", "1", "neither (1)", "1"],
+        ["stationary", "0.15 ± 0.05", "0.40 ± 0.05", "0.15 ± 0.05", "1 ± 0", "memorises (2)", "2"],
+        ["R = 10", "0.70", "0.95", "0.70", "1", "generalises (1)", "1"],
+        ["R = 100", "0.16", "0.30", "0.70", "1", "between (1)", "1"],
+        ["R = 1000", "0.00", "0.00", "0.90", "1", "neither (1)", "1"],
     ]
     assert "Of the 5 finished models, the verdict is “memorises” for 2" in page.text
     assert "7 in all, 1 excluded, 1 diverged, 1 like neither rule" in page.text
@@ -117,8 +113,8 @@ def test_a_sweep_of_learning_rates_answers_at_the_best(tmp_path, no_figures):
         share = {4: 0.4, 16: 0.6}[config.task_diversity] if is_best else 0.1
         folder = finish(RunFolder(tmp_path / name), config, share)
         files.write_json(folder.path / "final.json", {"validation_loss": 1 if is_best else 2})
-    crossing = "8.0 (no interval from one seed)"
-    assert rows(page_of(tmp_path), "answer") == [["stationary", crossing, crossing, "4 to 16", "2"]]
+    crossing = "8.0 (too few runs for an interval)"
+    assert rows(page_of(tmp_path), "answer") == [["stationary", crossing, "4 to 16", "2"]]
 
 
 def test_the_page_holds_its_figures_and_no_path_of_this_machine(tmp_path, my_parts, no_figures):
@@ -134,7 +130,7 @@ def test_the_page_holds_its_figures_and_no_path_of_this_machine(tmp_path, my_par
         base64.b64decode(x["src"].removeprefix("data:image/png;base64,")) for x in page(src=True)
     ]
     assert sorted(held) == sorted(x.read_bytes() for x in root.glob("figures/*.png"))
-    assert held[0].endswith(b"threshold")
+    assert held[0].endswith(b"answer")
 
     commands = flags_in(page)
     assert {name: settings_of(*x) for name, x in commands.items()} == find_runs(root)
@@ -277,7 +273,7 @@ def test_there_is_no_threshold_where_some_runs_tasks_are_not_from_the_prior(
                 files.append_json(folder.metrics, folder.rows()[-1] | {"prior_misfit": 3.0})
     page = page_of(tmp_path)
     with_threshold, *others = rows(page, "answer")
-    assert with_threshold[:2] == ["stationary", "16.0 (no interval from one seed)"]
+    assert with_threshold[:2] == ["stationary", "16.0 (too few runs for an interval)"]
     assert [row[0] for row in others] == [f"M = {size}, R = 100" for size in (4, 8, 32)]
     assert "1 with tasks that are not from the prior" in page.text
     assert "M32_resample_R100/seed-0" in caplog.text and "no threshold" in caplog.text

@@ -4,6 +4,7 @@ import json
 import math
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from synthetic import write_run
@@ -42,6 +43,8 @@ def root(tmp_path_factory):
         (["R=none"], "plain walk urn"),
         (["drift=R=100"], "fast large"),
         (["learning_rate=0.000316228"], "large"),
+        ([f"gamma={float(np.float32(0.01))}"], "walk"),
+        ([f"gamma={0.1 * 0.1}"], "walk"),
         (["drift=equispaced, R = 5"], "even"),
         (["state=stopped"], "urn"),
     ],
@@ -87,7 +90,7 @@ def test_status_fits_the_terminal_and_keeps_every_run_and_setting(
     lines = command("status", root, "--all", "--where=process=regression")[1].splitlines()
     assert max(map(len, lines)) <= columns
     assert [x.count("done") for x in lines if "1.7000" in x and "seed-0" in x] == [1] * 5
-    assert sum("0.000316228" in x for x in lines) == (1 if columns == 80 else 2)
+    assert sum("0.00031622776 " in f"{x} " for x in lines) == (1 if columns == 80 else 2)
 
 
 @pytest.mark.slow

@@ -176,7 +176,7 @@ def misfits(prior, size, key, scale=1.0, shift=0.0):
 
 
 @pytest.mark.slow
-@given(st.integers(0, 2**16), st.sampled_from([1, 8]), st.floats(2.1, 100))
+@given(st.integers(0, 2**16), st.sampled_from([1, 8, 16]), st.floats(2.1, 100))
 def test_tasks_from_the_prior_are_never_taken_for_others(seed, size, nu):
     assert misfits(priors.StudentT(2, nu), size, jax.random.key(seed)).max() < 1
 
@@ -184,6 +184,12 @@ def test_tasks_from_the_prior_are_never_taken_for_others(seed, size, nu):
 @pytest.mark.parametrize(("scale", "shift"), [(1, 3), (0.01, 0), (30, 0)])
 def test_eight_tasks_with_another_mean_or_spread_are_found(scale, shift):
     assert misfits(priors.Gaussian(4), 8, KEY, jnp.float32(scale), jnp.float32(shift)).min() > 1
+
+
+def test_tasks_that_all_lie_on_one_line_are_found():
+    draws = priors.draw(priors.Gaussian(4), KEY, NUM_DRAWS)
+    places = np.random.default_rng(0).normal(size=(32, 1))
+    assert misfit(jnp.asarray(places * [[1, -1, 1, 1]]), draws) > 1
 
 
 @pytest.fixture

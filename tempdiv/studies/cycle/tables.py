@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from tempdiv.analysis.thresholds import margin
+from tempdiv._common.statistics import margin
 from tempdiv.tables.runs import Runs
 
 CELL = ["num_steps", "pool_size", "task_diversity", "cycle_period"]

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tempdiv.analysis.thresholds import crossing, margin
-from tempdiv.analysis.verdict import SKILL
+from tempdiv._common.statistics import margin
+from tempdiv.analysis.measures import SKILL
 from tempdiv.plots import style
 from tempdiv.studies.descent import FIGURES
 from tempdiv.studies.families import Asked, Family
 from tempdiv.tables.runs import Runs
+from tempdiv.thresholds.curve import crossing
 
 _HALF = SKILL._replace(level=0.5)
 _SERIES = ["compared_at", "learning_rate"]

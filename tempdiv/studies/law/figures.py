@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tempdiv.analysis.verdict import SHARE
+from tempdiv.analysis.measures import SHARE
 from tempdiv.plots import style
 from tempdiv.tables.labels import PROBLEMS, Labels
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tempdiv.analysis.law import WINDOWS, Band, Law, window_interval
-from tempdiv.analysis.verdict import SHARE, SKILL
+from tempdiv.analysis.measures import SHARE, SKILL
 from tempdiv.config import Config
 from tempdiv.config.fields import choose
 from tempdiv.config.general import CHANGEABLE

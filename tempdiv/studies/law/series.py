@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tempdiv.analysis.law import WINDOWS, Evidence, Law, faded
-from tempdiv.analysis.verdict import SHARE, Measure
+from tempdiv.analysis.measures import SHARE, Measure
 from tempdiv.config import Config, registry
 from tempdiv.config.build import build
 from tempdiv.errors import InputError

@@ -2,4 +2,8 @@
 
 FIGURES = ("shift", "positions", "tasks")
 
-CAPTIONS = {"shift": "The error on tasks that are shifted away from those of training."}
+CAPTIONS = {
+    "shift": "The error on tasks that are shifted away from those of training.",
+    "positions": "The error on shifted tasks, at each position in the context.",
+    "tasks": "The error on shifted tasks, against the number of training tasks.",
+}

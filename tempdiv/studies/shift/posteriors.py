@@ -16,6 +16,8 @@ from tempdiv.tables.reading import final
 from tempdiv.tables.runs import INCIDENTAL, Context, Runs
 from tempdiv.tables.settings import columns_of
 
+CAPTION = "How fast the exact posterior closes in on a task, as the context grows."
+
 
 def posteriors(sweep: Sweep, root: Path) -> pd.DataFrame:
     """`analysis.concentration` by run, `shift` and number of `examples`, after the settings."""

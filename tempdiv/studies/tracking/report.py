@@ -53,7 +53,7 @@ def _of_family(
 ) -> Iterator[Named]:
     yield from families.summary_file(family)
     if "tracking" in figures:
-        yield from _skill(family, Axes("step", "skill", hue="drift", col="task_diversity"))
+        yield from _over_training(family, hue="drift", col="task_diversity")
         diversities = sorted(set(rows["task_diversity"]))
         usual = configure(asked.preset).num_tasks
         focus = usual if usual in diversities else diversities[len(diversities) // 2]
@@ -71,7 +71,7 @@ def _of_family(
 
 def _of_one_cell(cell: Runs, rows: pd.DataFrame, kind: str) -> Iterator[Named]:
     root = cell.root
-    yield from _skill(cell, Axes("step", "skill"))
+    yield from _over_training(cell)
     yield "distances", partial(tracking_figure, rows, kind, ["id", "ood"])
     if "energy" in _views(rows):
         yield "energy", partial(tracking_figure, rows, kind, ["energy"])
@@ -82,10 +82,12 @@ def _of_one_cell(cell: Runs, rows: pd.DataFrame, kind: str) -> Iterator[Named]:
         yield name, partial(heads_figure, rows, name)
 
 
-def _skill(runs: Runs, axes: Axes) -> Iterator[Named]:
-    with contextlib.suppress(InputError):  # Runs of an earlier release have none.
-        phases = boundaries(runs.where(excluded=False).histories())
-        yield "skill", partial(comparison_figure, compare(runs, axes), phases)
+def _over_training(runs: Runs, hue: str | None = None, col: str | None = None) -> Iterator[Named]:
+    phases = boundaries(runs.where(excluded=False).histories())
+    for name in ("score", "skill"):
+        with contextlib.suppress(InputError):  # Runs of an earlier release have neither.
+            found = compare(runs, Axes("step", name, hue, col))
+            yield name, partial(comparison_figure, found, phases)
 
 
 def _views(rows: pd.DataFrame) -> list[View]:

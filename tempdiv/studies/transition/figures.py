@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tempdiv.analysis.verdict import SHARE, SKILL, Measure
+from tempdiv.analysis.measures import MEASURES, SKILL, Measure
 from tempdiv.plots import style
 from tempdiv.problems.base import label
 from tempdiv.studies.families import rate_label, rate_symbol, summary
@@ -48,15 +48,14 @@ def transition_figure(family: Runs, kind: str) -> Figure:
 
 
 def threshold_figure(family: Runs, kind: str) -> Figure:
-    """Draw the skill against M, and the M at which it crosses ¾ against the rate of drift.
+    """Draw the score against M, and the M at which it crosses ½ against the rate of drift.
 
-    A second row shows the same for the share, which must cross ½. Runs without a skill have only
-    that row.
+    Two more rows show the same for the skill and the share. Runs with no skill have only the last.
     """
     family = family.where(family["task_diversity"] < math.inf, state="done")
     diversities = sorted(set(family["task_diversity"]))
     roles = family.roles
-    measures = [SKILL, SHARE] if family.get(SKILL.metric(roles)).notna().any() else [SHARE]
+    measures = [x for x in MEASURES if family.get(x.metric(roles)).notna().any()]
     figure, axes = style.panels(len(measures), 2, (4.2, 3.2))
     table = by_rate(family)
     for (curves, crossings), measure in zip(axes, measures, strict=True):
@@ -66,6 +65,9 @@ def threshold_figure(family: Runs, kind: str) -> Figure:
             own = family.where(rate=rate)
             style.mark_doubts(curves, own["task_diversity"], own[metric], own["doubt"], colour)
         style.mark_level(curves, measure)
+        if measure == SKILL:
+            ceilings = family.get("ood_memoriser_skill").groupby(family["task_diversity"]).mean()
+            style.mark_ceiling(curves, ceilings)
         style.diversity_axis(curves, diversities)
         curves.set_ylabel(f"{measure.name} on new tasks")
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from functools import partial
 
-from tempdiv.analysis.verdict import MEASURES
+from tempdiv.analysis.measures import MEASURES
 from tempdiv.errors import InputError
 from tempdiv.plots.heat import heat_figure
 from tempdiv.plots.writing import Named
@@ -39,7 +39,7 @@ def _products(family: Runs, kind: str, figures: list[str]) -> Iterator[Named]:
 
 
 def _phase_diagrams(family: Runs) -> Iterator[Named]:
-    """The share and the skill, over M and the step."""
+    """The score, the skill and the share, over M and the step."""
     for measure in MEASURES:
         axes = Axes("task_diversity", "step", col="drift", heat=measure.name)
         with contextlib.suppress(InputError):  # Runs of an earlier release have no skill.
