@@ -4,12 +4,14 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer.models import OptionInfo
 
 import tempdiv
+from tempdiv._common.given import as_path
 from tempdiv._common.text import as_flag, warn
 from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
@@ -56,6 +58,7 @@ def assemble(name: str, entry: Entry) -> Callable[..., None]:
     added += [keyword(_SETTING + setting, option) for setting, option in setting_flags.items()]
 
     def command(plugin: object, **flags: Any) -> None:
+        flags = {flag: _at_home(value) for flag, value in flags.items()}
         if takes_settings:
             flags["settings"] = {key: flags.pop(_SETTING + key) for key in setting_flags}
         if entry.computes:
@@ -70,6 +73,13 @@ def assemble(name: str, entry: Entry) -> Callable[..., None]:
             os._exit(128 + stop.signal)
 
     return with_parameters(command, [*own.values(), *added])
+
+
+def _at_home(value: Any) -> Any:
+    """A shell leaves the ~ in --out=~/runs as it is."""
+    if isinstance(value, list):
+        return list(map(_at_home, value))
+    return as_path(value) if isinstance(value, Path) else value
 
 
 def _setting_flags(name: str, entry: Entry, own: dict[str, inspect.Parameter]) -> dict[str, Any]:
@@ -125,4 +135,4 @@ def _settle_device(flags: dict[str, Any]) -> None:
         flags["device"] = device
     elif device in ("gpu", "tpu"):
         tempdiv.use_all_cores()
-        hardware.require(device, hardware.Hardware.here().platform)
+        hardware.Hardware.here(device)

@@ -49,7 +49,7 @@ _COMMANDS = {
 }
 
 # These leave the accelerator to others, even if a plugin makes an array as it is imported.
-_NEVER_COMPUTE = ["sweep", "threshold", "status", "show", "parts"]
+_KEEP_TO_CPU = ["sweep", "threshold", "plot", "status", "show", "parts"]
 _NEED_NO_PLUGINS = {"-h", "--help", "--version"}
 
 
@@ -140,7 +140,7 @@ def _load_plugins() -> None:
     named = usage.scan("plugin").get("plugin", [])
     if named or plugins.installed():
         hardware.choose(usage.scan("device").get("device", ["auto"])[-1])
-        if usage.command_name() in _NEVER_COMPUTE:
+        if usage.command_name() in _KEEP_TO_CPU:
             hardware.keep_to_cpu()
         tempdiv.use_all_cores()  # A plugin may compute as it is imported, and then it is too late.
     with contextlib.redirect_stdout(sys.stderr):  # What they print is no result.

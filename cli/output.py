@@ -11,6 +11,8 @@ import typer
 from tempdiv._common import text
 from tempdiv.store.files import to_json
 
+from .usage import scan
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 Where = Annotated[
@@ -73,7 +75,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def as_command(*words: object) -> str:
-    return shlex.join(["tempdiv", *map(str, words)])
+    """With the plugins that this command was given."""
+    plugins = [word for source in scan("plugin").get("plugin", []) for word in ("--plugin", source)]
+    return shlex.join(["tempdiv", *map(str, words), *plugins])
 
 
 def suggest(*words: object) -> None:

@@ -1,13 +1,16 @@
 """`tempdiv plot`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tempdiv._common.progress import show_progress
 
 from .output import AsJson, Where, fits, print_json
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _AXES, _PRINT = "The axes of one figure", "For print"
 _MOST_ROWS_ALONE, _MOST_ROWS_AMONG_OTHERS = 40, 12
@@ -93,34 +96,39 @@ def plot(
 
     Example: tempdiv plot runs/grid --x M --y score --hue drift
     """
-    import tempdiv
-    from tempdiv.plots.asking import Request, plot_comparison, usual_folder
+    import pandas as pd
 
+    from tempdiv.devices import hardware
+    from tempdiv.plots.asking import Request, products_asked, usual_folder
+    from tempdiv.plots.writing import write
+    from tempdiv.studies.report import every_product
+
+    hardware.keep_to_cpu()  # Training may hold the accelerator.
     request = Request(x, y, hue, col, heat, width, label or None, latex, versus or None)
+    if len(folders) == 1 and request == Request():
+        products = every_product(folders[0], exclude or [], where)
+    else:
+        products = products_asked(folders, request, exclude or [], where)
     with show_progress("figures") as on_progress:
-        if len(folders) == 1 and request == Request():
-            written = tempdiv.plot(folders[0], out, exclude or [], on_progress, where=where)
-        else:
-            out = out or usual_folder(folders, where)
-            written = plot_comparison(folders, request, out, exclude or [], on_progress, where)
+        written = write(out or usual_folder(folders, where), products, on_progress)
     if as_json:
         print_json({"files": [str(path) for path in written]})
     else:
         print(*written, sep="\n")
-        _print_small_tables([path for path in written if path.suffix == ".csv"])
+        _print_small_tables({name: x for name, x in products if isinstance(x, pd.DataFrame)})
 
 
-def _print_small_tables(paths: list[Path]) -> None:
+def _print_small_tables(tables: "dict[str, pd.DataFrame]") -> None:
     """The one table that was asked for or, of several, each short one that fits the terminal."""
-    from tempdiv.tables.printing import small_table
+    from tempdiv.tables.printing import as_lines
 
-    if len(paths) == 1:
-        if table := small_table(paths[0], _MOST_ROWS_ALONE):
-            print(f"\n{table}")
-        return
-    printed = set()
-    for path in paths:
-        table = small_table(path, _MOST_ROWS_AMONG_OTHERS)
-        if table and fits(table) and table not in printed:
-            print(f"\n{path.stem}\n{table}")
-            printed.add(table)
+    is_alone, printed = len(tables) == 1, set()
+    for name, table in tables.items():
+        if not 0 < len(table) <= (_MOST_ROWS_ALONE if is_alone else _MOST_ROWS_AMONG_OTHERS):
+            continue
+        lines = as_lines(table)
+        if is_alone:
+            print(f"\n{lines}")
+        elif fits(lines) and lines not in printed:
+            print(f"\n{name}\n{lines}")
+            printed.add(lines)

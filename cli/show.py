@@ -31,8 +31,7 @@ def show(
     comments = []
     for folder in folders:
         status = folder.status()
-        rows = [] if status.state == "damaged" else folder.rows()
-        last = rows[-1] if rows else {}
+        last = {} if status.state == "damaged" else folder.lines().last()
         reports.append({"run": str(folder.path), "state": status.state, "metrics": last})
         comments.append(describe(str(folder.path), status))
         comments += [f"  {name} = {value:.6g}" for name, value in last.items() if value is not None]

@@ -26,7 +26,7 @@ def train(
     config: Annotated[
         Path | None,
         typer.Option(
-            help="Settings over the preset's: TOML, keyed as the flags are, or a config.json.",
+            help="Settings over the preset's: TOML or JSON, keyed as the flags are.",
             metavar="FILE",
         ),
     ] = None,

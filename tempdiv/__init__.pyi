@@ -14,7 +14,7 @@ from . import schedules as schedules
 from . import training as training
 from .config import Config as Config
 from .config import load_plugins as load_plugins
-from .devices.spreading import use_all_cores as use_all_cores
+from .devices.startup import use_all_cores as use_all_cores
 from .errors import InputError as InputError
 from .instruments.coefficient import llc as llc
 from .instruments.evaluation import evaluate as evaluate

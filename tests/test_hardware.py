@@ -1,6 +1,7 @@
 """On a machine with no accelerator."""
 
 import contextlib
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -130,3 +131,54 @@ def test_a_plugin_that_makes_an_array_leaves_the_accelerator_to_a_sweeps_workers
     (tmp_path / "grid.toml").write_text(toml(**TINY | {"num_steps": 1, "optimiser": "mine"}))
     assert launch("sweep", "grid.toml", "--plugin=eager.py", cwd=tmp_path).wait() == 0
     assert (tmp_path / "platforms").read_text().split() == ["cpu", "any"]
+
+
+def test_a_device_that_will_not_start_gets_jaxs_reason_and_no_pip_line(monkeypatch):
+    def busy(device):
+        raise RuntimeError("The TPU is already in use.")
+
+    monkeypatch.setattr("jax.devices", busy)
+    monkeypatch.setattr(hardware, "_is_supported", lambda device: True)
+    with pytest.raises(tempdiv.InputError, match=r"already in use\.$"):
+        hardware.Hardware.here("tpu")
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_a_cuda_plugin_counts_only_at_the_version_of_jaxlib(monkeypatch, tmp_path, is_stale):
+    version = "0.4.1" if is_stale else importlib.metadata.version("jaxlib")
+    (folder := tmp_path / f"jax_cuda12_pjrt-{version}.dist-info").mkdir()
+    (folder / "METADATA").write_text(f"Name: jax-cuda12-pjrt\nVersion: {version}\n")
+    (folder / "entry_points.txt").write_text("[jax_plugins]\nxla_cuda12 = jax_plugins.xla_cuda12\n")
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    assert hardware._is_supported("gpu") != is_stale
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_lost_its_accelerator_does_not_train_on_the_cpu(monkeypatch, tmp_path):
+    monkeypatch.setattr(hardware.Hardware, "probed", lambda device: hardware.Hardware("tpu"))
+    (tmp_path / "grid.toml").write_text(toml(**TINY))
+    (status,) = tempdiv.run_sweep(tempdiv.read_sweep(tmp_path / "grid.toml"), tmp_path).values()
+    assert (status.state, status.step, "needs a TPU" in status.message) == ("failed", 0, True)
+
+
+@pytest.mark.slow
+def test_the_usual_cache_is_mended_and_is_kept_from_the_gpu_autotuner(tmp_path):
+    script = """
+import jax, tempdiv
+tempdiv.use_all_cores()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jax.jit(jax.numpy.sin)(1.0)
+print(jax.config.jax_persistent_cache_enable_xla_caches)
+"""
+    variables = {k: x for k, x in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+    variables["XDG_CACHE_HOME"] = str(tmp_path)
+
+    def compile_once():
+        words = [sys.executable, "-W", "error::UserWarning", "-c", script]
+        return subprocess.run(words, env=variables, check=True, capture_output=True, text=True)
+
+    assert compile_once().stdout == "none\n"
+    (entry,) = tmp_path.glob("tempdiv/jax/*sin*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    compile_once()
+    assert entry.stat().st_size > 100

@@ -5,12 +5,12 @@ import operator
 import os
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from jaxtyping import Float
 
+from tempdiv._common.given import as_path
 from tempdiv.errors import InputError
 
 
@@ -41,17 +41,20 @@ def read_prompt(path: str | os.PathLike, names: tuple[str, ...]) -> Any:
 
 def reals(values: np.ndarray, label: str) -> np.ndarray:
     """As float32, if they are usable."""
-    if values.dtype.kind not in "fiu" or not (np.abs(values.astype(float)) <= 1e6).all():
+    if not np.can_cast(values.dtype, float, "same_kind"):
         raise InputError(
-            f"{label} has NaN, ∞ or other unusable values: give real numbers within ±1e6."
+            f"{label} has the dtype {values.dtype}, which NumPy does not read as real numbers: "
+            "convert it to float32 first."
         )
+    if not (np.abs(values.astype(float)) <= 1e6).all():
+        raise InputError(f"{label} has NaN, ∞ or huge values: give real numbers within ±1e6.")
     return np.ascontiguousarray(values, np.float32)
 
 
 @contextlib.contextmanager
 def _reading(path: str | os.PathLike, what: str, kind: str, call: str) -> Iterator[BinaryIO]:
     try:
-        with Path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             yield file
     except InputError:
         raise

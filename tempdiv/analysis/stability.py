@@ -1,8 +1,8 @@
 """Seeds that leave their siblings' path (Effiezal Aswadi et al. 2026, Appendix D).
 
-Each function takes the losses of three or more seeds of one configuration at the same steps. It
-compares a seed with the median of the others, and ignores the first half of training, when seeds
-learn at different times.
+Each function takes the losses of three or more seeds of one configuration at the same steps, and
+compares a seed with the median of the others. Give it only the second half of training, since
+before that seeds learn at different times.
 """
 
 import numpy as np
@@ -47,7 +47,7 @@ def drifts(losses: Float[np.ndarray, "seeds steps"]) -> Bool[np.ndarray, " seeds
 
 def _excess(losses: Float[np.ndarray, "seeds steps"]) -> tuple[np.ndarray, float]:
     """Each seed's log ratio to its siblings, and the usual size of a change in that."""
-    logs = np.log(losses[:, losses.shape[1] // 2 :])
+    logs = np.log(losses)
     excess = np.array([x - np.median(np.delete(logs, i, 0), axis=0) for i, x in enumerate(logs)])
     changes = np.abs(np.diff(excess, axis=1))
     return excess, 1.4826 * float(np.median(changes)) if changes.size else 0.0

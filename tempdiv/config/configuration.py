@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, create_model
 
 from tempdiv.config import phases, plugins, registry, values
-from tempdiv.config.general import CHANGEABLE, General
+from tempdiv.config.general import CHANGEABLE, FIRST_FILES, General
 from tempdiv.config.part import Part
 from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.registry import PARTS, flag
@@ -193,7 +193,9 @@ class Config(_Fields):
                 continue
             our_value, their_value = ours.get(name), theirs.get(name)
             is_switched = name in measuring and None in (our_value, their_value)
-            if our_value != their_value and not is_switched:
+            # A file may move, so `store.versions` compares what it holds.
+            is_file = name in FIRST_FILES and None not in (our_value, their_value)
+            if our_value != their_value and not (is_switched or is_file):
                 differing[name] = our_value, their_value
         return differing
 

@@ -12,6 +12,8 @@ SAVING = ("checkpoint_period", "checkpoint_seconds", "keep_checkpoints")
 AT_THE_END = ("shift", "validation_size", "memory_size")
 CHANGEABLE = frozenset(["eval_period", "pmc_period", "pmc_window", "metrics", *SAVING, *AT_THE_END])
 """The settings that may change when a run resumes."""
+FIRST_FILES = ("tasks", "init_from")
+"""The settings that name the files from which a run starts."""
 
 RESERVED = {
     *["preset", "config", "seeds", "out", "force_restart", "json", "plugin", "help", "h"],

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
+from tempdiv._common.given import as_list
 from tempdiv.config import registry
 from tempdiv.config.part import Declared, Part
 from tempdiv.errors import InputError, explain
@@ -36,8 +37,9 @@ def load_plugins(*sources: str | os.PathLike) -> None:
         100
     """
     load_installed()
-    for source in sources:
-        _load(os.fspath(source))
+    for listed in sources:
+        for source in as_list(listed):
+            _load(os.fspath(source))
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from typing import Any
 from tempdiv.config.fields import Setting, choose
 from tempdiv.config.general import RESERVED, General
 from tempdiv.config.part import Declared, Part
+from tempdiv.config.values import listed
 from tempdiv.errors import InputError, either, suggest
 
 PARTS: dict[str, dict[str, Any]] = {
@@ -184,8 +185,8 @@ def parse(name: str, value: Any) -> Any:
     try:
         if name != "metrics":
             return choose(value, PARTS[name])
-        listed = value if isinstance(value, list | tuple) else str(value).split(",")
-        chosen = {choose(str(part).strip(), ["none", *PARTS[name]]) for part in listed}
+        parts = listed(value)
+        chosen = {choose(str(part).strip(), ["none", *PARTS[name]]) for part in parts}
         return tuple(sorted(chosen - {"none"})) or None
     except ValueError as error:
         raise ValueError(f"{error}. A part of your own needs --plugin") from None

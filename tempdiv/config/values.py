@@ -5,9 +5,10 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from tempdiv._common.given import as_list, as_path
 from tempdiv.errors import InputError
 
 MOST_STEPS = 2**24
@@ -90,12 +91,14 @@ def frozen(value: Any) -> Any:
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
+def listed(value: Any) -> list[Any]:
+    """The items of a list, or of text with commas between them."""
+    return value.split(",") if isinstance(value, str) else as_list(value)
+
+
 def numbers(value: Any, low: float, high: float, remedy: str) -> tuple[float, ...]:
     """Up to 100 different numbers in a range, from one, a list, or text such as "0,1,2"."""
-    parts = value.split(",") if isinstance(value, str) else value
-    if not isinstance(parts, Iterable):
-        parts = [parts]
-    given = [_number(part) for part in parts]
+    given = [_number(part) for part in listed(value)]
     if not (0 < len(given) <= 100 and all(low <= number <= high for number in given)):
         raise ValueError(f"give up to 100 {remedy}")
     return tuple(dict.fromkeys(given))
@@ -110,7 +113,7 @@ def shifts(value: Any) -> tuple[float, ...] | None:
 def path(value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ValueError("give a file's path")
-    return os.path.normpath(value)
+    return os.path.normpath(as_path(value))
 
 
 def diversity(value: Any) -> int | str:
@@ -149,8 +152,7 @@ def spacing(value: Any) -> str | None:
 
 def lengths(value: Any, least: int = 1) -> tuple[int, ...]:
     """Numbers of steps, in order."""
-    parts = value if isinstance(value, list | tuple) else str(value).split(",")
-    return tuple(sorted({whole(part, least, MOST_STEPS) for part in parts}))
+    return tuple(sorted({whole(part, least, MOST_STEPS) for part in listed(value)}))
 
 
 def tables(value: Any) -> tuple[Table, ...] | None:

@@ -34,20 +34,27 @@ class Hardware(NamedTuple):
     memory: int = 0
 
     @classmethod
-    def here(cls) -> "Hardware":
-        """This starts JAX, and so claims any GPU."""
+    def here(cls, device: str = "auto") -> "Hardware":
+        """This starts JAX, and so claims any GPU. It refuses a `device` that JAX cannot use."""
         import jax
 
+        if device in _INSTALL:
+            try:
+                jax.devices(device)
+            except RuntimeError as error:
+                raise InputError(_why_not(device, error)) from None
         first, count = jax.local_devices()[0], jax.local_device_count()
         memory = (first.memory_stats() or {}).get("bytes_limit") or usable_memory() // count
         return cls(jax.default_backend(), count, first.device_kind, memory)
 
     @classmethod
-    def probed(cls) -> "Hardware":
+    def probed(cls, device: str = "auto") -> "Hardware":
         """Asked of another process, so that this one claims no GPU."""
-        process, connection = start_python("tempdiv.devices.hardware")
+        process, connection = start_python("tempdiv.devices.hardware", device)
         with process, connection, contextlib.suppress(EOFError):
-            return cls(*connection.recv())
+            if isinstance(answer := connection.recv(), InputError):
+                raise answer
+            return cls(*answer)
         raise OSError("JAX could not start: see its error above.")
 
     def __str__(self) -> str:
@@ -80,17 +87,8 @@ def share_gpu() -> None:
         os.environ.setdefault(_PREALLOCATE, "false")
 
 
-def require(device: str, platform: str) -> None:
-    """Refuse to go on if JAX has found another kind of device than the one asked for."""
-    if device in _INSTALL and device != platform:
-        raise InputError(
-            f"--device {device} needs a {device.upper()}, and JAX finds only the "
-            f"{platform.upper()}. If there is one, install JAX for it: {_INSTALL[device]}."
-        )
-
-
 def require_support(device: str) -> None:
-    """As `require`, on a login node, which has the other nodes' packages but not their devices."""
+    """Judge by the packages alone, since a login node lacks the other nodes' devices."""
     if device in _INSTALL and not _is_supported(device):
         raise InputError(
             f"The jobs ask for a {device.upper()}, which the JAX installed here cannot use: "
@@ -148,11 +146,30 @@ def _jax_has_started() -> bool:
     return bridge is not None and bridge.backends_are_initialized()
 
 
+def _why_not(device: str, error: RuntimeError) -> str:
+    words = f"--device {device} needs a {device.upper()}, and JAX cannot use one: {error}"
+    if _is_supported(device):
+        return words
+    return f"{words.rstrip('.')}. If there is one, install JAX for it: {_INSTALL[device]}."
+
+
 def _is_supported(device: str) -> bool:
-    if device == "gpu":
-        return bool(importlib.metadata.entry_points(group="jax_plugins"))
-    return any(importlib.metadata.distributions(name="libtpu"))
+    if device == "tpu":
+        return any(importlib.metadata.distributions(name="libtpu"))
+    return any(map(_fits_jaxlib, importlib.metadata.entry_points(group="jax_plugins")))
+
+
+def _fits_jaxlib(plugin: importlib.metadata.EntryPoint) -> bool:
+    """JAX passes over a CUDA plugin of another version, which an upgrade can leave behind."""
+    if "cuda" not in plugin.name or plugin.dist is None:
+        return True
+    ours, theirs = importlib.metadata.version("jaxlib"), plugin.dist.version
+    return ours.split(".")[:3] == theirs.split(".")[:3]
 
 
 if __name__ == "__main__":
-    to_parent().send(tuple(Hardware.here()))
+    with to_parent() as parent:
+        try:
+            parent.send(tuple(Hardware.here(sys.argv[2])))
+        except InputError as refusal:
+            parent.send(refusal)

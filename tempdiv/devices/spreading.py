@@ -18,12 +18,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import platformdirs
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int
 
-from tempdiv.devices.machine import usable_cores
 from tempdiv.devices.tunings import Tuning, tuning_for
 
 P = ParamSpec("P")
@@ -34,40 +32,8 @@ _TEAMS, _MEMBERS = "tempdiv_teams", "tempdiv_members"
 # With fewer sequences each, devices spend longer adding up their gradients than computing them.
 _LEAST_SHARE = 8
 
-# By default XLA aborts when a CPU device is a minute late at a sum, as after a suspension.
-_PATIENCE = " ".join(
-    f"--xla_cpu_collective_{limit}_seconds={365 * 24 * 3600}"
-    for limit in ("call_terminate_timeout", "call_warn_stuck_timeout", "timeout")
-)
-
 # Within `full_precision`, the precision that was in force outside it. Programs are cached by it.
 _callers_precision = jax.make_user_context(None)
-
-
-def use_all_cores() -> None:
-    """Give JAX a CPU device per usable core, and a compilation cache that outlasts the process.
-
-    Call this before the first JAX computation. The user's own `JAX_NUM_CPU_DEVICES`,
-    `JAX_COMPILATION_CACHE_DIR` and `XLA_FLAGS` win.
-
-    Example:
-        >>> tempdiv.use_all_cores()
-    """
-    flags, settings = os.environ.get("XLA_FLAGS", ""), jax.config.values
-    if _PATIENCE not in flags:
-        os.environ["XLA_FLAGS"] = f"{_PATIENCE} {flags}"
-    if settings["jax_compilation_cache_dir"] is None:
-        cache = platformdirs.user_cache_path("tempdiv") / "jax"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if settings["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
-        try:
-            jax.config.update("jax_num_cpu_devices", len(usable_cores()))
-        except RuntimeError as error:
-            raise RuntimeError(
-                "Call tempdiv.use_all_cores() before the first JAX computation: "
-                "in a notebook, restart the kernel and put it in the first cell."
-            ) from error
 
 
 def tuning() -> Tuning:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tempdiv
 from tempdiv._common import text
+from tempdiv._common.given import as_path
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.config import plugins, registry
 from tempdiv.errors import InputError, either, suggest
@@ -71,7 +72,7 @@ def measure(
     if instrument not in known:
         raise InputError(f"{instrument} is not an instrument. {suggest(instrument, known)}")
     chosen = known[instrument].of(settings)
-    picture = None if out is None else picture_path(chosen, Path(out), chosen.file_name())
+    picture = None if out is None else picture_path(chosen, as_path(out), chosen.file_name())
     subject, result = _take(chosen, run, on_progress)
     if picture:
         _write(chosen, chosen.files(subject, result), picture)
@@ -131,7 +132,7 @@ def picture_path(instrument: Instrument, out: Path, name: str) -> Destination:
     files.check_writable(picture.parent)
     outputs = {picture.with_suffix(x).resolve() for x in (picture.suffix, ".npz", ".csv")}
     for setting, value in instrument:
-        if isinstance(value, str | os.PathLike) and Path(value).resolve() in outputs:
+        if isinstance(value, str | os.PathLike) and as_path(value).resolve() in outputs:
             raise InputError(f"The output would replace the {setting} {value}: change {flag}.")
     return Destination(picture, out.name)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempdiv import processes
+from tempdiv._common.given import as_paths
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.analysis.components import principal_components
 from tempdiv.config import values
@@ -58,7 +59,7 @@ def trajectory(
     number = None if sequences is None else values.count("--sequences", sequences, 2, 2**16)
     key = jax.random.key(values.count("--seed", seed, 0, 2**31 - 1))
     places: dict[Path, Path] = {}
-    for root in map(Path, folders):
+    for root in as_paths(folders):
         if not (names := ["."] if header.is_series(root) else list(begun(root))):
             raise no_runs(root)
         for name in names:

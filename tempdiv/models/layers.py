@@ -35,7 +35,7 @@ class Style(NamedTuple):
     @classmethod
     def named(cls, name: str, num_blocks: int) -> "Style":
         if name == "plain":
-            return cls(jax.nn.relu, False, uniform, uniform)
+            return cls(_relu, False, uniform, uniform)
         return cls(jax.nn.gelu, True, normal, lambda *x: normal(*x) / math.sqrt(2 * num_blocks))
 
 
@@ -94,3 +94,8 @@ def _centre(x: Float[Array, "N E"]) -> Float[Array, "N E"]:
 
 def _inverse_std(x: Float[Array, "N E"]) -> Float[Array, "N 1"]:
     return jax.lax.rsqrt(jnp.mean(_centre(x) ** 2, axis=1, keepdims=True) + 1e-5)
+
+
+def _relu(x: Array) -> Array:
+    """A model that held `jax.nn.relu` itself could not be pickled."""
+    return jax.nn.relu(x)

@@ -2,13 +2,13 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from tempdiv._common.progress import OnProgress
+from tempdiv._common.given import as_path, as_paths
 from tempdiv.config.values import blaming, within
 from tempdiv.errors import InputError
 from tempdiv.plots.comparison import comparison_figure
@@ -21,9 +21,10 @@ from tempdiv.tables.axes import Axes, natural_axes
 from tempdiv.tables.choosing import Choice, as_words
 from tempdiv.tables.comparison import Comparison, compare
 from tempdiv.tables.controls import Versus
+from tempdiv.tables.judging import Names
 from tempdiv.tables.labels import Given, Labels
 from tempdiv.tables.latex import as_latex
-from tempdiv.tables.reading import Folder, audited, read
+from tempdiv.tables.reading import ROWS_FOR_FIGURES, Folder, audited, read
 from tempdiv.tables.runs import Runs, boundaries
 
 
@@ -65,7 +66,7 @@ def figure(
     y: str | None = None,
     hue: str | None = None,
     col: str | None = None,
-    exclude: Iterable[str] = (),
+    exclude: Names = (),
     heat: str | None = None,
     width: float | None = None,
     label: Given = None,
@@ -112,27 +113,22 @@ def figure(
     if latex is True:
         write(usual_folder(folders, where), tables[-1:])
     elif latex:
-        write_text(str(tables[-1][1]), Path(latex))
+        write_text(str(tables[-1][1]), as_path(latex))
     return drawn
 
 
-def plot_comparison(
-    folders: Sequence[Folder],
-    request: Request,
-    out: Path,
-    exclude: Iterable[str],
-    on_progress: OnProgress,
-    where: Choice = None,
-) -> list[Path]:
-    """Write the figure that is asked for or, if the `request` is empty, the `natural` ones."""
+def products_asked(
+    folders: Sequence[Folder], request: Request, exclude: Names, where: Choice
+) -> list[Named]:
+    """The figure that is asked for or, if the `request` is empty, the `natural` ones."""
     runs = _read(folders, exclude, where)
     if request == Request():
-        return write(out, [named for named, _ in natural(runs)], on_progress)
+        return [named for named, _ in natural(runs)]
     comparison = request.comparison(runs)
     drawing, tables = _products(runs, comparison, request)
     if request.width is not None:  # A figure that does not fit is refused before any file is made.
         drawing()
-    return write(out, [(request.name(comparison.axes), drawing), *tables], on_progress)
+    return [(request.name(comparison.axes), drawing), *tables]
 
 
 def usual_folder(folders: Sequence[Folder], where: Choice = None) -> Path:
@@ -140,7 +136,8 @@ def usual_folder(folders: Sequence[Folder], where: Choice = None) -> Path:
 
     Those of some of the runs have a folder of their own, and so replace none of all the runs.
     """
-    return Path(folders[0] if len(folders) == 1 else "", "figures", file_name(as_words(where)))
+    first, *others = as_paths(folders)
+    return (Path() if others else first) / "figures" / file_name(as_words(where))
 
 
 def natural(runs: Runs) -> Iterator[tuple[Named, str]]:
@@ -153,8 +150,8 @@ def natural(runs: Runs) -> Iterator[tuple[Named, str]]:
                 yield named, Labels().caption(comparison)
 
 
-def _read(folders: Sequence[Folder], exclude: Iterable[str], where: Choice) -> Runs:
-    runs = read(folders, exclude, where)
+def _read(folders: Sequence[Folder], exclude: Names, where: Choice) -> Runs:
+    runs = read(folders, exclude, where, ROWS_FOR_FIGURES)
     if runs.measured.empty:
         raise InputError("No run has an evaluation to draw: `tempdiv status` says why.")
     return audited(runs)

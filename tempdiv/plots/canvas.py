@@ -1,5 +1,6 @@
 """The figure that all others are drawn on. Nothing here imports JAX or pandas."""
 
+import io
 from typing import Any
 
 import matplotlib
@@ -15,3 +16,9 @@ class Canvas(Figure):
     def savefig(self, fname: Any, **options: Any) -> None:
         with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "savefig.bbox": None}):
             super().savefig(fname, **options)
+
+    def _repr_png_(self) -> bytes:
+        """A notebook knows how to show a figure only once pyplot has been used there."""
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()

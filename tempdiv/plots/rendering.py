@@ -70,7 +70,9 @@ def _render(figure: Figure, name: str, suffixes: tuple[str, ...]) -> Rendered:
 
 def saved(figure: Figure, suffix: str) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=suffix[1:].lower())
+    kind = suffix[1:].lower()
+    # With no date in it, a figure that is drawn again has the same bytes.
+    figure.savefig(file, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
     return file.getvalue()
 
 

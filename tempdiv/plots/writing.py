@@ -41,6 +41,9 @@ Product = Drawing | Figure | pd.DataFrame | dict[str, Any] | str | Webpage
 Named = tuple[str, Product]
 """A product, with the name of its files less their suffix."""
 
+Put = Callable[[str, bytes, str], object]
+"""It takes a file's name, its content, and a digest of what that was drawn from."""
+
 PICTURES = (".png", ".pdf")
 
 
@@ -64,19 +67,30 @@ def write(
         for suffix in suffixes(product, pictures)
     }
     shelf = Shelf(out)
-    shelf.claim([file for file in by_file if file != named], flag)
+    # A copy may lack the record of what tempdiv wrote. A file that would not change is then ours.
+    if unknown := shelf.unknown([file for file in by_file if file != named]):
+        _put_each(shelf, {file: by_file[file] for file in unknown}, partial(shelf.adopt, flag=flag))
+    _put_each(shelf, by_file, shelf.put, on_progress)
+    return [out / file for file in by_file]
+
+
+def _put_each(
+    shelf: Shelf, by_file: Mapping[str, Named], put: Put, on_progress: OnProgress = ignore
+) -> None:
     drawings, pages = {}, {}
-    for file, (name, product) in by_file.items():
+    for file, (_, product) in by_file.items():
         if isinstance(product, partial):
-            drawings[name] = product
+            drawings[file] = product
         elif isinstance(product, Webpage):
             pages[file] = product
         else:
-            shelf.put(file, _content(product, Path(file).suffix))
-    _draw(shelf, drawings, pictures, on_progress)
+            put(file, _content(product, Path(file).suffix), "")
+    _draw(shelf, drawings, put, on_progress)
     for file, page in pages.items():
-        shelf.put(file, page.make(out).encode(errors="replace"))  # A folder's name may be no UTF-8.
-    return [out / file for file in by_file]
+        html = ""
+        with contextlib.suppress(FileNotFoundError):  # Its figures are yet to be drawn.
+            html = page.make(shelf.folder)
+        put(file, html.encode(errors="replace"), "")  # A folder's name may be no UTF-8.
 
 
 def file_name(words: Iterable[str]) -> str:
@@ -113,27 +127,21 @@ def _content(product: Figure | pd.DataFrame | dict[str, Any] | str, suffix: str)
     return rendering.saved(product, suffix)
 
 
-def _draw(
-    shelf: Shelf,
-    drawings: Mapping[str, Drawing],
-    pictures: tuple[str, ...],
-    on_progress: OnProgress,
-) -> None:
+def _draw(shelf: Shelf, by_file: Mapping[str, Drawing], put: Put, on_progress: OnProgress) -> None:
     """Those whose files are missing, or were drawn from something else."""
-    tools = _digest(_tools()) if drawings else ""
+    tools = _digest(_tools()) if by_file else ""
+    drawings = {Path(file).stem: drawing for file, drawing in by_file.items()}
     sources = {name: _digest([tools, drawing]) for name, drawing in drawings.items()}
-    stale = {
-        name: drawing
-        for name, drawing in drawings.items()
-        if any(shelf.source_of(name + suffix) != sources[name] for suffix in pictures)
-    }
-    if not stale:
+    files = [Path(file) for file in by_file if shelf.source_of(file) != sources[Path(file).stem]]
+    if not (stale := {file.stem: drawings[file.stem] for file in files}):
         return
     on_progress(0, len(stale))
+    pictures = tuple(dict.fromkeys(file.suffix for file in files))
     with contextlib.closing(rendering.render_all(stale, pictures)) as rendered:
         for done, (name, contents) in enumerate(rendered, 1):
             for suffix, content in contents.items():
-                shelf.put(name + suffix, content, sources[name])
+                if name + suffix in by_file:
+                    put(name + suffix, content, sources[name])
             on_progress(done, len(stale))
 
 

@@ -22,6 +22,7 @@ from tempdiv.schedules import Start
 from tempdiv.schedules.base import stream_step
 from tempdiv.training import Experiment, phases
 from tempdiv.training import batches as drawing
+from tempdiv.training.parts import check_draws, data_calls
 
 # Batches are drawn many at a time, since a call to JAX costs more than a small batch.
 _NUMBERS_AT_ONCE = 2**19
@@ -75,6 +76,7 @@ def batches(config: Config | Experiment, seed: int | None = None) -> Iterator[Ba
     if isinstance(config, Config):
         config = config.model_copy(update={"seed": seed})
         config = started(build(config), config)
+    check_draws(config, data_calls)
     return _checked(_each_batch(config, jax.random.key(seed)))
 
 

@@ -12,6 +12,7 @@ import equinox as eqx
 import jax
 
 from tempdiv import training
+from tempdiv._common.given import as_path
 from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.devices.machine import allow_open_files
@@ -29,6 +30,7 @@ from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.record import Parts, Record
 from tempdiv.store.seeds import place_seeds
 from tempdiv.training import Experiment
+from tempdiv.training.parts import all_calls, check_draws
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def run(
 ) -> list[Outcome]:
     """Train a run in a folder, or resume it there, as `tempdiv train` does.
 
-    On SIGINT, SIGTERM or SIGUSR2 it saves, and raises `Interrupted`.
+    On SIGINT, SIGTERM or SIGUSR2 it saves, calls any handler that you had set for that signal, and
+    raises `Interrupted`.
 
     Args:
         config: The settings, from `configure`, or an `Experiment`.
@@ -84,14 +87,15 @@ def run(
         >>> outcome.status.state
         'done'
     """
+    out = as_path(out)
     if isinstance(config, Experiment):
-        parts = Parts.of(config, Path(out).resolve().name, settings)
-        places = place_seeds(parts, Path(out), seeds, force_restart, same_version)
+        parts = Parts.of(config, out.resolve().name, settings)
+        places = place_seeds(parts, out, seeds, force_restart, same_version)
         experiments = [config] * len(places)
     elif settings:
         raise InputError(f"{next(iter(settings))} belongs in the configuration: give it there.")
     else:
-        places = place_seeds(config, Path(out), seeds, force_restart, same_version)
+        places = place_seeds(config, out, seeds, force_restart, same_version)
         experiments = build_seeds(own for _, own in places)
     first_folder, record = places[0]
     _check_room(record, len(places))
@@ -107,13 +111,15 @@ def run(
             if first.num_steps:
                 compiling = computing.compile_ahead(layout.program([blank], [0]), evaluation(blank))
         for folder, own in places:
+            if force_restart or not folder.has_begun():
+                files.check_writable(folder.path)
             stack.enter_context(folder.lock())
             folder.check(own, force_restart)
         if force_restart:
             for folder, _ in places:
                 products.discard(folder.path)
                 folder.clear()
-            products.discard(Path(out, "figures"))  # Those of all the seeds together.
+            products.discard(out / "figures")  # Those of all the seeds together.
         elif same_version:
             for folder, own in places:
                 versions.declare_same(folder, own)
@@ -186,12 +192,11 @@ def rehearse(experiment: Experiment, record: Record) -> Checkpoint:
         require_rules(experiment.posed)
     if not all(spec.is_shipped() for spec in record.specs()):
         trace(started(experiment, record))
+    check_draws(experiment, all_calls)
     return first
 
 
 def _outcome(recorder: Recorder, trained: bool) -> Outcome:
     folder: RunFolder = recorder.folder
-    rows = folder.rows()
-    last_row = rows[-1] if rows else {}
-    metrics = last_row | folder.final()
+    metrics = folder.lines().last() | folder.final()
     return Outcome(folder.path, recorder.record.seed, recorder.status, metrics, trained)

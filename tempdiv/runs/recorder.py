@@ -81,8 +81,12 @@ class Recorder:
         """The steps that need no more work: all of them, if the run has diverged."""
         return self.step if self.active else self.experiment.num_steps
 
-    def begin(self) -> None:
-        """Record this launch, and finish what the last one left undone at its last step."""
+    def begin(self, pack: str | None) -> None:
+        """Record this launch, and finish what the last one left undone at its last step.
+
+        All the runs that are launched as one `pack` record the same name for it.
+        """
+        files.check_writable(self.folder.path)
         before, now = self.folder.config(), self.record
         if before and before.num_steps < now.num_steps:  # First, lest it seem to have finished.
             self.note("running")
@@ -90,7 +94,7 @@ class Recorder:
         self.folder.write_config(self.record)
         self.folder.write_references(self.experiment.posed.roles, self.experiment.posed.scale)
         self.folder.rewind(self.step)
-        launches.add(self.folder, self.experiment, self.record, self.step)
+        launches.add(self.folder, self.experiment, self.record, self.step, pack)
         self.save("running")
         self._measure_and_save()
 
@@ -166,7 +170,7 @@ class Recorder:
         if cause := self.folder.failure():
             self.save("diverged", cause)
         else:
-            self.save("done", self._stuck_walk(self.folder.rows()[-1]))
+            self.save("done", self._stuck_walk(self.folder.lines().last()))
 
     def _stuck_walk(self, metrics: dict[str, Any]) -> str:
         """What to say if the tasks' walk rejects most of its proposals."""

@@ -5,6 +5,7 @@ in another thread, which can be abandoned, while this one does all the writing.
 """
 
 import contextlib
+import inspect
 import signal
 import sys
 import threading
@@ -35,10 +36,17 @@ class Interrupted(KeyboardInterrupt):
         self.signal = signal.Signals(number)
         super().__init__(self.signal.name)
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return type(self), (self.signal,)
+
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Note the stopping signals, for `check` to raise. Only the main thread receives any."""
+    """Note the stopping signals, for `check` to raise. Only the main thread receives any.
+
+    At the end, when all is saved, each is passed on to the caller's own handler, which may requeue
+    a job. One that came after the last `check` is raised then.
+    """
     is_main_thread = threading.current_thread() is threading.main_thread()
     is_deferred_already = signal.getsignal(STOPS[0]) is _note
     if not is_main_thread or is_deferred_already:
@@ -50,7 +58,13 @@ def deferred() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+        received = list(dict.fromkeys(map(signal.Signals, _received)))
         _received.clear()
+        for number in received:
+            if callable(handler := before[number]) and handler is not signal.default_int_handler:
+                handler(number, inspect.currentframe())
+    if received:
+        raise Interrupted(received[0])
 
 
 def check() -> None:

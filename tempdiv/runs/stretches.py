@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -139,9 +140,10 @@ def seconds_per_step(start: Checkpoint, layout: Layout) -> float:
 
 
 def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]) -> None:
+    pack = uuid.uuid4().hex if layout.is_pack else None
     for recorder in recorders:
         if recorder.active:
-            recorder.begin()
+            recorder.begin(pack)
     length = _whole_checks(1)
     while active := [recorder for recorder in recorders if recorder.active]:
         report()

@@ -23,6 +23,7 @@ from tempdiv.runs.origin import started
 from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.store.configuring import resolve
 from tempdiv.training import Experiment, TrainState, phases
+from tempdiv.training.parts import check_draws, data_calls
 
 # A first check, before any measurement, takes a sequence for each position, within these limits.
 _FEWEST_CHECKED, _MOST_CHECKED = 8, 32
@@ -92,6 +93,7 @@ def wrap(
     step, key = whole_run.num_steps, jax.random.key(seed)
     experiment = whole_run.during(step - 1)
     experiment.posed.check_references()
+    check_draws(experiment, data_calls)
 
     if isinstance(predict, TrainState):
         run = Checkpoint(experiment, predict, step, seed, config, generator=keys.generator())

@@ -8,7 +8,6 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import equinox as eqx
@@ -17,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempdiv import keys, training
+from tempdiv._common.given import as_path
 from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.devices import spreading
@@ -138,7 +138,7 @@ def save(path: str | os.PathLike, checkpoint: Checkpoint) -> None:
         generator=checkpoint.generator or keys.generator(),
         leaves=_describe(checkpoint.state),
     )
-    with files.replacing(Path(path)) as file:
+    with files.replacing(as_path(path)) as file:
         file.write(head.line(payload))
         file.write(payload)
 

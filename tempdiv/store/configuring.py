@@ -11,7 +11,7 @@ import tomli_w
 from tempdiv.config import Config
 from tempdiv.config.precedence import Layer, parse_layer, preset_layer, read_toml
 from tempdiv.errors import InputError
-from tempdiv.store import header
+from tempdiv.store import files, header
 from tempdiv.store.folder import RunFolder, read_config
 
 
@@ -100,17 +100,20 @@ def stored(path: str | os.PathLike) -> tuple[Config, list[RunFolder]]:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """What --config reads: a TOML file, or a run's config.json."""
+    """What --config reads: settings in TOML or JSON, a run's config.json, or `show --json`."""
     if path.suffix.lower() != ".json":
-        if not (settings := read_toml(path)):
-            raise InputError(f"{path} is empty: give it a setting on each line, such as M = 8.")
-        return settings
-    if not path.is_file():
-        raise InputError(f"{path} does not exist: give a TOML file or a run's config.json.")
-    config = read_config(path).config
-    if config is None:
+        settings = read_toml(path)
+    elif not path.is_file():
+        raise InputError(f"{path} does not exist: give a file of settings, or a run's config.json.")
+    elif "format" not in (fields := files.read_json(path)):
+        settings = fields["settings"] if isinstance(fields.get("settings"), dict) else fields
+    elif config := read_config(path).config:
+        settings = as_file(config)
+    else:
         raise InputError(f"{path} is of a run that was made from parts, and has no settings.")
-    return as_file(config)
+    if not settings:
+        raise InputError(f"{path} is empty: give it at least one setting, such as M = 8.")
+    return settings
 
 
 def as_file(config: Config) -> dict[str, Any]:

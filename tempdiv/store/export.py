@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from tempdiv._common.given import as_path
 from tempdiv.errors import InputError
 from tempdiv.keys import is_key
 from tempdiv.store import files, header
@@ -69,7 +70,7 @@ def export(run: Checkpoint | str | os.PathLike, out: str | os.PathLike) -> Path:
         >>> weights["readout.bias"].shape
         (12,)
     """
-    out = Path(out)
+    out = as_path(out)
     if out.suffix.lower() != ".safetensors":
         raise InputError(f"--out is {out}: give a file whose name ends in .safetensors.")
     files.check_writable(out.parent)

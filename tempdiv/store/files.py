@@ -12,7 +12,7 @@ from tempdiv.errors import InputError
 
 FORMAT = 1
 """The version of checkpoints, run folders and sweep folders."""
-_REMEDY = "mend it or move it away."
+REMEDY = "mend it or move it away."
 
 
 @contextlib.contextmanager
@@ -48,9 +48,8 @@ def check_writable(folder: Path) -> None:
     nearest = next(path for path in [folder, *folder.absolute().parents] if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         problem = "cannot be written" if nearest.is_dir() else "is not a folder"
-        raise InputError(
-            f"Cannot make the folder {folder}: {nearest} {problem}. Choose another --out."
-        )
+        aim = "write in" if nearest == folder else "make the folder"
+        raise InputError(f"Cannot {aim} {folder}: {nearest} {problem}. Choose another --out.")
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -59,26 +58,24 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def append_json(path: Path, row: dict[str, Any]) -> None:
-    """Add a line. A crash can leave it unfinished, which `read_json_lines` ignores."""
+    """Add a line. A crash can leave it unfinished, which `JsonLines` ignores."""
     with _synced(path, "ab", blame=path) as file:
         file.write(to_json(row).encode() + b"\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    fields = _parse(path, path.read_bytes())
+    fields = parse_json(path, path.read_bytes())
     if not isinstance(fields, dict):
-        raise InputError(f"{path} is not a file that tempdiv wrote: {_REMEDY}")
+        raise InputError(f"{path} holds no JSON object: {REMEDY}")
     return fields
 
 
-def read_json_lines(path: Path) -> list[dict[str, Any]]:
-    if not path.exists():
-        return []
-    *lines, _unfinished = path.read_bytes().split(b"\n")
-    rows = [_parse(path, line) for line in lines if line.strip()]
-    if not all(isinstance(row, dict) and isinstance(row.get("step"), int) for row in rows):
-        raise InputError(f"{path} has a line that is not one of tempdiv's: {_REMEDY}")
-    return rows
+def parse_json(path: Path, text: bytes) -> Any:
+    """Some or all of the file at `path`."""
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}): {REMEDY}") from None
 
 
 def keep_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -112,13 +109,6 @@ def _synced(path: Path, mode: Literal["wb", "ab"], blame: Path) -> Iterator[Bina
             os.fsync(file.fileno())
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(blame)) from error
-
-
-def _parse(path: Path, text: bytes) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}): {_REMEDY}") from None
 
 
 def _finite(value: Any) -> Any:

@@ -3,54 +3,22 @@
 import functools
 import hashlib
 from pathlib import Path
-from typing import Any
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
-import optax
 
 import tempdiv
 from tempdiv import keys
 from tempdiv.store import header
 from tempdiv.training import Experiment
+from tempdiv.training.parts import all_calls
 
 
 def fingerprints(experiment: Experiment) -> dict[str, str]:
-    """A digest for each part. Two can be compared only if they have the same `environment`."""
+    """A digest for each part. Equal parts must have equal ones only in the same `environment`."""
     if jax.config.values["jax_disable_jit"]:
         return {}
-    schedule, process = experiment.schedule, experiment.process
-    key, t = jax.random.key(0), jnp.int32(0)
-    model = eqx.filter_eval_shape(experiment.make_model, key)
-    params = eqx.filter(model, lambda x: isinstance(x, jax.ShapeDtypeStruct))
-    params = eqx.filter(params, lambda x: jnp.issubdtype(x.dtype, jnp.inexact))
-    task = jax.eval_shape(lambda key: process.draw_tasks(key, schedule.prior.sample), key)
-
-    def drift(key: Any, t: Any) -> Any:
-        state = schedule.step(key, schedule.init(key), t)
-        now, tasks = experiment.at(state, t)
-        return state, now.pick(key, tasks), now.prior.sample(key)
-
-    def losses(key: Any, drawn: Any) -> Any:
-        return experiment.make_model(key)(drawn.xs, drawn.ys).loss(drawn.ys)
-
-    def update(params: Any, grads: Any, loss: Any) -> Any:
-        optimiser = experiment.optimiser
-        extras = {}
-        if isinstance(optimiser, optax.GradientTransformationExtraArgs):
-            extras = {"value": loss, "grad": grads, "value_fn": optax.tree.norm}
-        state = jax.lax.optimization_barrier(jax.tree.map(jnp.asarray, optimiser.init(params)))
-        return optimiser.update(grads, state, params, **extras)
-
-    calls = {
-        "schedule": (drift, key, t),
-        "process": (lambda key, task: process.sample(key, task), key, task),
-        "make_model": (losses, key, jax.eval_shape(process.sample, key, task)),
-        "optimiser": (update, params, params, jnp.float32(0)),
-    }
     digests = {}
-    for name, (function, *arguments) in calls.items():
+    for name, (function, *arguments) in all_calls(experiment).items():
         digests[name] = _digest(jax.jit(function).lower(*arguments).as_text())
     digests["environment"] = _digest(_environment())
     return digests

@@ -21,6 +21,7 @@ from tempdiv.config.general import AT_THE_END
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
 from tempdiv.store import files, header, locks
+from tempdiv.store.lines import JsonLines
 from tempdiv.store.record import Parts, Record
 
 State = Literal["pending", "running", "stopped", "done", "diverged", "failed", "damaged"]
@@ -73,6 +74,7 @@ class RunFolder:
         self._status = self.path / "status.json"
         self._references = self.path / "references.json"
         self._final = self.path / "final.json"
+        self._last_read: tuple[object, JsonLines] | None = None
 
     def has_begun(self) -> bool:
         """Whether a run was launched here, whichever of its files may since have gone."""
@@ -111,7 +113,7 @@ class RunFolder:
             if listed.startswith("--num-steps"):
                 remedy += " To make it longer, use --resume."
             raise InputError(f"{self.path} holds a run with {listed}.\n{remedy}")
-        if not self.checkpoint.exists() and self.rows():
+        if not self.checkpoint.exists() and self.lines():
             raise InputError(
                 f"{self.checkpoint} is missing: put it back, or start over with --force-restart."
             )
@@ -150,17 +152,17 @@ class RunFolder:
 
     def failure(self) -> str | None:
         """What to say if the last measurement shows that training has failed."""
-        rows = self.rows()
-        if not (rows and rows[-1]["step"] and has_failed(rows[-1])):
+        last = self.lines().last()
+        if not (last.get("step") and has_failed(last)):
             return None
-        error = rows[-1]["id_mse"] or math.inf
+        error = last["id_mse"] or math.inf
         return f"training failed, with an error of {error:.2g}"
 
     def lost_rows(self, status: Status) -> str | None:
         """What to say if `metrics.jsonl` lacks rows that it had at that status."""
-        rows = self.rows()
-        lacks_last = status.state == "done" and (not rows or rows[-1]["step"] < status.step)
-        if len(rows) >= status.rows and not lacks_last:
+        lines = self.lines()
+        lacks_last = status.state == "done" and lines.last().get("step", -1) < status.step
+        if len(lines) >= status.rows and not lacks_last:
             return None
         return (
             f"{self.metrics} has lost rows. Restore it from a copy, or run the same command again, "
@@ -178,11 +180,19 @@ class RunFolder:
         files.write_json(self._references, {"roles": roles, "dim": dim})
 
     def launched(self) -> list[dict[str, Any]]:
-        return files.read_json_lines(self.launches)
+        return JsonLines(self.launches).all()
 
     def rows(self) -> list[dict[str, Any]]:
         """The measurements so far, in order of step."""
-        return files.read_json_lines(self.metrics)
+        return self.lines().all()
+
+    def lines(self) -> JsonLines:
+        """The same, not yet parsed. The file is read again only if it has changed."""
+        found = self.metrics.stat() if self.metrics.exists() else None
+        version = found and (found.st_ino, found.st_size, found.st_mtime_ns)
+        if self._last_read is None or self._last_read[0] != version:
+            self._last_read = version, JsonLines(self.metrics)
+        return self._last_read[1]
 
     def final(self) -> dict[str, Any]:
         """What was measured at the end: `shifts`, `validation_loss`, `memory`, `posterior`."""

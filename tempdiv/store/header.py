@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from tempdiv._common.given import as_path
 from tempdiv.config.configuration import StoredConfig
 from tempdiv.errors import InputError
 from tempdiv.store.files import check_format
@@ -65,7 +66,7 @@ def seeds_in(path: str | os.PathLike) -> dict[int, Path]:
 
 def locate(path: str | os.PathLike, seed: int | None = None) -> Path:
     """The checkpoint at `path`: the file, its run's folder or, with a `seed`, a folder of seeds."""
-    path = Path(path)
+    path = as_path(path)
     if seed is not None and (seeds := seeds_in(path)):
         if seed not in seeds:
             raise InputError(
@@ -85,7 +86,7 @@ def locate(path: str | os.PathLike, seed: int | None = None) -> Path:
 
 def kept(folder: str | os.PathLike) -> list[Path]:
     """The kept checkpoints of a run's folder, or of its `checkpoints`, in order of step."""
-    folder = Path(folder)
+    folder = as_path(folder)
     if paths := sorted([*folder.glob("step-*.eqx"), *folder.glob("checkpoints/step-*.eqx")]):
         return paths
     if seeds := seeds_in(folder):

@@ -14,7 +14,9 @@ from tempdiv.store.record import Record
 from tempdiv.training import Experiment
 
 
-def add(folder: RunFolder, experiment: Experiment, record: Record, step: int) -> None:
+def add(
+    folder: RunFolder, experiment: Experiment, record: Record, step: int, pack: str | None
+) -> None:
     launch = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "step": step,
@@ -25,6 +27,8 @@ def add(folder: RunFolder, experiment: Experiment, record: Record, step: int) ->
         "arithmetic": _arithmetic(experiment),
         "versions": {"python": platform.python_version(), **header.versions()},
     }
+    if pack:
+        launch["pack"] = pack
     if code := plugins.code_of(record.specs()):
         launch["plugins"] = code
     files.append_json(folder.launches, launch)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,9 @@ def holding(folder: Path, patience: float = 1.0, doing: str = "training") -> Ite
     Without `flock` the lock is a marker file, which outlasts a process killed on another machine.
     """
     files.make_folder(folder)
+    if not os.access(folder, os.W_OK):  # A reader changes nothing, and so needs no lock.
+        yield
+        return
     lock = filelock.FileLock(folder / ".lock")
     try:
         held = lock.acquire(timeout=patience)
@@ -33,6 +37,10 @@ def holding(folder: Path, patience: float = 1.0, doing: str = "training") -> Ite
             ) from None
         raise Busy(
             f"Another process is {doing} in {folder}: wait for it, or choose another --out."
+        ) from None
+    except PermissionError:
+        raise InputError(
+            f"{lock.lock_file} is another user's: have them delete it, or choose another --out."
         ) from None
     except OSError as error:
         if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
@@ -56,4 +64,14 @@ def obstacle(folder: Path) -> str | None:
 
 def is_held(folder: Path) -> bool:
     """Whether a process may be training there."""
-    return obstacle(folder) is not None
+    import fcntl  # Windows has none, and gets its refusal elsewhere.
+
+    path = folder / ".lock"
+    if os.access(path if path.exists() else folder, os.W_OK):
+        return obstacle(folder) is not None
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False

@@ -53,20 +53,25 @@ class Shelf:
         digest = _digest(path.read_bytes()) if entries and path.is_file() else None
         return next((entry.source for entry in entries if entry.sha256 == digest), None)
 
-    def claim(self, names: Iterable[str], flag: str = "--out") -> None:
-        """Refuse to go on if any of these files is a user's. `flag` chooses another place."""
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        """Those of these files that are there, and may be a user's."""
         if (self.folder / "drawn.json").exists():  # An earlier release's `plot` owned this folder.
             # It wrote no web page, so one that is there is the user's.
             names = [name for name in names if self._was_written(name) or name.endswith(".html")]
-        for name in names:
-            if (self.folder / name).exists() and not self._is_ours(name):
-                raise InputError(
-                    f"The output would replace {self.folder / name}, which tempdiv did not write, "
-                    f"or which was changed since: move it away, or choose another {flag}."
-                )
+        return [x for x in names if (self.folder / x).exists() and not self._is_ours(x)]
+
+    def adopt(self, name: str, content: bytes, source: str = "", flag: str = "--out") -> Path:
+        """As `put`, but a file that is `unknown` must not change. `flag` chooses another place."""
+        path = self.folder / name
+        if self.unknown([name]) and not (path.is_file() and path.read_bytes() == content):
+            raise InputError(
+                f"The output would replace {path}, which tempdiv did not write, or which was "
+                f"changed since: move it away, or choose another {flag}."
+            )
+        return self.put(name, content, source)
 
     def put(self, name: str, content: bytes, source: str = "") -> Path:
-        """Write a file that was claimed, or that the user named. An equal one is left alone."""
+        """Write a file that is ours, or that the user named. An equal one is left alone."""
         files.make_folder(self.folder)
         path = self.folder / name
         if self.source_of(name) == source and path.read_bytes() == content:

@@ -29,7 +29,7 @@ _SETTINGS = ("seed", *SAVING, *AT_THE_END)
 
 
 class ProgramVersion(NamedTuple):
-    """A `digest` of the parts' programs. It is comparable only within one `kind`."""
+    """A `digest` of the parts' programs. Within one `kind`, another digest means an edit."""
 
     environment: str
     kind: str
@@ -109,7 +109,8 @@ class Parts(BaseModel):
         """Programs are of one kind if they are of equal parts, within one environment."""
         environment = self.programs.get("environment", "")
         kind = _digest([self.name, self.parts, environment])
-        return ProgramVersion(environment, kind, _digest(self.programs))
+        of_parts = {part: x for part, x in self.programs.items() if part != "environment"}
+        return ProgramVersion(environment, kind, _digest(of_parts))
 
     def shares_environment(self, other: "Parts") -> bool:
         """Whether equal parts must have equal programs, which after an upgrade they need not."""

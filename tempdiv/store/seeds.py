@@ -7,6 +7,7 @@ from tempdiv.config.general import MOST_SEEDS
 from tempdiv.config.values import count
 from tempdiv.errors import InputError
 from tempdiv.store import header, versions
+from tempdiv.store.finding import record_in
 from tempdiv.store.folder import RunFolder
 from tempdiv.store.record import Record
 
@@ -42,7 +43,8 @@ def place_seeds(
         if own.init_from:
             source = header.seeds_in(own.init_from).get(own.seed, Path(own.init_from))
             _protect(source, folder)
-            if restart or not folder.checkpoint.exists():
+            stored = record_in(folder) if folder.checkpoint.exists() else None
+            if restart or not stored or stored.init_from != own.init_from:
                 header.locate(own.init_from, own.seed)
         folder.check(own, restart)
         if not (restart or same_version):

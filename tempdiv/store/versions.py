@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tempdiv.config import plugins
+from tempdiv.config.general import FIRST_FILES
 from tempdiv.errors import InputError
 from tempdiv.store import files, header
 from tempdiv.store.folder import RunFolder
@@ -66,6 +67,12 @@ def names(paths: Iterable[Path]) -> dict[Path, str]:
     return {path: "+".join(sorted(own)) for path, own in words.items()}
 
 
+def first_tasks(folder: RunFolder) -> str | None:
+    """The digest of the `--tasks` that a run began from, if that is known."""
+    with contextlib.suppress(InputError, OSError, KeyError):
+        return _origin(folder, folder.config())["tasks"]["sha256"]
+
+
 def digest_of(path: str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -77,9 +84,9 @@ def _edits(folder: RunFolder, record: Record) -> list[_Edit]:
     present = plugins.code_of(record.specs())
     edits = _upgrade(folder, record)
     with contextlib.suppress(InputError, OSError):  # A damaged run is refused for its damage.
-        for name, file in _first_files(folder, record).items():
-            if Path(file["path"]).is_file():  # If it has gone, the run holds what it read.
-                present[name] = {"path": file["path"], "sha256": digest_of(file["path"])}
+        for setting, file in _origin(folder, record).items():
+            if path := _present_file(record, setting):
+                present[f"file {file['path']}"] = {"path": path, "sha256": digest_of(path)}
         usual = _representatives(_declared(folder))
         for thing, (*_, before) in _used_by(folder).items():
             now = present[thing]["sha256"] if thing in present else before
@@ -89,12 +96,12 @@ def _edits(folder: RunFolder, record: Record) -> list[_Edit]:
 
 
 def _upgrade(folder: RunFolder, record: Record) -> list[_Edit]:
-    """After one, the programs of parts cannot be compared, and so an edit would go unseen."""
+    """If the parts' programs differ after one, either the upgrade or an edit may be the cause."""
     now = record.program_version()
     if not now or folder.recorded_status().state in ("done", "diverged"):
         return []
     before = (stored := folder.config()) and stored.program_version()
-    if not before or before.environment == now.environment:
+    if not before or before.environment == now.environment or before.digest == now.digest:
         return []
     return [_Edit("tempdiv, a library or a setting of JAX", before.environment, now.environment)]
 
@@ -104,7 +111,8 @@ def _used_by(folder: RunFolder) -> dict[str, list[str]]:
     used = defaultdict(list)
     record = folder.config()
     launches = [launch.get("plugins", {}) for launch in folder.launched()]
-    for things in [_first_files(folder, record), *launches]:
+    first_files = {f"file {file['path']}": file for file in _origin(folder, record).values()}
+    for things in [first_files, *launches]:
         for thing, file in things.items():
             used[thing].append(file["sha256"])
     if record and (programs := record.program_version()):
@@ -112,13 +120,20 @@ def _used_by(folder: RunFolder) -> dict[str, list[str]]:
     return used
 
 
-def _first_files(folder: RunFolder, record: Record | None) -> dict[str, dict[str, str]]:
+def _origin(folder: RunFolder, record: Record | None) -> dict[str, dict[str, str]]:
+    """The `path` and `sha256` that each of the `FIRST_FILES` had when the run began."""
     has_any = record and (record.tasks or record.init_from)
     if not (has_any and folder.checkpoint.exists()):
         return {}
     origin = header.read(folder.checkpoint)[0].origin or {}
-    first = (origin[name] for name in ("tasks", "init_from") if name in origin)
-    return {f"file {file['path']}": file for file in first}
+    return {name: origin[name] for name in FIRST_FILES if name in origin}
+
+
+def _present_file(record: Record, setting: str) -> str | None:
+    """The file that this setting names now. If it has gone, the run holds what it read."""
+    with contextlib.suppress(InputError):
+        if path := getattr(record, setting):
+            return str(header.locate(path, record.seed))
 
 
 def _declared(folder: RunFolder) -> list[list[str]]:

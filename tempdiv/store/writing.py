@@ -1,5 +1,6 @@
 """Tables as files."""
 
+import csv
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,12 @@ def as_csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would take for a formula gets the ' that keeps it text."""
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.assign(**{str(name): column.map(_as_text) for name, column in texts.items()})
-    return table.rename(columns=_as_text).to_csv(index=False, float_format="%.6g")
+    # Unless it quotes everything, Python leaves a carriage return bare, which ends the row.
+    has_return = any(
+        "\r" in str(x) for _, column in texts.items() for x in column.drop_duplicates()
+    )
+    quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+    return table.rename(columns=_as_text).to_csv(index=False, float_format=_number, quoting=quoting)
 
 
 def write_text(text: str, path: Path) -> Path:
@@ -25,6 +31,12 @@ def write_text(text: str, path: Path) -> Path:
         with files.replacing(path) as file:
             file.write(text.encode())
     return path
+
+
+def _number(value: float) -> str:
+    """A setting or a count in full, and a measurement, whose digits go on and on, to six."""
+    in_full = f"{value:.12g}"
+    return in_full if float(in_full) == value else f"{value:.6g}"
 
 
 def _as_text(value: Any) -> Any:

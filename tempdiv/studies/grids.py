@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tempdiv._common.given import as_path
 from tempdiv.errors import InputError, either, suggest
 from tempdiv.store.sweeps import Sweep
 from tempdiv.studies.catalogue import FOLDER, STUDIES, figures, study_files
@@ -40,8 +41,8 @@ def _find(source: str, scale: str | None) -> Path:
         if chosen not in files:
             raise InputError(f"--scale is {scale}: for {source}, give {either(list(files))}.")
         return files[chosen]
-    if not Path(source).exists() and not source.endswith(".toml"):
+    if not as_path(source).exists() and not source.endswith(".toml"):
         raise InputError(f"{source} is neither a file nor a study. {suggest(source, STUDIES)}")
     if scale is not None:
         raise InputError(f"--scale {scale} applies only to a study: set `preset` in {source}.")
-    return Path(source)
+    return as_path(source)

@@ -10,20 +10,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tempdiv._common.given import as_path
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.errors import InputError
-from tempdiv.plots.asking import Request, natural, plot_comparison, usual_folder
+from tempdiv.plots.asking import Request, natural, products_asked, usual_folder
 from tempdiv.plots.notes import annotated, notes
 from tempdiv.plots.webpage import index
 from tempdiv.plots.writing import Named, Product, file_name, write
-from tempdiv.store.finding import begun
+from tempdiv.store.finding import begun, no_runs
 from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.studies import catalogue
 from tempdiv.studies.families import Asked, is_plain
 from tempdiv.studies.shift import posteriors
 from tempdiv.tables.choosing import Choice
-from tempdiv.tables.judging import best_rates
-from tempdiv.tables.reading import audited, read, shifted_errors
+from tempdiv.tables.judging import Names, best_rates
+from tempdiv.tables.reading import ROWS_FOR_FIGURES, audited, read, shifted_errors
 from tempdiv.tables.runs import Context, Runs
 
 _UNLISTED = "runs"
@@ -41,7 +42,7 @@ class _Captioned(NamedTuple):
 def plot(
     root: str | os.PathLike,
     out: str | os.PathLike | None = None,
-    exclude: Iterable[str] = (),
+    exclude: Names = (),
     on_progress: OnProgress = ignore,
     *,
     where: Choice = None,
@@ -91,12 +92,22 @@ def plot(
         >>> "distances.png" in [path.name for path in tempdiv.plot("runs/first")]
         True
     """
-    root = Path(root)
-    out = Path(out) if out else usual_folder([root], where)
+    root = as_path(root)
+    out = as_path(out) if out else usual_folder([root], where)
     if versus:
-        return plot_comparison([root], Request(versus=versus), out, exclude, on_progress, where)
-    only = set(read([root], where=where)["run"]) if where else None
+        products = products_asked([root], Request(versus=versus), exclude, where)
+    else:
+        products = every_product(root, exclude, where)
+    return write(out, products, on_progress)
+
+
+def every_product(root: Path, exclude: Names, where: Choice) -> list[Named]:
+    """The figures, the tables and the page that `plot` writes."""
     sweeps, records = registered(root), begun(root)
+    every_run = Runs(root, pd.DataFrame(), ())  # The first release kept posteriors, but no runs.
+    if sweeps or records:
+        every_run = audited(read([root], exclude, where, ROWS_FOR_FIGURES))
+    only = set(every_run.get("run")) if where else None
     listed = {name for sweep in sweeps for name in sweep.runs}
     others = {
         name: record.config
@@ -108,14 +119,13 @@ def plot(
         _Captioned(f"{_prefix(sweep, axis, context)}posterior", drawing, posteriors.CAPTION)
         for sweep, axis, context, drawing in posteriors.drawings(root, [*sweeps, unlisted], only)
     ]
-    if drawn and all(record and not record.train for record in records.values()):
-        # The first release kept the tables of posteriors, but no runs.
-        untrained = read([root]) if records else Runs(root, pd.DataFrame(), ())
-        return write(out, [*_named(drawn), *index(untrained, _captions(drawn))], on_progress)
-
-    every_run = audited(read([root], exclude, where))
+    is_untrained = all(record and not record.train for record in records.values())
+    if drawn and (is_untrained or every_run.measured.empty):
+        shown = every_run if records else Runs(root, pd.DataFrame(), ())
+        return [*_named(drawn), *index(shown, _captions(drawn))]
+    if not every_run:
+        raise no_runs(root)
     if every_run.measured.empty:
-        write(out, _named(drawn), on_progress)
         raise InputError(f"No run in {root} has an evaluation to draw: {_why_none(every_run)}")
     runs = every_run.where(every_run["train"].ne(False))
     for sweep in sweeps:
@@ -124,7 +134,7 @@ def plot(
     rest = runs.where(~runs["run"].isin(listed), runs["seed"].notna())
     drawn += _of_sweep(rest, unlisted, is_alone=not listed and len(list(rest.group())) == 1)
     page = index(every_run, _captions(drawn), sweeps, rest["run"], where)
-    return write(out, [*_tables(every_run), *_named(drawn), *page], on_progress)
+    return [*_tables(every_run), *_named(drawn), *page]
 
 
 def _named(drawn: Iterable[_Captioned]) -> list[Named]:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
+from tempdiv._common.given import as_path
 from tempdiv.errors import InputError
 from tempdiv.runs.driver import run
 from tempdiv.tables.reading import results
@@ -48,5 +49,5 @@ def run_experiments(
         def report(row: dict[str, Any], name: str = name) -> None:
             on_metrics(row | {"run": f"{name}/seed-{row['seed']}"})
 
-        run(experiment, Path(out, name), seeds=seeds, on_metrics=report, **settings)
+        run(experiment, as_path(out) / name, seeds=seeds, on_metrics=report, **settings)
     return results(out)

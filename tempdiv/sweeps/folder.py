@@ -2,10 +2,12 @@
 
 import logging
 import os
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tempdiv.config import Config
 from tempdiv.config.naming import name_in
+from tempdiv.errors import InputError
 from tempdiv.store import sweeps, versions
 from tempdiv.store.files import folders_below
 from tempdiv.store.finding import find_runs, record_in
@@ -90,6 +92,29 @@ def unfinished(sweep: Sweep, root: Path) -> dict[str, Config]:
         for name, config in sweep.runs.items()
         if has_work(RunFolder(root / name), config)
     }
+
+
+def packs_left(packs: Iterable[list[str]], wanted: Collection[str], root: Path) -> list[list[str]]:
+    """Those with a `wanted` run, less the runs that would only be computed again.
+
+    A run that has ended keeps its slot only if it began in one pack with a wanted run, which then
+    resumes bit for bit.
+    """
+    left = []
+    for pack in packs:
+        if not any(name in wanted for name in pack):
+            continue
+        earlier = {name: _packs_of(RunFolder(root / name)) for name in pack}
+        resumed = set().union(*(earlier[name] for name in pack if name in wanted))
+        left.append([name for name in pack if name in wanted or earlier[name] & resumed])
+    return left
+
+
+def _packs_of(folder: RunFolder) -> set[str]:
+    try:
+        return {launch["pack"] for launch in folder.launched() if "pack" in launch}
+    except (InputError, OSError):  # Its status says why.
+        return set()
 
 
 def has_work(folder: RunFolder, config: Config) -> bool:

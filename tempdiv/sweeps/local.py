@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tempdiv._common.given import as_path
 from tempdiv.config import Config, ModelSpec
 from tempdiv.config.configuration import for_file
 from tempdiv.config.general import MOST_SEEDS
@@ -28,6 +29,7 @@ from tempdiv.sweeps.folder import (
     declare_same_versions,
     has_work,
     located,
+    packs_left,
     register,
     unfinished,
 )
@@ -50,8 +52,7 @@ class Division(NamedTuple):
     def of(cls, sweep: Sweep, workers: int | None, pack: int | None, device: str) -> "Division":
         size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
         hardware.refuse_if_held()
-        machine = Hardware.probed()
-        hardware.require(device, machine.platform)
+        machine = Hardware.probed(device)
         if machine.platform == "cpu":  # A worker's share of it.
             cores = len(usable_cores())
             machine = machine._replace(num_devices=cores, memory=usable_memory() // cores)
@@ -92,11 +93,12 @@ def run_sweep(
         >>> {status.state for status in statuses.values()}
         {'done'}
     """
-    sweep = located(sweep, Path(out))
+    root = as_path(out)
+    sweep = located(sweep, root)
     if same_version:
-        declare_same_versions(sweep, Path(out))
+        declare_same_versions(sweep, root)
     division = Division.of(sweep, workers, pack, "auto")
-    return run_divided(sweep, Path(out), division, on_progress, on_finish, on_metrics)
+    return run_divided(sweep, root, division, on_progress, on_finish, on_metrics)
 
 
 def run_divided(
@@ -112,7 +114,7 @@ def run_divided(
     names = {root / name: name for name in sweep.runs}
     register(sweep, root)
     left = unfinished(sweep, root)
-    waiting = [pack for pack in division.packs if left.keys() & pack]
+    waiting = packs_left(division.packs, left, root)
     ended = {name: RunFolder(root / name).status() for name in sweep.runs}
     lengths = {name: config.last_step or 1 for name, config in sweep.runs.items()}
     steps = lengths | {name: ended[name].step for name in left}
@@ -193,8 +195,8 @@ def _estimate_seconds(sweep: Sweep, root: Path, division: Division, pool: Pool) 
     left = unfinished(sweep, root)
     packs = [
         {root / name: sweep.runs[name] for name in pack}
-        for pack in division.packs
-        if left.keys() & pack and sweep.runs[pack[0]].train
+        for pack in packs_left(division.packs, left, root)
+        if sweep.runs[pack[0]].train
     ]
     rates = _time_each_kind(packs, pool)
     ends = [0.0] * len(division.shares)

@@ -19,7 +19,7 @@ def plan(
 ) -> list[list[str]]:
     """The runs in even packs of one shape each, of at most `size`, or by default as fits.
 
-    Give it finished runs too: a pack with the same members resumes bit for bit.
+    Give it finished runs too, so that a sweep that resumes has the packs that it had.
     """
     shapes = defaultdict(list)
     for name, config in runs.items():

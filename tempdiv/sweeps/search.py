@@ -18,14 +18,18 @@ from tempdiv.store.finding import begun
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
-from tempdiv.sweeps.folder import declare_same_versions, register
+from tempdiv.sweeps.folder import declare_same_versions, packs_left, register
 from tempdiv.sweeps.questions import Configuration, Question
+from tempdiv.sweeps.workers import divide_machine
 from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.reading import read
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.thresholds import curve_of
 from tempdiv.thresholds.curve import NO_THRESHOLD, Curve
 from tempdiv.thresholds.ratio import ratio
+
+# A round learns nothing from its own runs, so it may spend only this part of the budget.
+_ROUND = 0.25
 
 
 class Finding(NamedTuple):
@@ -133,8 +137,7 @@ def next_round(
     to_train = [name for state in going for name in state.unfinished if name not in given_up]
     asking = [state for state in going if not state.unfinished and _wanted(question, state, 1)]
     for state in asking:
-        # A round learns nothing from its own runs, so no one round may spend much of the budget.
-        share = min(at_once / len(asking), question.max_runs / 4)
+        share = min(at_once / len(asking), question.max_runs * _ROUND)
         new_runs = dict(_new_runs(state, root, _wanted(question, state, max(2, math.ceil(share)))))
         runs |= new_runs
         to_train += new_runs
@@ -175,11 +178,15 @@ def search_here(
 ) -> None:
     """Train round after round, until every search is over. A run that fails is tried only once."""
     at_once = (machine.workers or len(usable_cores())) * (machine.pack or 1)
+    most_in_a_round = len(question.configurations) * math.ceil(question.max_runs * _ROUND)
     tried: set[str] = set()
     while (now := next_round(question, root, at_once, tried)).to_train:
         on_round(now.to_train)
-        fresh = now.sweep.model_copy(update={"runs": {x: now.sweep.runs[x] for x in now.to_train}})
-        division = local.Division.of(fresh, *machine)
+        division = local.Division.of(now.sweep, *machine)
+        # A run's share of the machine decides its rounding, so it must not follow what is left.
+        shares = divide_machine(division.hardware, most_in_a_round, machine.workers)
+        packs = packs_left(division.packs, now.to_train, root)
+        division = local.Division(division.hardware, packs, shares)
         local.run_divided(now.sweep, root, division, on_progress, on_finish, on_metrics)
         tried.update(now.to_train)
         if division.hardware.platform != "cpu" and not machine.pack:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tempdiv.config import Config, load_plugins
+from tempdiv.devices.hardware import Hardware
 from tempdiv.devices.machine import keep_to, to_parent
 from tempdiv.errors import explain
 from tempdiv.runs.signals import Interrupted
@@ -32,7 +33,7 @@ def main(launcher: Connection, cores: list[int]) -> None:
     threading.Thread(target=_listen, args=(launcher, orders), daemon=True).start()
 
     # JAX sizes its threads by the cores that it finds on starting.
-    from tempdiv.devices.spreading import use_all_cores
+    from tempdiv.devices.startup import use_all_cores
     from tempdiv.runs.driver import check
     from tempdiv.runs.packs import time_pack
 
@@ -40,6 +41,7 @@ def main(launcher: Connection, cores: list[int]) -> None:
     while True:
         order = orders.get()
         try:
+            Hardware.here(order["platform"])  # JAX would quietly fall back on the CPU.
             load_plugins(*order["plugins"])
             runs = {Path(path): Config.stored(fields) for path, fields in order["runs"].items()}
             if order.get("check"):

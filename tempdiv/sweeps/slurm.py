@@ -26,7 +26,7 @@ from tempdiv.store import files, locks
 from tempdiv.store.folder import RunFolder
 from tempdiv.store.sweeps import Sweep
 from tempdiv.sweeps import cluster
-from tempdiv.sweeps.folder import has_work, located, register, unfinished
+from tempdiv.sweeps.folder import has_work, located, packs_left, register, unfinished
 from tempdiv.sweeps.job import carry_out, record_failure
 from tempdiv.sweeps.packs import plan
 from tempdiv.sweeps.resources import Resources
@@ -180,13 +180,10 @@ def _survey(sweep: Sweep, root: Path, known: dict[str, str]) -> Submission:
 def _packs_to_submit(
     sweep: Sweep, root: Path, resources: Resources, wanted: set[str]
 ) -> list[list[str]]:
-    """The packs that hold a `wanted` run. Runs that have ended keep their places in them."""
-    ended = sweep.runs.keys() - unfinished(sweep, root).keys()
-    packs = []
-    for pack in resources.packs(sweep):
-        if wanted.intersection(pack):
-            packs.append([name for name in pack if name in wanted or name in ended])
-    return packs
+    """The packs that hold a `wanted` run, without any run that another job has."""
+    elsewhere = unfinished(sweep, root).keys() - wanted
+    packs = [[name for name in pack if name not in elsewhere] for pack in resources.packs(sweep)]
+    return packs_left(packs, wanted, root)
 
 
 def _entries(
@@ -286,23 +283,22 @@ def _work(orders: Path, plugins: list[str], index: int) -> str | None:
     """One job. The runs' folders hold their progress, so a requeued job is the same call again."""
     try:
         with signals.deferred():
-            from tempdiv.devices.spreading import use_all_cores
+            from tempdiv.devices.startup import use_all_cores
 
             order = files.read_json(orders)
             root = orders.parent.parent
             hardware.choose(order["device"])  # The login node's JAX_PLATFORMS may be another.
             use_all_cores()
             load_plugins(*plugins)
-            here = Hardware.here()
             runs = {name: Config.stored(fields) for name, fields in order["jobs"][index].items()}
-            print(f"Training on {here}.")
             try:
-                hardware.require(order["device"], here.platform)
+                here = Hardware.here(order["device"])
             except InputError as error:
                 for name, config in runs.items():
                     if has_work(RunFolder(root / name), config):
                         record_failure(root / name, config, str(error))
                 raise
+            print(f"Training on {here}.")
             log = _logger(root, order.get("tensorboard"))
             failures = {}
             for pack in plan(runs, here, order["pack"]):

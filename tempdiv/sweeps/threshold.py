@@ -2,11 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from tempdiv._common.given import as_path
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.config import Config
 from tempdiv.config.general import MOST_SEEDS
@@ -73,15 +73,16 @@ def threshold(
         None if workers is None else count("--workers", workers, 1, 2**16),
         None if pack is None else count("--pack", pack, 1, MOST_SEEDS),
     )
+    root = as_path(out)
     if same_version:
-        search.declare_same(question, Path(out))
-    search.search_here(question, Path(out), machine, on_progress)
-    table, _ = search.answer(question, Path(out))
+        search.declare_same(question, root)
+    search.search_here(question, root, machine, on_progress)
+    table, _ = search.answer(question, root)
     return table
 
 
 def of_file(source: str | os.PathLike) -> Sweep:
-    return read_grid(Path(source), known_figures=())
+    return read_grid(as_path(source), known_figures=())
 
 
 def of_one(preset: str | None, config: Config) -> Sweep:

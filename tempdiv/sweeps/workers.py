@@ -17,8 +17,9 @@ _WORKER_BYTES = 500 * 10**6
 
 @dataclass(frozen=True)
 class Share:
-    """One worker's cores, and the variables that show it only its own devices."""
+    """One worker's kind of device, its cores, and the variables that hide the others' devices."""
 
+    platform: str
     cores: list[int]
     variables: dict[str, str]
 
@@ -38,12 +39,15 @@ def divide_machine(hardware: Hardware, num_packs: int, workers: int | None = Non
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else [str(i) for i in range(num_devices)]
         return [
-            Share(cores, {"CUDA_VISIBLE_DEVICES": ",".join(own)})
+            Share(platform, cores, {"CUDA_VISIBLE_DEVICES": ",".join(own)})
             for own in _split(gpus[:num_devices], most)
         ]
     if platform == "cpu":
-        return [Share(own, {"JAX_NUM_CPU_DEVICES": str(len(own))}) for own in _split(cores, most)]
-    return [Share(cores, {})]  # One process holds all of a host's TPU cores.
+        return [
+            Share(platform, own, {"JAX_NUM_CPU_DEVICES": str(len(own))})
+            for own in _split(cores, most)
+        ]
+    return [Share(platform, cores, {})]  # One process holds all of a host's TPU cores.
 
 
 def _split(items: list, most: int) -> list[list]:
@@ -67,8 +71,9 @@ class Pool:
             self._processes[worker], self._connections[worker] = start_python(
                 "tempdiv.sweeps.serving", *map(str, share.cores), variables=share.variables
             )
+        shared = {"plugins": self._plugins, "platform": self._shares[worker].platform}
         with contextlib.suppress(ConnectionError):  # `receive` reports the death.
-            self._connections[worker].send(order | {"plugins": self._plugins})
+            self._connections[worker].send(order | shared)
 
     def receive(self) -> tuple[int, dict[str, Any]]:
         """The next answer from any worker. A worker that died answers with its `exit` status."""

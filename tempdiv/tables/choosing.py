@@ -1,11 +1,13 @@
 """The runs that a user means by NAME=VALUE."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Mapping
+import os
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
 
+from tempdiv._common.given import as_list
 from tempdiv.config import registry
 from tempdiv.config.general import CHANGEABLE
 from tempdiv.errors import InputError, either, suggest
@@ -24,7 +26,7 @@ def pairs(given: Choice, flag: str) -> list[tuple[str, Any]]:
     if isinstance(given, Mapping):
         return [(str(name), value) for name, value in given.items()]
     found = []
-    for word in [given] if isinstance(given, str) else given or ():
+    for word in [] if given is None else as_list(given):
         name, _, value = str(word).partition("=")
         if not name.strip() or not value.strip():
             raise InputError(f"{flag} is {word}: give NAME=VALUE, such as R=1.")
@@ -32,11 +34,13 @@ def pairs(given: Choice, flag: str) -> list[tuple[str, Any]]:
     return found
 
 
-def chosen(runs: Runs, where: Choice) -> Runs:
+def chosen(runs: Runs, where: Choice, ignoring: Collection[str] = ()) -> Runs:
     """Those that have, for each name, one of its values. Every value must be some run's."""
     conditions = []
     for typed, given in pairs(where, "--where"):
         name = column_named(typed, "--where", [*runs.settings, *INCIDENTAL, "drift", "state"])
+        if name in ignoring:
+            continue
         each = [having(runs, name, value, "--where") for value in values_in(runs, name, given)]
         conditions.append(pd.concat(each, axis=1).any(axis=1))
     kept = runs.where(*conditions)
@@ -73,7 +77,8 @@ def values_in(runs: Runs, name: str, given: Any) -> list[Any]:
     values = _listed(given)
     if not values:
         raise InputError(f"There is no value for {name}: give one, or several.")
-    return [given] if len(values) > 1 and _matches(runs, name, given).any() else values
+    is_one_value = isinstance(given, str) and len(values) > 1 and _matches(runs, name, given).any()
+    return [given] if is_one_value else values
 
 
 def having(runs: Runs, name: str, value: Any, flag: str) -> pd.Series:
@@ -95,7 +100,7 @@ def having(runs: Runs, name: str, value: Any, flag: str) -> pd.Series:
 def _listed(given: Any) -> list[Any]:
     if isinstance(given, str):
         return [word.strip() for word in given.split(",")]
-    return list(given) if isinstance(given, Iterable) else [given]
+    return [os.fspath(x) if isinstance(x, os.PathLike) else x for x in as_list(given)]
 
 
 def _matches(runs: Runs, name: str, value: Any) -> pd.Series:

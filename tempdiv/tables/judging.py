@@ -1,16 +1,21 @@
 """What follows from setting runs beside each other: flags, the best rates, and who is left out."""
 
 import math
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from tempdiv._common.given import as_list, as_path
 from tempdiv.analysis import measures
 from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables.runs import Runs
+
+Names = str | os.PathLike | Iterable[str | os.PathLike]
+"""The runs or cells that a user leaves out."""
 
 
 def doubts(table: pd.DataFrame) -> pd.Series:
@@ -34,20 +39,21 @@ def is_off_prior(runs: Runs) -> pd.Series:
     return pd.Series(measures.is_off_prior(runs.table), runs.table.index)
 
 
-def judged(runs: Runs, searches: Iterable[list[str]]) -> Runs:
-    """With `converged`, `flag` and `chosen`. `searches` name the runs of sweeps with `best_of`."""
+def judged(runs: Runs, searches: Iterable[list[str]], errors: Mapping[str, pd.Series]) -> Runs:
+    """With `converged`, `flag` and `chosen`.
+
+    `searches` name the runs of sweeps with `best_of`, and `errors` are each run's `id_mse` by step,
+    over the second half of training.
+    """
     table = runs.table.assign(chosen=True, converged=True)
     for names in searches:
         tried = runs.where(runs["run"].isin(names))
         table.loc[tried.table.index.difference(best_rates(tried).table.index), "chosen"] = False
 
-    losses = runs.measured.reindex(columns=["run", "step", "id_mse"]).astype({"id_mse": float})
-    for _, seeds in runs.where(runs["run"].isin(losses["run"]), state="done").group():
+    for _, seeds in runs.where(state="done").group():
         places = seeds.table.index
         table.loc[places, "converged"] = bool((seeds["doubt"] == "neither").mean() <= 0.5)
-        own = losses[losses["run"].isin(seeds["run"])]
-        by_step = own.groupby(["step", "run"])["id_mse"].last().unstack()
-        curves = by_step[seeds["run"]].dropna().to_numpy().T
+        curves = pd.concat([errors[run] for run in seeds["run"]], axis=1).dropna().to_numpy().T
         if len(seeds) >= 3 and curves.size:
             table.loc[places[drifts(curves)], "flag"] = "drift"
             table.loc[places[spikes(curves)], "flag"] = "spike"
@@ -73,16 +79,18 @@ def best_rates(runs: Runs) -> Runs:
     return runs.where(runs["run"].isin(best))
 
 
-def excluded(runs: Runs, names: Iterable[str]) -> pd.Series:
-    """A name is a folder within the root or, failing that, its path as the shell completes it."""
+def excluded(runs: Runs, names: Names) -> pd.Series:
+    """A name is a folder within the root or, failing that, its path as the shell completes it.
+
+    The word "flagged" is passed over, since flags come only once the metrics are read.
+    """
     is_excluded = pd.Series(False, runs.table.index)
-    for name in names:
+    for name in map(str, as_list(names)):
         if name.lower() == "flagged":
-            is_excluded |= runs["flag"].notna()
             continue
         matches = [Path(run).is_relative_to(name) for run in runs["run"]]
         if not any(matches):
-            path = Path(name).resolve()
+            path = as_path(name).resolve()
             matches = [(runs.root / run).resolve().is_relative_to(path) for run in runs["run"]]
         if not any(matches):
             hint = suggest(name, [*runs["run"], "flagged"], "Give a run's folder, or flagged.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Self
 
+from tempdiv._common.given import as_list
 from tempdiv.config import registry
 from tempdiv.errors import InputError, suggest
 from tempdiv.problems.base import label
@@ -144,10 +145,8 @@ def _renameable(comparison: Comparison) -> dict[str, str]:
 def _pairs(given: Given, known: Mapping[str, str]) -> list[tuple[str, str]]:
     if isinstance(given, Mapping):
         return [(str(name), str(text)) for name, text in given.items()]
-    if isinstance(given, str):
-        given = [given]
     pairs = []
-    for word in given or ():
+    for word in [] if given is None else as_list(given):
         if "=" not in word:
             raise InputError(f"--label is {word}: give NAME=TEXT, such as M='number of tasks'.")
         # Both sides may hold =, so the name is the longest start that is on the figure.

@@ -1,7 +1,6 @@
 """A small table as text for a terminal."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -16,12 +15,9 @@ _COUNTS = ("lost", "between", "neither")
 _EXACT = ("step", "drift", "seeds", "pairs", *_COUNTS)
 
 
-def small_table(path: Path, most_rows: int) -> str:
-    """The table in a CSV file, less the columns that say nothing. It is "" if it has more rows."""
-    table = pd.read_csv(path, nrows=most_rows + 1, keep_default_na=False, na_values=[""])
-    if not 0 < len(table) <= most_rows:
-        return ""
-    table = _with_bounds(table).dropna(axis=1, how="all")
+def as_lines(table: pd.DataFrame) -> str:
+    """The table, less the columns that say nothing."""
+    table = _with_bounds(table.mask(table.isin([""]))).dropna(axis=1, how="all")
     silent = [name for name in _COUNTS if name in table and not table[name].any()]
     if "series" in table and any(_names_series(table, name) for name in table):
         silent.append("series")

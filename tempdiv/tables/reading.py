@@ -4,29 +4,37 @@ import dataclasses
 import logging
 import math
 import os
+import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from tempdiv import analysis
+from tempdiv._common.given import as_list, as_paths
 from tempdiv.analysis.measures import with_own_aside
 from tempdiv.analysis.verdict import judge
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
 from tempdiv.store import versions
 from tempdiv.store.finding import find_runs
-from tempdiv.store.folder import RunFolder
+from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.record import Record
 from tempdiv.store.sweeps import registered
 from tempdiv.tables import judging
 from tempdiv.tables.choosing import Choice, chosen
+from tempdiv.tables.judging import Names
 from tempdiv.tables.runs import INCIDENTAL, Runs, with_measures
 from tempdiv.tables.settings import columns_of, drift_in_words
+from tempdiv.tables.words import is_absent
 
 Folder = str | os.PathLike
+
+ROWS_FOR_FIGURES = 2**18
+"""The `most_rows` for drawing. More would fill a laptop's memory, and show nothing more."""
+_FEWEST_ROWS = 256
 
 # Beside the settings, the columns of the tables and of the figures that are no metrics.
 _OWN_COLUMNS = [
@@ -38,49 +46,91 @@ _OWN_COLUMNS = [
 _warn = logging.getLogger("tempdiv").warning
 
 
-def read(folders: Sequence[Folder], exclude: Iterable[str] = (), where: Choice = None) -> Runs:
+def read(
+    folders: Sequence[Folder],
+    exclude: Names = (),
+    where: Choice = None,
+    most_rows: float = 0,
+) -> Runs:
     """The runs at or below these folders, each once. With several, each is named by its path.
 
-    A run is judged beside all its siblings, whichever of them `where` chooses.
+    A run is judged beside all its siblings, whichever of them `where` chooses. Their rows of
+    metrics are kept as `measured`, evenly thinned to about `most_rows` in all.
     """
-    if not folders:
-        raise InputError("There is nothing to draw: give one folder of runs, or several.")
-    root = Path(folders[0] if len(folders) == 1 else "")
-    records, sources, searches = _find(root, folders)
-    settings = {name: columns_of(record) for name, record in records.items()}
-    setting_names = list(dict.fromkeys(name for own in settings.values() for name in own))
-    taken = {*_OWN_COLUMNS, *setting_names}
-    version_of = versions.names(root / name for name in records)
+    listed, searches = _listed(as_paths(folders))
+    is_excluded = judging.excluded(listed, exclude)
+    # Siblings differ in the seed, or in the learning rate that a sweep chooses among.
+    siblings = chosen(listed, where, ignoring=[*INCIDENTAL, "learning_rate", "state"])
+    taken = {*_OWN_COLUMNS, *listed.table} - {"run", "step"}
+    rows_each = most_rows and max(most_rows / len(siblings), _FEWEST_ROWS)
+    outcomes = {
+        settings["run"]: _outcome(listed, settings, taken, rows_each)
+        for settings in siblings.table.to_dict("records")
+    }
 
-    rows, measured = [], []
-    for name, own in settings.items():
-        own["code_version"] = version_of.get(root / name)
-        row = {"run": name, "folder": sources[name], **own, "drift": drift_in_words(own)}
-        outcome, history = _outcome(RunFolder(root / name), records[name], row, taken)
-        rows.append(row | outcome)
-        measured += [{"run": name} | metrics for metrics in history]
-
-    table = _table(rows, ["run", "folder", *setting_names, "drift"])
+    found = pd.DataFrame([x.columns for x in outcomes.values()], siblings.table.index)
+    table = siblings.table.join(found)
     table = with_measures(table.astype({"flag": object, "score": float, "validation_loss": float}))
-    telling = tuple(name for name in setting_names if name not in INCIDENTAL)
-    table = table.assign(doubt=judging.doubts(table))
-    table = table.sort_values([*telling, "seed"], ignore_index=True)
-    runs = Runs(root, table, telling, records, _table(measured, ["run", "step"]))
-    runs = judging.judged(runs, searches)
-    is_excluded = judging.excluded(runs, exclude)
+    runs = siblings.holding(table.assign(doubt=judging.doubts(table)))
+    runs = judging.judged(runs, searches, {name: x.late_errors for name, x in outcomes.items()})
+    if "flagged" in (str(name).lower() for name in as_list(exclude)):
+        is_excluded |= runs["flag"].notna().reindex(is_excluded.index, fill_value=False)
     runs = chosen(runs, where)
-    own_rows = runs.measured[runs.measured["run"].isin(runs["run"])]
-    return dataclasses.replace(runs, measured=own_rows).assign(
+
+    kept = [outcomes[name] for name in runs["run"]]
+    if thinned := sum(outcome.is_thinned for outcome in kept):
+        _warn(
+            f"{thinned} of the {len(runs)} runs have too many evaluations to draw, so curves over "
+            "the steps use evenly spaced ones. --where chooses fewer runs, and tempdiv.histories "
+            "gives every row."
+        )
+    histories = [outcome.history for outcome in kept if len(outcome.history)]
+    measured = pd.concat(histories or [pd.DataFrame(columns=["run", "step"])], ignore_index=True)
+    return dataclasses.replace(runs, measured=measured).assign(
         same_seed_as=runs["run"].map(runs.repeats().get), excluded=is_excluded
     )
 
 
+def _listed(folders: list[Path]) -> tuple[Runs, list[list[str]]]:
+    """The runs with their settings alone; and the names of the runs of each `best_of` sweep."""
+    if not folders:
+        raise InputError("There is nothing to draw: give one folder of runs, or several.")
+    root = folders[0] if len(folders) == 1 else Path()
+    records, sources, searches = _find(root, folders)
+    version_of = versions.names(root / name for name in records)
+    settings = [
+        columns_of(record) | {"code_version": version_of.get(root / name)}
+        for name, record in records.items()
+    ]
+    table = pd.DataFrame(settings)
+    telling = tuple(name for name in table if name not in INCIDENTAL)
+    table.insert(0, "run", list(records))
+    table.insert(1, "folder", list(sources.values()))
+    table = _with_one_spelling(table.assign(drift=list(map(drift_in_words, settings))), root)
+    table = table.sort_values([*telling, "seed"], ignore_index=True)
+    return Runs(root, table, telling, records), searches
+
+
+def _with_one_spelling(table: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """Runs that began from the same file name it alike, however their paths were typed."""
+    given = table.dropna(subset="tasks")
+    contents = [versions.first_tasks(RunFolder(root / name)) for name in given["run"]]
+    known = pd.Series(contents, given.index, object).fillna(given["tasks"])
+    identities = {"tasks": known}
+    for name in ("init_from", "continues"):
+        identities[name] = table[name].dropna().map(os.path.realpath)
+    for name, identity in identities.items():
+        if len(identity):
+            table[name] = table[name].groupby(identity).transform("first")
+    return table
+
+
 def _find(
-    root: Path, folders: Sequence[Folder]
+    root: Path, folders: Sequence[Path]
 ) -> tuple[dict[str, Record | None], dict[str, str], list[list[str]]]:
     """Each run's record, and which of `folders` has it; and the runs of each `best_of` sweep."""
     records, sources, searches, seen = {}, {}, [], set()
-    for folder in map(Path, folders):
+    for folder in folders:
         within = Path() if folder == root else folder
         places = set()
         for run, record in find_runs(folder).items():
@@ -95,43 +145,63 @@ def _find(
     return records, sources, searches
 
 
-def _table(rows: list[dict[str, Any]], first: list[str]) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=None if rows else first)
-    return table.reindex(columns=list(dict.fromkeys([*first, *table])))
+class _Outcome(NamedTuple):
+    """How a run went: its `columns` of the table, and its `history` of metrics.
+
+    Its `late_errors` are its `id_mse` by step, over the second half of training.
+    """
+
+    columns: dict[str, Any]
+    history: pd.DataFrame
+    is_thinned: bool
+    late_errors: pd.Series
 
 
-def _outcome(
-    folder: RunFolder, record: Record | None, settings: dict[str, Any], taken: set[str]
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The columns that say how a run went, and its rows of metrics."""
-    status = folder.status()
+def _outcome(runs: Runs, settings: dict[Any, Any], taken: set[Any], most_rows: float) -> _Outcome:
+    name = settings["run"]
+    folder, record = RunFolder(runs.root / name), runs.records[name]
+    status, rows, late = folder.status(), [], []
+    if status.state != "damaged":
+        try:
+            rows = folder.lines().spaced(most_rows) if most_rows else []
+            late = folder.lines().after(status.step / 2) if status.state == "done" else []
+        except InputError as error:
+            status, rows = Status("damaged", status.step, message=str(error)), []
     if status.state == "damaged":
-        _warn(f"{settings['run']} is damaged: {status.message}")
-    is_readable = status.state != "damaged" and folder.metrics.exists()
-    rows = folder.rows() if is_readable else []
+        _warn(f"{name} is damaged: {status.message}")
     if own_metrics := record and record.given().get("metrics"):
-        rows = [with_own_aside(row, own_metrics) for row in rows]
+        rows, late = ([with_own_aside(row, own_metrics) for row in x] for x in (rows, late))
+    is_readable = status.state != "damaged" and folder.metrics.exists()
     roles = Roles(*folder.references().get("roles", ())) if is_readable else None
-    # A user's metric may have any name, and must not take the place of another column.
-    history = [{f"metric_{k}" if k in taken else k: x for k, x in row.items()} for row in rows]
 
-    outcome = {"state": status.state, "step": status.step, "score": math.nan}
-    outcome |= {"reading": None, "flag": None}
-    outcome |= {"validation_loss": math.nan, "window": math.nan, "memory_fitted": False}
-    outcome |= roles._asdict() if roles else dict.fromkeys(Roles._fields)
-    outcome["has_failed"] = status.state in ("diverged", "failed", "damaged")
-    if status.state == "done" and roles and rows and settings["task_diversity"] is not None:
-        outcome |= history[-1] | _findings(folder, settings, roles, rows)
-    return outcome, history
+    def renamed(metric: str) -> str:
+        """A user's metric may have any name, and must not take the place of another column."""
+        return f"metric_{metric}" if metric in taken else metric
+
+    columns = {"state": status.state, "step": status.step, "score": math.nan}
+    columns |= {"reading": None, "flag": None}
+    columns |= {"validation_loss": math.nan, "window": math.nan, "memory_fitted": False}
+    columns |= roles._asdict() if roles else dict.fromkeys(Roles._fields)
+    columns["has_failed"] = status.state in ("diverged", "failed", "damaged")
+    if status.state == "done" and roles and record:
+        late = late or [folder.lines().last()]  # A run that trains nothing ends at step 0.
+        columns |= {renamed(metric): value for metric, value in late[-1].items()}
+        columns |= _findings(folder, settings, roles, late)
+
+    history = pd.DataFrame(rows).rename(columns=renamed)
+    history = history.astype(dict.fromkeys(history.columns[history.isna().all()], float))
+    history.insert(0, "run", name)
+    errors = pd.Series({row["step"]: row.get("id_mse") for row in late}, dtype=float)
+    return _Outcome(columns, history, bool(rows) and len(rows) < len(folder.lines()), errors)
 
 
 def _findings(
     folder: RunFolder, settings: dict[str, Any], roles: Roles, rows: list[dict[str, Any]]
 ) -> dict[str, Any]:
-    """What follows from a finished run's `rows` of metrics, and what it measured at its end."""
-    dim = folder.references().get("dim", settings["task_dim"] or 1)
+    """What follows from a finished run's last `rows` of metrics, and from its final report."""
+    usual_dim = 1 if is_absent(settings["task_dim"]) else settings["task_dim"]
     once = folder.final()
-    judgement = judge(rows, dim, roles)
+    judgement = judge(rows, folder.references().get("dim", usual_dim), roles)
     findings = {
         "score": judgement.score,
         "reading": judgement.reading,
@@ -163,7 +233,7 @@ def audited(runs: Runs) -> Runs:
             f"{len(without_skill)} of the {len(runs)} runs have no skill, as when an earlier "
             "release measured them. They have no score, and count towards share_threshold alone. "
             "To measure one again: "
-            f"tempdiv eval {runs.root / without_skill['run'].iloc[0]}"
+            f"tempdiv eval {shlex.quote(str(runs.root / without_skill['run'].iloc[0]))}"
         )
     if off_prior := runs.where(judging.is_off_prior(runs)):
         _warn(
@@ -234,7 +304,7 @@ def histories(root: str | os.PathLike) -> pd.DataFrame:
         >>> {"step", "ood_skill", "task_diversity"} <= set(curves)
         True
     """
-    return read([root]).histories().drop(columns="folder")
+    return read([root], most_rows=math.inf).histories().drop(columns="folder")
 
 
 def shifts(root: str | os.PathLike) -> pd.DataFrame:

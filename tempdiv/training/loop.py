@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int, Key, PRNGKeyArray
 from tempdiv.devices import spreading
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.measure import evaluate
+from tempdiv.training.parts import all_calls, check_draws
 from tempdiv.training.phases import enter
 from tempdiv.training.snapshots import snapshot
 from tempdiv.training.state import TrainState
@@ -82,6 +83,7 @@ def train_seeds(experiment: Experiment, keys: Key[Array, " seeds"]) -> tuple[Tra
 
     padded = keys[places % len(keys)]
     results = spreading.across_teams(team, num_teams, experiment, padded, places < len(keys))
+    check_draws(experiment, all_calls)
     return jax.tree.map(lambda x: x[: len(keys)], results)
 
 

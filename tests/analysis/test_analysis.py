@@ -166,5 +166,5 @@ def test_only_the_seed_that_spikes_or_drifts_is_flagged(seed):
     losses[1, 30] *= 4
     losses[2, 24:] *= np.linspace(1, 1.8, 16)
     losses[3] *= 1.4  # A harder task set is no instability.
-    assert np.flatnonzero(spikes(losses)).tolist() == [1]
-    assert np.flatnonzero(drifts(losses)).tolist() == [2]
+    assert np.flatnonzero(spikes(losses[:, 20:])).tolist() == [1]
+    assert np.flatnonzero(drifts(losses[:, 20:])).tolist() == [2]

@@ -64,7 +64,7 @@ def test_a_users_metric_never_takes_the_place_of_one_of_tempdivs(finished, name)
     )
     found, usual = tempdiv.evaluate(own), tempdiv.evaluate(run)
     assert found[f"metric_{name}"] == pytest.approx(0.99)
-    assert found.get(name) == pytest.approx(usual.get(name), rel=1e-4)
+    assert found.get(name, 0) == pytest.approx(usual.get(name, 0), rel=1e-4)
     assert tempdiv.verdict(own).score == pytest.approx(tempdiv.verdict(run).score, abs=1e-4)
 
 

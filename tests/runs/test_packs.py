@@ -16,8 +16,9 @@ from tempdiv.devices.hardware import Hardware
 from tempdiv.runs.packs import time_pack
 from tempdiv.runs.recorder import evaluation
 from tempdiv.runs.stretches import Layout, Stretch
+from tempdiv.store import files
 from tempdiv.store.folder import RunFolder
-from tempdiv.sweeps.folder import statuses
+from tempdiv.sweeps.folder import packs_left, statuses
 from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.packs import plan
 from tempdiv.training.loop import advance_pack
@@ -245,3 +246,13 @@ def test_the_count_of_activations_is_over_half_of_xlas_and_not_above_it(monkeypa
     allotted = memory.temp_size_in_bytes * jax.local_device_count()
     counted = 4 * config.batch_size * config.spec(ModelSpec).size(config).activations
     assert 0.5 < counted / allotted <= 1
+
+
+def test_a_finished_run_keeps_its_slot_only_beside_one_that_began_with_it(tmp_path):
+    for name, pack in {"done": "first", "stopped": "first", "other": "second"}.items():
+        (tmp_path / name).mkdir()
+        files.append_json(RunFolder(tmp_path / name).launches, {"step": 0, "pack": pack})
+    packs = [["done", "stopped", "other", "new"]]
+    assert packs_left(packs, {"stopped"}, tmp_path) == [["done", "stopped"]]
+    assert packs_left(packs, {"new"}, tmp_path) == [["new"]]
+    assert packs_left(packs, set(), tmp_path) == []

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY, toml
+from helpers import TINY, assert_same_run, toml
 from reduced import pretend_to_be_a_cluster
 from synthetic import finish, write_run
 
@@ -47,7 +47,7 @@ class Trainer:
 @pytest.fixture(autouse=True)
 def trainer(monkeypatch, tmp_path, figures):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Hardware, "probed", lambda: Hardware("cpu"))
+    monkeypatch.setattr(Hardware, "probed", lambda device: Hardware("cpu"))
     monkeypatch.setattr("tempdiv.sweeps.search.usable_cores", lambda: [0, 1])
     monkeypatch.setattr(local, "run_divided", trainer := Trainer())
     return trainer
@@ -220,3 +220,25 @@ def test_real_runs_are_ordinary_ones_that_a_sweep_finds_finished(launch, tmp_pat
     assert "does not rise through 0.5" in output, errors
     output, _ = launch("sweep", "tiny.toml", "--out=out", "--dry-run", cwd=tmp_path).communicate()
     assert "1 runs, 0 to do" in output
+
+
+def test_a_round_on_a_cluster_packs_no_finished_run(command, monkeypatch):
+    pretend_to_be_a_cluster(monkeypatch)
+    for size in (16, 32):
+        write_run(Path("out"), size / 48, M=size)
+        write_run(Path("out"), size / 40, M=size, seed=1)
+    output = command("threshold", "--slurm", "--pack=32", "--out=out", "--json")[1]
+    (orders,) = Path("out/slurm").glob("runs-*.json")
+    packed = [name for job in json.loads(orders.read_text())["jobs"] for name in job]
+    assert sorted(packed) == sorted(json.loads(output)["submitted"])
+
+
+@pytest.mark.slow
+def test_a_real_search_resumes_its_last_run_bit_for_bit(launch, tmp_path):
+    settings = TINY | {"num_steps": 4, "M": 2**15, "pmc_period": None, "pmc_rollouts": None}
+    Path("tiny.toml").write_text(toml(**settings))
+    launch("threshold", "tiny.toml", "--out=out", cwd=tmp_path).communicate()
+    last = Path("out", [*registered(Path("out"))[0].runs][-1])
+    whole = last.rename("whole")
+    launch("threshold", "tiny.toml", "--out=out", cwd=tmp_path).communicate()
+    assert_same_run(last, whole)

@@ -33,7 +33,7 @@ def runs(tmp_path_factory):
         folder.write_config(config)
         folder.write_status(Status("done", config.num_steps))
         files.keep_json_lines(folder.metrics, rows)
-    return read([root])
+    return read([root], most_rows=np.inf)
 
 
 def exponents(runs):
