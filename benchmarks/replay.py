@@ -22,7 +22,7 @@ def compared(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each rate of resampling and length of replay."""
     fits = pd.read_csv(TABLES / "law_errors.csv")
     window = fits.query("process == 'urn' and measure == 'skill' and shape == 'sharp'")["window"]
-    curve = pd.read_csv(TABLES / "thresholds_skill.csv")
+    curve = pd.read_csv(TABLES / "grid_skill.csv")
     curve = curve.query("process == 'urn' and drift == 'stationary'")
 
     settings = ["task_diversity", "num_steps", "num_resamples", "replay_steps"]

@@ -1,21 +1,31 @@
-"""Draw the README's picture, `figures/drift_skill.png`, from the committed tables."""
+"""Draw the README's picture, `figures/drift_score.png`, from the committed tables.
 
+    python docs/overview.py [FOLDER]
+
+With the FOLDER of the four searches in `results.md`, it first makes those tables again.
+"""
+
+import sys
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tempdiv.analysis.verdict import SKILL
+import tempdiv
+from tempdiv.analysis.measures import SCORE
 from tempdiv.plots import style
+from tempdiv.store.writing import write_csv
+from tempdiv.thresholds.curve import Curve
+from tempdiv.thresholds.ratio import ratio
 
 DOCS = Path(__file__).resolve().parent
+RUNS, THRESHOLDS = DOCS / "tables/threshold_runs.csv", DOCS / "tables/thresholds.csv"
 
-# For each panel, its table of curves, its table of thresholds, and its rows in those.
 PANELS = {
-    "Linear regression": ("thresholds_skill", "thresholds", "process == 'regression'"),
-    "Urns": ("thresholds_skill", "thresholds", "process == 'urn'"),
-    "Markov chains": ("thresholds_skill", "thresholds", "process == 'markov'"),
-    "Classification": ("classes_skill", "classes_thresholds", "zipf == 0"),
+    "regression": "Linear regression",
+    "urn": "Urns",
+    "markov": "Markov chains",
+    "classes": "Classification",
 }
 SERIES = {
     "stationary": ("stationary tasks", style.RIDGE),
@@ -23,31 +33,53 @@ SERIES = {
 }
 
 
-def draw_panel(ax: Axes, curves: pd.DataFrame, thresholds: pd.DataFrame) -> None:
+def curve_of(runs: pd.DataFrame, process: str, drift: str) -> Curve:
+    own = runs[(runs["process"] == process) & (runs["drift"] == drift)]
+    return Curve.of(own[["task_diversity", "seed", "score"]].to_numpy(), SCORE.level)
+
+
+def tabulate(folder: str) -> None:
+    columns = ["process", "drift", "task_diversity", "seed", "score", "share", "skill", "reading"]
+    runs = tempdiv.results(folder)[columns].sort_values(columns[:4])
+    rows = []
+    for process in PANELS:
+        for drift in SERIES:
+            curve = curve_of(runs, process, drift)
+            row = {"process": process, "drift": drift, "runs": len(curve)}
+            row |= zip(["threshold", "low", "high"], curve.threshold, strict=True)
+            if drift != "stationary":
+                relative = ratio(curve, curve_of(runs, process, "stationary"))
+                row |= zip(["ratio", "ratio_low", "ratio_high"], relative, strict=True)
+            rows.append(row)
+    write_csv(runs, RUNS)
+    write_csv(pd.DataFrame(rows), THRESHOLDS)
+
+
+def draw_panel(ax: Axes, runs: pd.DataFrame, process: str) -> None:
     for drift, (label, colour) in SERIES.items():
-        curve = curves[curves["drift"] == drift].sort_values("task_diversity")
-        sizes, errors = curve["task_diversity"], curve["sem"].fillna(0)
-        style.band(ax, sizes, curve["skill"], errors, colour, label=label, marker="o", ms=4)
-        threshold = thresholds.loc[thresholds["drift"] == drift, "skill_threshold"].item()
-        ax.vlines(threshold, 0, SKILL.level, colour, ":", linewidth=1.3)
-        box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-        ax.text(threshold, 0.1, f"{threshold:.0f}", c=colour, weight="bold", ha="center", bbox=box)
-    style.mark_level(ax, SKILL)
-    style.diversity_axis(ax, sorted(set(curves["task_diversity"])))
+        curve = curve_of(runs, process, drift)
+        ax.plot(curve.trained, curve.means, color=colour, label=label)
+        ax.scatter(curve.sizes, curve.values, 12, colour, linewidths=0)
+        estimate, low, high = curve.threshold
+        ax.fill_betweenx([0, 0.8], low, high, color=colour, alpha=0.15, linewidth=0)
+        ax.text(estimate, 0.82, f"{estimate:.0f}", c=colour, weight="bold", ha="center")
+    style.mark_level(ax, SCORE)
+    most = runs.loc[runs["process"] == process, "task_diversity"].max()
+    style.diversity_axis(ax, [4**power for power in range(1, 6) if 4**power <= 2 * most])
     ax.minorticks_off()
-    ax.set(xlabel="number of tasks M", ylim=(0, 1))
-    ax.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0", "¼", "½", "¾", "1"])
+    ax.set(xlabel="number of tasks M", title=PANELS[process], ylim=(0, 0.9))
 
 
 def main() -> None:
+    for folder in sys.argv[1:]:
+        tabulate(folder)
     figure, (axes,) = style.panels(1, len(PANELS), (2.6, 2.9), sharey=True)
-    for ax, (title, (*names, rows)) in zip(axes, PANELS.items(), strict=True):
-        draw_panel(ax, *(pd.read_csv(DOCS / f"tables/{name}.csv").query(rows) for name in names))
-        ax.set_title(title)
-    axes[0].plot([], [], ":", color="black", label="threshold")
-    axes[0].set_ylabel("skill on new tasks")
-    style.legend(figure, style.over_seeds(True), [label for label, _ in SERIES.values()])
-    figure.savefig(DOCS / "figures/drift_skill.png")
+    for ax, process in zip(axes, PANELS, strict=True):
+        draw_panel(ax, pd.read_csv(RUNS), process)
+    axes[0].set_ylabel("score on new tasks")
+    note = "Dots are runs. Each number is a threshold, and its band is the 95% interval."
+    style.legend(figure, note, [label for label, _ in SERIES.values()])
+    figure.savefig(DOCS / "figures/drift_score.png")
 
 
 if __name__ == "__main__":

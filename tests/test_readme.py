@@ -13,9 +13,9 @@ def table(name):
     return pd.read_csv(ROOT / f"docs/tables/{name}.csv")
 
 
-def thresholds(name, rows="drift == drift", by=()):
-    """By skill: those of stationary runs, and those with R = 100."""
-    found = table(name).query(rows).set_index(["drift", *by])["skill_threshold"]
+def thresholds(name, rows="drift == drift", by=(), column="threshold"):
+    """Those of stationary runs, and those with R = 100."""
+    found = table(name).query(rows).set_index(["drift", *by])[column]
     return found["stationary"], found["R = 100"]
 
 
@@ -24,8 +24,8 @@ def error_at_shift_4(name, prior):
     return rows.loc[rows["reweight"].isna(), "mse_last"].item()
 
 
-def fall(name, rows="drift == drift"):
-    return "from {:.0f} to {:.0f}".format(*thresholds(name, rows))
+def fall(name, rows="drift == drift", column="threshold"):
+    return "from {:.0f} to {:.0f}".format(*thresholds(name, rows, column=column))
 
 
 def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
@@ -39,8 +39,8 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
         fall("thresholds", "process == 'regression'") + " in regression",
         fall("thresholds", "process == 'urn'") + " on urns",
         fall("thresholds", "process == 'markov'") + " on Markov chains",
-        fall("classes_thresholds", "zipf == 0") + " in classification",
-        "`medium` it falls " + fall("medium_thresholds"),
+        fall("thresholds", "process == 'classes'") + " in classification",
+        "skill, it falls " + fall("medium_thresholds", column="skill_threshold"),
         f"falls {(still / drifting).min():.1f} to {(still / drifting).max():.1f} times",
         f"from the Gaussian's {gaussian:.1f} to {heavy:.1f}",
         f"still, at {error_at_shift_4('tails_prior_std_errors', 'prior_std == 2'):.1f}",
@@ -56,8 +56,7 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
     assert not re.findall(r"\d+", headlines)
 
 
-def test_no_problem_needs_much_over_a_third_of_the_tasks_under_drift():
+def test_drift_needs_from_about_a_third_of_the_tasks_to_a_tenth():
     still, drifting = thresholds("thresholds", by=("process",))
-    still["classes"], drifting["classes"] = thresholds("classes_thresholds", "zipf == 0")
-    assert "a third as many at a time are enough, or fewer" in README
-    assert round((still / drifting).min()) == 3
+    assert "from a third as many to a tenth" in README
+    assert (round((still / drifting).min()), round((still / drifting).max())) == (3, 10)

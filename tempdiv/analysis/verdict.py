@@ -28,8 +28,8 @@ LATE = 0.25
 """The last part of training, over which a run's score is a mean."""
 
 # All of a run's evaluations use the same sequences of new tasks, so their spread hides the error
-# that comes from those. With a preset's 512 sequences, this is about twice its standard deviation.
-_SEQUENCES_MARGIN = 0.03
+# that comes from those. With a preset's 512 sequences, its standard deviation is up to half this.
+_SEQUENCES_MARGIN = 0.02
 
 
 class Judgement(NamedTuple):
