@@ -20,7 +20,7 @@ from scipy.special import rel_entr
 import tempdiv
 from tempdiv import bayes
 from tempdiv.instruments import Subject
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 
 Row = tuple[str, int, float, float]
 

@@ -19,11 +19,11 @@ from matplotlib.figure import Figure
 
 import tempdiv
 from tempdiv._common.statistics import jackknife_margin, margin
-from tempdiv.analysis.law import window_interval
 from tempdiv.analysis.measures import SHARE, SKILL
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 from tempdiv.studies.law import series as laws
 from tempdiv.studies.law.figures import collapse_figure
+from tempdiv.studies.law.fit import window_interval
 from tempdiv.sweeps.folder import located
 from tempdiv.tables.reading import read
 from tempdiv.thresholds.curve import crossing
@@ -106,7 +106,7 @@ class Study:
             tables[process] = table[is_fitted | ~table["kind"].isin(["stationary", "resample"])]
         return collapse_figure(tables)
 
-    def _laws(self) -> list[tuple[dict[str, str], laws.Series]]:
+    def _laws(self) -> list[tuple[dict[str, str], laws.DriftSeries]]:
         """Each problem's series, for each measure and each shape of window."""
         return [
             (
@@ -156,7 +156,7 @@ class Study:
         return pd.DataFrame(rows)
 
 
-def _resampled(series: laws.Series, seeds: set[int] | None = None) -> laws.Series:
+def _resampled(series: laws.DriftSeries, seeds: set[int] | None = None) -> laws.DriftSeries:
     """The cells that a window is fitted to."""
     cells = [x for x in series.cells if laws.kind_of(x.config) in ("stationary", "resample")]
     cells = [x for x in cells if x.config.num_resamples in FITTED_RESAMPLES]
@@ -165,7 +165,7 @@ def _resampled(series: laws.Series, seeds: set[int] | None = None) -> laws.Serie
     return dataclasses.replace(series, cells=cells)
 
 
-def _held_out(series: laws.Series) -> pd.DataFrame:
+def _held_out(series: laws.DriftSeries) -> pd.DataFrame:
     """The resampled cells, each left out of the fit in turn, and the kinds that never enter it."""
     fitted = _resampled(series)
     table = series.table(fitted.evidence().fit())
@@ -174,7 +174,7 @@ def _held_out(series: laws.Series) -> pd.DataFrame:
     return pd.concat([left_out, others.assign(constant=left_out[series.measure.name].mean())])
 
 
-def _margin(cells: pd.DataFrame, series: laws.Series) -> float:
+def _margin(cells: pd.DataFrame, series: laws.DriftSeries) -> float:
     """Half of the jackknife's 95% interval over seeds, for the error of these cells' `law`."""
     shares = pd.DataFrame({x.name: series.values(x) for x in series.cells})
     shares = shares[cells["cell"]].dropna(how="all")

@@ -19,7 +19,7 @@ from tempdiv.analysis.shift import target_errors
 from tempdiv.instruments import Subject
 from tempdiv.instruments.conditions import Shift
 from tempdiv.instruments.trials import Trial, prepare
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 
 PLUGIN = runpy.run_path(str(Path(__file__).parents[1] / "examples/priors_protocol.py"))
 CONDITIONS = [Shift(), PLUGIN["ScaledShift"](), PLUGIN["JointShift"]()]

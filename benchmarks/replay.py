@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import tempdiv
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 
 TABLES = Path(__file__).parent.parent / "docs/tables"
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 from tempdiv.thresholds.curve import Curve
 from tempdiv.thresholds.ratio import ratio
 from tempdiv.thresholds.search import Search

@@ -26,7 +26,7 @@ import scipy.linalg
 import tempdiv
 from tempdiv import schedules
 from tempdiv.keys import Stream
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 
 ROOT = Path(__file__).parents[1]
 PLUGIN = runpy.run_path(str(ROOT / "examples/solvable.py"))

@@ -21,16 +21,15 @@ from race import Contender, Lap, command_rollouts, command_steps, packed_steps, 
 
 import tempdiv
 from tempdiv import training
-from tempdiv.devices import spreading
 from tempdiv.devices.hardware import Hardware
 from tempdiv.models.blocks import MIXERS
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 from tempdiv.training import batches
 
 
 def to_fill(count: int) -> int:
     """A count of steps or rollouts that keeps a CPU busy would leave an accelerator idle."""
-    return count if spreading.on_cpu() else 16 * count
+    return count if (jax.default_backend() == "cpu") else 16 * count
 
 
 def tempdiv_rollouts(preset: str, count: int, **settings: Any) -> Lap:
@@ -74,9 +73,9 @@ def plain_rollouts(preset: str, count: int) -> Lap:
 
 def products(flops: float, count: int = 4) -> Lap:
     """The time that `flops` would take as large matrix products: on a CPU, in NumPy's BLAS."""
-    size = 2048 if spreading.on_cpu() else 8192
+    size = 2048 if (jax.default_backend() == "cpu") else 8192
     x = np.random.default_rng(0).random((size, size), np.float32)
-    if not spreading.on_cpu():
+    if jax.default_backend() != "cpu":
         x = jnp.asarray(x)
     return timed(lambda: [x @ x for _ in range(count)], count * 2 * size**3 / flops)
 

@@ -99,8 +99,8 @@ def plot(
     import pandas as pd
 
     from tempdiv.devices import hardware
-    from tempdiv.plots.asking import Request, products_asked, usual_folder
-    from tempdiv.plots.writing import write
+    from tempdiv.plots.output import write
+    from tempdiv.plots.requests import Request, products_asked, usual_folder
     from tempdiv.studies.report import every_product
 
     hardware.keep_to_cpu()  # Training may hold the accelerator.

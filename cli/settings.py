@@ -1,7 +1,7 @@
 """A flag for each setting, and what those flags and a file make of a run."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -15,14 +15,21 @@ from .output import offering
 if TYPE_CHECKING:
     from tempdiv.config import Config
     from tempdiv.config.fields import Setting
+    from tempdiv.store.folder import RunFolder
 
 
 class Asked(NamedTuple):
-    """A run's settings and folder, and its count of seeds if it has a folder for each."""
+    """A run's settings and folder, and its count of seeds if it has a folder for each.
+
+    For a stored run, `known` are the folders that its settings were read from. A new one has
+    the `preset` that it was given.
+    """
 
     config: "Config"
     out: Path
     seeds: Any
+    known: Sequence["RunFolder"] = ()
+    preset: str | None = None
 
 
 def option_for(
@@ -138,7 +145,8 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
     if seeds is None:
         name += f"_seed{config.seed}"
     root = authors.folder(theirs, out, name).parent
-    return Asked(config, authors.folder(theirs, out, name_in(root, name, config)), seeds)
+    folder = authors.folder(theirs, out, name_in(root, name, config))
+    return Asked(config, folder, seeds, preset=preset)
 
 
 def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
@@ -154,10 +162,10 @@ def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
             raise InputError(
                 f"--{name} does not apply with --resume, which has the run's: leave it out."
             )
-    config, _ = stored(folder)
+    config, known = stored(folder)
     seeds = list(header.seeds_in(folder))
     has_gaps = bool(seeds) and seeds[-1] - seeds[0] >= len(seeds)
     if has_gaps:
         raise InputError(f"The seeds in {folder} are not consecutive: resume each by its folder.")
     config = revised(config, parse_layer(ours | authors.dense_window(theirs, config)))
-    return Asked(config, authors.folder(theirs, folder, ""), len(seeds) or None)
+    return Asked(config, authors.folder(theirs, folder, ""), len(seeds) or None, known)

@@ -69,7 +69,8 @@ def sweep(
     """
     from tempdiv.runs.board import Board
     from tempdiv.studies import grids
-    from tempdiv.sweeps import local
+    from tempdiv.sweeps import estimate, local
+    from tempdiv.sweeps.allocation import Allocation
     from tempdiv.sweeps.folder import declare_same_versions, located, unfinished
     from tempdiv.sweeps.slurm import check_cluster, submit
 
@@ -85,24 +86,24 @@ def sweep(
 
     if dry_run and slurm:  # The estimate is for this machine, whatever the jobs will have.
         check_cluster(resources)
-        division = local.Division.of(runs, None, 1, "auto")
-        seconds = local.rehearse(runs, out, division, for_cluster=True)
+        allocation = Allocation.of(runs, None, 1, "auto")
+        seconds = estimate.dry_run(runs, out, allocation, for_cluster=True)
         _list(runs, out, resources.packs(runs), seconds, as_json)
     elif slurm:
         for name in runs.runs.keys() - unfinished(runs, out).keys():  # These get no job.
             board.update(out / name)
         announce(submit(runs, out, resources, tensorboard), len(runs.runs), out, as_json)
     elif dry_run:
-        division = local.Division.of(runs, workers, pack, device)
-        _list(runs, out, division.packs, local.rehearse(runs, out, division), as_json)
+        allocation = Allocation.of(runs, workers, pack, device)
+        _list(runs, out, allocation.packs, estimate.dry_run(runs, out, allocation), as_json)
     else:
-        division = local.Division.of(runs, workers, pack, device)
-        warn(f"Training on {division.hardware}.")
+        allocation = Allocation.of(runs, workers, pack, device)
+        warn(f"Training on {allocation.hardware}.")
         with show_progress() as progress:
-            ended = local.run_divided(
+            ended = local.run_allocated(
                 runs,
                 out,
-                division,
+                allocation,
                 progress,
                 on_finish=lambda name, status: warn(describe(name, status)),
                 on_metrics=lambda row: board.update(out / row["run"]),

@@ -107,8 +107,8 @@ def _asked(source: Path | None, file: Path | None, settings: dict[str, Any]) -> 
     from tempdiv.sweeps.threshold import of_file, of_one
 
     if source is None:
-        config, named, _ = new_run(settings, file, None, None)
-        return of_one(named.name.partition("_")[0], config)
+        asked = new_run(settings, file, None, None)
+        return of_one(asked.preset, asked.config)
     for name, value in {"config": file, **settings}.items():
         if value is not None:
             raise InputError(f"{as_flag(name)} does not apply with {source}: put it in that file.")

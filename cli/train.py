@@ -1,8 +1,6 @@
 """`tempdiv train`."""
 
-import collections
 import functools
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,12 +12,15 @@ from tempdiv._common.text import duration, warn
 from tempdiv.runs import signals
 
 from .output import AsJson, SameVersion, TensorBoard, print_json
-from .settings import new_run, stored_run
+from .settings import Asked, new_run, stored_run
 
 if TYPE_CHECKING:
     from tempdiv.config import Config
     from tempdiv.problems import Problem
+    from tempdiv.runs.board import Board
     from tempdiv.runs.driver import Outcome
+    from tempdiv.runs.opening import OpenRun
+    from tempdiv.training import Experiment
 
 
 def train(
@@ -76,57 +77,65 @@ def train(
 
     board = Board(tensorboard)
     if resume:
-        chosen, out, seeds = stored_run(settings, resume, config=config, out=out, seeds=seeds)
+        asked = stored_run(settings, resume, config=config, out=out, seeds=seeds)
     else:
-        chosen, out, seeds = new_run(settings, config, out, seeds)
-    places = place_seeds(chosen, out, seeds, force_restart, same_version)
-    if dry_run:
-        tempdiv.use_all_cores()
-        from tempdiv.runs.driver import check
-
-        check(places, force_restart)
-        done = [0 if force_restart else folder.recorded_status().step for folder, _ in places]
-        _rehearse(chosen, out, done, as_json)
-        return
-
-    folders = {config.seed: folder.path for folder, config in places}
-    loss_note = collections.deque([""], maxlen=1)
-    with signals.deferred(), show_progress(note=lambda: loss_note[0]) as progress:
-        from tempdiv.config.build import build
+        asked = new_run(settings, config, out, seeds)
+    places = place_seeds(asked.config, asked.out, asked.seeds, asked.known)
+    choices = {"force_restart": force_restart, "same_version": same_version, "dry_run": dry_run}
+    with signals.deferred():
+        from tempdiv.runs.opening import open_runs
 
         tempdiv.use_all_cores()
-        first_folder, _ = places[0]
-        if chosen.init_from and (force_restart or not first_folder.checkpoint.exists()):
-            _say_start(chosen)
-        announce_once = functools.cache(lambda: warn(f"Training on {_devices(chosen)}."))
+        with open_runs(places, None, **choices) as runs:
+            if dry_run:
+                return _print_dry_run(asked, runs, as_json)
+            outcomes = _finish(asked, runs, board)
+    _print_results(asked, outcomes, runs[0].experiment.posed, as_json)
 
-        def on_progress(done: int, total: int) -> None:
-            announce_once()
-            progress(done, total)
 
-        outcomes = tempdiv.run(
-            chosen,
-            out,
-            seeds=seeds,
-            force_restart=force_restart,
-            same_version=same_version,
-            on_progress=on_progress,
-            on_metrics=lambda row: board.update(folders[row["seed"]]),
-            on_loss=lambda loss: loss_note.append(f", loss {loss:.3g}"),
+def _finish(asked: Asked, runs: list["OpenRun"], board: "Board") -> list["Outcome"]:
+    """Train the runs, and say how that goes."""
+    from tempdiv.devices.hardware import Hardware
+    from tempdiv.devices.precision import arithmetic
+    from tempdiv.runs.driver import finish
+
+    if asked.config.init_from and runs[0].begins:
+        warn(_start_in_words(asked.config, runs[0].begins))
+    devices = f"{Hardware.here()}, in {arithmetic(asked.config.precision or 'fp32')}"
+    announce_once = functools.cache(lambda: warn(f"Training on {devices}."))
+    folders = {run.record.seed: run.folder.path for run in runs}
+    loss_note = ""
+
+    def on_progress(done: int, total: int) -> None:
+        announce_once()
+        progress(done, total)
+
+    def on_loss(loss: float) -> None:
+        nonlocal loss_note
+        loss_note = f", loss {loss:.3g}"
+
+    with show_progress(note=lambda: loss_note) as progress:
+        outcomes = finish(
+            runs, on_progress, lambda row: board.update(folders[row["seed"]]), on_loss
         )
     for folder in folders.values():  # Those that had finished already are logged too.
         board.update(folder)
+    return outcomes
+
+
+def _print_results(
+    asked: Asked, outcomes: list["Outcome"], problem: "Problem", as_json: bool
+) -> None:
+    from .summary import print_summary
 
     if not any(outcome.trained or outcome.status.state == "diverged" for outcome in outcomes):
-        warn(f"{out} has already finished. Add --force-restart to train it again.")
-    problem = build(chosen).posed
-    reports = [_report(outcome, problem, chosen.metrics or ()) for outcome in outcomes]
+        warn(f"{asked.out} has already finished. Add --force-restart to train it again.")
+    reports = list(map(_report, outcomes))
+    num_seeds = None if asked.seeds is None else len(outcomes)
     if as_json:
-        print_json(reports[0] if seeds is None else {"folder": str(out), "runs": reports})
+        print_json({"folder": str(asked.out), "runs": reports} if num_seeds else reports[0])
     elif ended := [report for report in reports if report["state"] == "done"]:
-        from .summary import print_summary
-
-        print_summary(ended, chosen, problem, out, seeds=None if seeds is None else len(outcomes))
+        print_summary(ended, asked.config, problem, asked.out, num_seeds)
     for outcome in outcomes:
         if outcome.status.state == "done" and outcome.status.message:
             warn(f"Seed {outcome.seed}: {outcome.status.message}")
@@ -140,58 +149,46 @@ def train(
     raise typer.Exit(1 if diverged else 0)
 
 
-def _rehearse(config: "Config", out: Path, done: list[int], as_json: bool) -> None:
-    from tempdiv.config.build import build
-    from tempdiv.runs import driver
-    from tempdiv.store.configuring import as_file, as_toml
-    from tempdiv.sweeps.local import sequences_per_step
+def _report(outcome: "Outcome") -> dict[str, Any]:
+    return outcome.metrics | {
+        "seed": outcome.seed,
+        "state": outcome.status.state,
+        **outcome.verdict._asdict(),
+        "checkpoint": str(outcome.folder / "ckpt.eqx"),
+    }
 
-    left = sum(config.last_step - step for step in done)
-    weights = driver.count_weights(build(config))
-    measured = sequences_per_step(config) / config.batch_size
-    seconds = left * measured * driver.seconds_per_step(config) if left else 0.0
+
+def _print_dry_run(asked: Asked, runs: list["OpenRun"], as_json: bool) -> None:
+    import equinox as eqx
+    import jax
+
+    from tempdiv.runs.timing import seconds_per_step
+    from tempdiv.store.configuring import as_file, as_toml
+    from tempdiv.sweeps.estimate import sequences_per_step
+
+    config, experiment = asked.config, runs[0].experiment
+    left = sum(config.last_step - (run.stored.step if run.stored else 0) for run in runs)
+    shapes = jax.tree.leaves(eqx.filter_eval_shape(experiment.make_model, jax.random.key(0)))
+    weights = sum(leaf.size for leaf in shapes if isinstance(leaf, jax.ShapeDtypeStruct))
+    with_measuring = sequences_per_step(config) / config.batch_size
+    seconds = left * with_measuring * seconds_per_step(experiment) if left else 0.0
     settings = as_file(config)
-    if len(done) > 1:
-        settings = settings | {"seeds": len(done)}
+    if len(runs) > 1:
+        settings = settings | {"seeds": len(runs)}
     if as_json:
         sizes = {"weights": weights, "steps_left": left, "estimated_seconds": seconds}
-        print_json({"folder": str(out), "settings": settings, **sizes})
+        print_json({"folder": str(asked.out), "settings": settings, **sizes})
         return
     time = f"{left:,} steps to do, in about {duration(seconds)} on this machine once compiled"
-    comments = [f"Folder: {out}", f"Size: {weights:,} weights", f"Time: {time}"]
+    comments = [f"Folder: {asked.out}", f"Size: {weights:,} weights", f"Time: {time}"]
     print(as_toml(settings, comments), end="")
 
 
-def _say_start(config: "Config") -> None:
-    from tempdiv.config.build import build
-    from tempdiv.runs.origin import started
-
-    start = started(build(config), config).start
+def _start_in_words(config: "Config", begins: "Experiment") -> str:
     if config.tasks or not config.stages()[0].num_tasks:
         tasks = "but not its tasks"
-    elif start and start.tasks is not None:
+    elif begins.start and begins.start.tasks is not None:
         tasks = "and keeping its tasks"
     else:
         tasks = "with new tasks, since it has another number of them"
-    warn(f"Starting from the weights of {config.init_from}, {tasks}.")
-
-
-def _devices(config: "Config") -> str:
-    from tempdiv.devices import spreading
-    from tempdiv.devices.hardware import Hardware
-
-    return f"{Hardware.here()}, in {spreading.arithmetic(config.precision or 'fp32')}"
-
-
-def _report(outcome: "Outcome", problem: "Problem", own_metrics: Sequence[str]) -> dict[str, Any]:
-    from tempdiv.analysis.measures import with_own_aside
-    from tempdiv.instruments.verdict import judged
-    from tempdiv.store.folder import RunFolder
-
-    history = RunFolder(outcome.folder).rows() if outcome.status.state == "done" else []
-    return with_own_aside(outcome.metrics, own_metrics) | {
-        "seed": outcome.seed,
-        "state": outcome.status.state,
-        **judged(history, problem, own_metrics),
-        "checkpoint": str(outcome.folder / "ckpt.eqx"),
-    }
+    return f"Starting from the weights of {config.init_from}, {tasks}."

@@ -40,7 +40,7 @@ def trajectory(
     Example: tempdiv trajectory runs/first runs/second
     """
     tempdiv.use_all_cores()
-    from tempdiv.plots.writing import write
+    from tempdiv.plots.output import write
 
     with show_progress("checkpoints") as progress:
         projection = tempdiv.trajectory(

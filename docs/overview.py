@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 import tempdiv
 from tempdiv.analysis.measures import SCORE
 from tempdiv.plots import style
-from tempdiv.store.writing import write_csv
+from tempdiv.store.csv_files import write_csv
 from tempdiv.thresholds.curve import Curve
 from tempdiv.thresholds.ratio import ratio
 

@@ -24,7 +24,7 @@ from .instruments.running import measure as measure
 from .instruments.trajectory import trajectory as trajectory
 from .instruments.verdict import Verdict as Verdict
 from .instruments.verdict import verdict as verdict
-from .plots.asking import figure as figure
+from .plots.requests import figure as figure
 from .runs.batches import Batch as Batch
 from .runs.batches import batches as batches
 from .runs.driver import run as run

@@ -11,7 +11,7 @@ import jaxtyping
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 
 MATHEMATICAL_LAYERS = [
     *["priors", "distributions", "predictors", "processes", "schedules"],
@@ -79,15 +79,27 @@ def finished(tmp_path_factory):
 @pytest.fixture(params=["cpu", "accelerator"])
 def either_tuning(request, monkeypatch):
     """Runs a test under each tuning, subprocesses included, and gives it the tuning's name."""
+    monkeypatch.setenv("TEMPDIV_TUNING", request.param)
+    return request.param
+
+
+def tuning_of(test):
+    parameters = test.callspec.params if hasattr(test, "callspec") else {}
+    return parameters.get("either_tuning") or tuning().name
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The tests under the other tuning come last, so that JAX's caches are seldom cleared."""
+    items.sort(key=lambda test: tuning_of(test) != tuning().name)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Compiled functions do not know of the tuning, so none may cross a change of it."""
     import jax
 
-    # Compiled functions do not know the variable, so none may cross a change of it.
-    changes = request.param != spreading.tuning().name
-    monkeypatch.setenv("TEMPDIV_TUNING", request.param)
-    if changes:
-        jax.clear_caches()
-    yield request.param
-    if changes:
+    if nextitem and tuning_of(item) != tuning_of(nextitem):
         jax.clear_caches()
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from synthetic import finish, stationary_share
 
-from tempdiv.analysis.law import WINDOWS
-from tempdiv.config.rules import Stack
+from tempdiv.config import settling
 from tempdiv.config.values import frozen
 from tempdiv.store.folder import RunFolder
 from tempdiv.studies import grids
+from tempdiv.studies.law.fit import WINDOWS
 from tempdiv.studies.law.series import curve
 from tempdiv.sweeps import local
 
@@ -34,7 +34,7 @@ TRAINED = {"development": "M8_(stationary|resample_R100)/", "tracking": "M8_mala
 
 def shrink_runs(monkeypatch):
     """Every run gets a tiny model and a few steps, whatever it asks for."""
-    settle = Stack.settle
+    settle = settling.settle
 
     def settle_and_shrink(stack, *tasks_shape):
         values = settle(stack, *tasks_shape)
@@ -50,7 +50,7 @@ def shrink_runs(monkeypatch):
             values["pmc_window"] = (0, 4, 2, *values["pmc_window"][3:])
         return values | {x: min(values[x], most[x]) for x in most if values.get(x)}
 
-    monkeypatch.setattr(Stack, "settle", settle_and_shrink)
+    monkeypatch.setattr(settling, "settle", settle_and_shrink)
 
 
 def made_up_share(study, config):
@@ -64,7 +64,7 @@ def made_up_share(study, config):
 
 def shrink_studies(monkeypatch):
     """A study keeps one seed or two, and trains at most two runs."""
-    read_sweep, run_divided = grids.read_sweep, local.run_divided
+    read_sweep, run_allocated = grids.read_sweep, local.run_allocated
 
     def read_a_part(source, scale=None):
         sweep = read_sweep(source, scale)
@@ -84,10 +84,10 @@ def shrink_studies(monkeypatch):
         for name, config in sweep.runs.items():
             if is_made_up and not (root / name).exists():
                 finish(RunFolder(root / name), config, made_up_share(sweep.name, config))
-        return run_divided(sweep, root, *others, **callbacks)
+        return run_allocated(sweep, root, *others, **callbacks)
 
     monkeypatch.setattr(grids, "read_sweep", read_a_part)
-    monkeypatch.setattr(local, "run_divided", make_up_and_run)
+    monkeypatch.setattr(local, "run_allocated", make_up_and_run)
 
 
 def pretend_to_be_a_cluster(monkeypatch):

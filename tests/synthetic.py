@@ -44,3 +44,8 @@ def finish(folder, config, share, off_line=0.0, skill=None):
         files.append_json(folder.metrics, {"step": step, **row})
     folder.write_status(Status("done", config.num_steps))
     return folder
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(files.to_json(row) + "\n" for row in rows))

@@ -14,6 +14,7 @@ import tempdiv
 from tempdiv import training
 from tempdiv.config.build import build
 from tempdiv.devices import spreading
+from tempdiv.devices.batching import one_at_a_time
 from tempdiv.instruments import Condition, trials
 from tempdiv.instruments.conditions import InputScale, Shift
 from tempdiv.runs import batches
@@ -121,7 +122,7 @@ def test_no_measurement_waits_for_the_host(either_tuning, platform):
 
 
 def test_only_a_cpu_solves_one_matrix_at_a_time(either_tuning):
-    solve = jax.vmap(spreading.one_at_a_time(jnp.linalg.solve))
+    solve = jax.vmap(one_at_a_time(jnp.linalg.solve))
     shapes = [jax.ShapeDtypeStruct(x, jnp.float32) for x in [(37, 3, 3), (37, 3)]]
     serial = {x: 37 in loops(lower(x, solve, *shapes)) for x in ["cpu", "cuda", "tpu"]}
     assert serial == {"cpu": True, "cuda": False, "tpu": False}

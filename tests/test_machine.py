@@ -9,7 +9,7 @@ from tempdiv.devices import machine
 from tempdiv.devices.hardware import Hardware
 from tempdiv.errors import InputError
 from tempdiv.runs.capacity import check_memory
-from tempdiv.sweeps import workers
+from tempdiv.sweeps import allocation
 
 MIB = 2**20
 
@@ -52,10 +52,10 @@ def test_the_tightest_control_group_limits_the_memory(monkeypatch, tmp_path, gro
     ],
 )
 def test_there_are_no_more_workers_than_fit_in_memory(monkeypatch, variables, expected):
-    monkeypatch.setattr(workers, "usable_cores", lambda: list(range(6)))
+    monkeypatch.setattr(allocation, "usable_cores", lambda: list(range(6)))
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert [len(x.cores) for x in workers.divide_machine(Hardware("cpu"), 99)] == expected
+    assert [len(x.cores) for x in allocation.divide_machine(Hardware("cpu"), 99)] == expected
 
 
 def test_a_run_must_fit_in_the_jobs_memory(monkeypatch):

@@ -14,7 +14,8 @@ from scipy import stats
 
 import tempdiv
 from tempdiv import bayes, priors, processes, schedules
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import arithmetic
+from tempdiv.devices.tunings import tuning
 from tempdiv.processes.distorted import Distorted
 
 KEY = jax.random.key(0)
@@ -31,10 +32,10 @@ def under_each(monkeypatch, function):
 @pytest.mark.parametrize("name", ["cpu", "accelerator"])
 def test_the_variable_chooses_the_tuning_and_not_the_platform(monkeypatch, name):
     monkeypatch.setenv("TEMPDIV_TUNING", name)
-    assert spreading.tuning().name == name
+    assert tuning().name == name
     for platform, is_cpu in {"cpu": True, "gpu": False, "tpu": False}.items():
         monkeypatch.setattr(jax, "default_backend", lambda platform=platform: platform)
-        assert (spreading.tuning().name, spreading.on_cpu()) == (name, is_cpu)
+        assert (tuning().name, (jax.default_backend() == "cpu")) == (name, is_cpu)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_the_arithmetic_is_that_which_jax_documents(
     monkeypatch.setattr(jax, "default_backend", lambda: platform)
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
     with jax.default_matmul_precision(asked):
-        found = [spreading.arithmetic(x) for x in ["fp32", "bf16", "highest"]]
+        found = [arithmetic(x) for x in ["fp32", "bf16", "highest"]]
     assert found == [expected, "bfloat16", "float32"]
 
 

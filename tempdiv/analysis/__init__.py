@@ -1,6 +1,8 @@
-"""Measurements of a predictor, and of runs side by side.
+"""Measurements of one predictor, and the score that follows from them.
 
 The names in `__init__.pyi` are imported on first use, so `failure` and `sampler` start no JAX.
+
+This package is in the wing of mathematics.
 """
 
 import lazy_loader

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 from tempdiv.models import Transformer
 from tempdiv.processes import Sequence
@@ -76,4 +77,4 @@ def _mean(measure: Callable[[Sequence], PyTree], draw: Draw, count: int) -> PyTr
         )
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
-    return spreading.total(chunk, count, spreading.tuning().evaluation_examples // length)
+    return spreading.total(chunk, count, tuning().evaluation_examples // length)

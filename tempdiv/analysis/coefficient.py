@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv.analysis import sampler
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 
 Loss = Callable[[PyTree, PRNGKeyArray], Float[Array, ""]]
@@ -169,7 +170,7 @@ def _advance(
         return chain(indices[0])[None] if len(indices) == 1 else jax.vmap(chain)(indices)
 
     count = np.shape(places)[0]
-    ends = spreading.gather(chunk, count, count if spreading.tuning().packs else 1)
+    ends = spreading.gather(chunk, count, count if tuning().packs else 1)
     return ends[:, :-_STRETCH], ends[:, -_STRETCH:]
 
 

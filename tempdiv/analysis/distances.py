@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from tempdiv.analysis.mixtures import nearest_mixture
 from tempdiv.analysis.skill import blind, skill
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.predictors import AbstractPredictor, Recorded, Reference, predict_drawn
 from tempdiv.problems import Roles
 from tempdiv.processes import Sequence
@@ -108,7 +109,7 @@ def compare(
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0)).xs.shape[0]
-    return spreading.total(measure, count, spreading.tuning().evaluation_examples // length)
+    return spreading.total(measure, count, tuning().evaluation_examples // length)
 
 
 def part_of_mean(values: PyTree, weights: Float[Array, " n"], count: int) -> PyTree:

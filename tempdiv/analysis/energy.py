@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 
 _FUSED_COORDINATES = 32
@@ -74,4 +75,4 @@ def _mean_distance(
         squares, _ = jax.lax.scan(add, zeros, (a[indices].T, b.T), unroll=_FUSED_COORDINATES)
         return jnp.sum(weights * p[indices] * jnp.sum(jnp.sqrt(squares) * q[None], axis=1))
 
-    return spreading.total(rows, len(a), spreading.tuning().energy_pairs // len(b))
+    return spreading.total(rows, len(a), tuning().energy_pairs // len(b))

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempdiv import problems
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.priors import AbstractPrior
 from tempdiv.problems.base import knowing
@@ -189,7 +190,7 @@ def _measure(
         ]
         return jnp.concatenate([x.mean(axis=1) for x in products]) / max(process.dim, 1)
 
-    return spreading.gather(jax.vmap(measure), count, spreading.tuning().memory_sequences)
+    return spreading.gather(jax.vmap(measure), count, tuning().memory_sequences)
 
 
 def _blend(

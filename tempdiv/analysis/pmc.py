@@ -11,6 +11,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 from tempdiv import priors, problems
 from tempdiv.analysis.energy import energy_distance, energy_to_set
 from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
+from tempdiv.devices.tunings import tuning
 from tempdiv.distributions import AbstractPrediction
 from tempdiv.predictors import AbstractPredictor, draw_label
 from tempdiv.priors import Gaussian
@@ -86,7 +88,7 @@ def roll_out(
     return sample_tasks(predictor, jax.random.split(key, 3)[0], prompt, count, length, posed)
 
 
-@spreading.full_precision()
+@full_precision()
 def roll_out_outside(
     predict: Callable[[Array, Array], AbstractPrediction],
     key: PRNGKeyArray,
@@ -211,4 +213,4 @@ def _sample_each(
 
 
 def _each(fit: Callable[[Array], Array], count: int, length: int) -> Float[Array, "count ..."]:
-    return spreading.gather(jax.vmap(fit), count, spreading.tuning().rollout_examples // length)
+    return spreading.gather(jax.vmap(fit), count, tuning().rollout_examples // length)

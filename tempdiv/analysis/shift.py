@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.analysis.distances import part_of_mean
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.predictors import AbstractPredictor, Recorded, Reference, predict_drawn
 from tempdiv.priors import Gaussian, Moved
 from tempdiv.processes import AbstractProcess, Sequence, Targets
@@ -69,4 +70,4 @@ def target_errors(
         return part_of_mean(errors, weights, count)
 
     length = jax.eval_shape(draw, jnp.int32(0))[0].xs.shape[0]
-    return spreading.total(measure, count, spreading.tuning().shift_examples // length)
+    return spreading.total(measure, count, tuning().shift_examples // length)

@@ -11,6 +11,7 @@ from tempdiv import problems
 from tempdiv.analysis.distances import part_of_mean
 from tempdiv.analysis.shift import draw_shifted
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 from tempdiv.priors import AbstractPrior
 from tempdiv.processes import AbstractProcess
@@ -63,7 +64,7 @@ def concentration(
     def chunk(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
         return part_of_mean(jax.vmap(measure)(indices), weights, count)
 
-    return spreading.total(chunk, count, spreading.tuning().shift_examples // length)
+    return spreading.total(chunk, count, tuning().shift_examples // length)
 
 
 def generalisation_gap(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -105,9 +105,9 @@ def judge(history: Sequence[Row], dim: int, roles: Roles) -> Judgement:
 
 def late_evaluations(history: Sequence[Row]) -> list[Row]:
     """Those in the last quarter of the steps so far, and in the last phase."""
-    *earlier, last = [row for row in history if _is_evaluation(row)] or [None]
-    if last is None:
+    if not (evaluations := [row for row in history if _is_evaluation(row)]):
         return []
+    *earlier, last = evaluations
     late = [
         row
         for row in earlier

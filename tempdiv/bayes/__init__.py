@@ -1,4 +1,7 @@
-"""The references that a model is measured against: Bayes-optimal predictors, and simple ones."""
+"""The references that a model is measured against: Bayes-optimal predictors, and simple ones.
+
+This package is in the wing of mathematics.
+"""
 
 from tempdiv.bayes.discrete import (
     markov_generalising,

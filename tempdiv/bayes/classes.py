@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from tempdiv.bayes.finite import sum_before, weighted_by
 from tempdiv.bayes.regressor import Scalar
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.processes import Classes
 
 
@@ -44,7 +44,7 @@ def memorising(
     """The rule that knows the set of classes. It takes them in chunks, to spare memory."""
     num_labels = process.vocab_size
     log_chances = weighted_by(jnp.zeros(len(tasks), xs.dtype), chances)
-    size = num_labels * max(1, min(len(tasks), spreading.tuning().dmmse_tasks) // num_labels)
+    size = num_labels * max(1, min(len(tasks), tuning().dmmse_tasks) // num_labels)
 
     def absorb(index: Int[Array, ""], sums: Float[Array, "2 K V"]) -> Float[Array, "2 K V"]:
         """Add to each label's log evidence, with the present input and without it."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.bayes.regressor import AbstractRegressor, Scalar
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.distributions import Mixture, Normal, finite_log
 
 
@@ -50,7 +50,7 @@ def average_over(
     chances: Float[Array, " M"] | None = None,
 ) -> Float[Array, "K label"]:
     """The tasks' predictions, weighted by their posterior. `fit` gets them in chunks."""
-    size = min(len(tasks), spreading.tuning().dmmse_tasks)
+    size = min(len(tasks), tuning().dmmse_tasks)
 
     def absorb(index: Int[Array, ""], sums: tuple[Array, ...]) -> tuple[Array, ...]:
         """Add a chunk to the sums, whose terms are relative to the `top` logit."""

@@ -9,13 +9,13 @@ from tempdiv.bayes.gaussian import Ridge, ridge
 from tempdiv.bayes.gibbs import gibbs
 from tempdiv.bayes.propagation import corrected_mean, propagate
 from tempdiv.bayes.regressor import Scalar
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError
 from tempdiv.priors import AbstractPrior, AbstractProductPrior, Gaussian, StudentT
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def posterior_mean(
     key: PRNGKeyArray,
     prior: AbstractPrior,

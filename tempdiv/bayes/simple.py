@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from tempdiv.bayes import jacobi
-from tempdiv.devices import spreading
+from tempdiv.devices.batching import one_at_a_time
+from tempdiv.devices.tunings import tuning
 from tempdiv.processes.base import joined
 
 # The fits of one sequence that are made side by side. Each holds a copy of the sequence.
@@ -24,10 +25,8 @@ def least_squares(xs: Float[Array, "K D"], ys: Float[Array, " K"]) -> Float[Arra
     Returns:
         For each label, the prediction of the fit of least norm to the examples before it.
     """
-    lapack = spreading.tuning().lapack
-    fit = (
-        spreading.one_at_a_time(lambda a, b: jnp.linalg.lstsq(a, b)[0]) if lapack else jacobi.lstsq
-    )
+    lapack = tuning().lapack
+    fit = one_at_a_time(lambda a, b: jnp.linalg.lstsq(a, b)[0]) if lapack else jacobi.lstsq
 
     def predict(k: Int[Array, ""]) -> Float[Array, ""]:
         earlier = jnp.arange(len(xs)) < k

@@ -1,4 +1,7 @@
-"""Specs, presets, precedence and names. Nothing here imports JAX until a spec builds."""
+"""Specs, presets, precedence and names. Nothing here imports JAX until a spec builds.
+
+This package is in the wing of settings and storage.
+"""
 
 # The shipped parts come first: their settings are the fields of `Config`.
 from tempdiv.config import shipped as shipped

@@ -8,13 +8,13 @@ import optax
 from tempdiv import schedules
 from tempdiv.config import specs
 from tempdiv.config.configuration import Config
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.priors import AbstractPrior
 from tempdiv.training import Adam, Experiment, Measuring, Phase, Scaled
 from tempdiv.training.optimiser import AbstractOptimiser
 
 
-@spreading.full_precision()
+@full_precision()
 def build(config: Config) -> Experiment:
     """The experiment that `config` describes, but for the files that it starts from."""
     problem = config.spec(specs.ProblemSpec)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, create_model
 
-from tempdiv.config import phases, plugins, registry, values
+from tempdiv.config import phases, plugins, registry, settling, values
 from tempdiv.config.general import CHANGEABLE, FIRST_FILES, General
 from tempdiv.config.part import Part
 from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.registry import PARTS, flag
-from tempdiv.config.rules import Stack
+from tempdiv.config.stack import Stack
 from tempdiv.errors import InputError
 
 Kind = TypeVar("Kind", bound=Part)
@@ -58,9 +58,10 @@ class Config(_Fields):
     @classmethod
     def of(cls, *layers: Layer, tasks_shape: tuple[int, ...] | None = None) -> Self:
         """From layers, of which the first stands for the preset."""
-        config = cls.holding(Stack(layers).settle(tasks_shape))
+        config = cls.holding(settling.settle(Stack(layers), tasks_shape))
         for stage in config.stages():
             for spec in stage.specs():
+                spec.check_sizes(stage)
                 spec.check(stage)
         return config
 

@@ -38,6 +38,9 @@ class Part(Declared):
     def check(self, config: Any) -> None:
         """Raise an `InputError` if this part cannot work with the rest of the `Config`."""
 
+    def check_sizes(self, config: Any) -> None:
+        """The same for what its attributes declare, which holds whatever its `check` does."""
+
     @classmethod
     def uses(cls) -> tuple[str, ...]:
         """The names of the settings that it declares or shares."""

@@ -1,6 +1,6 @@
 """A run's phases. Each is the run's own settings, with a few changed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tempdiv.config import registry
@@ -37,6 +37,23 @@ def completed(run: Layer, settle: Callable[[Layer], Layer]) -> tuple[Table, ...]
     if sum(phase["num_steps"] for phase in phases) > MOST_STEPS:
         raise InputError(f"The phases have over {MOST_STEPS:,} steps in all: shorten them.")
     return frozen(phases)
+
+
+def decided_by(completed: Sequence[Mapping[str, Any]], run: Layer) -> dict[str, Any]:
+    """The values that these phases give the run's own settings."""
+    in_every_phase = set.intersection(*map(set, completed))
+    shared = in_every_phase - set(registry.of_parts("nonstat", run))
+    decided = {name: completed[-1][name] for name in shared}
+    decided["num_steps"] = sum(phase["num_steps"] for phase in completed)
+    first_length = run.get("extended_from", [None])[0]
+    if first_length == decided["num_steps"]:
+        del decided["num_steps"]
+    if decided.get("task_diversity") == "inf":  # The run's drift is for the other phases.
+        sizes = (phase["task_diversity"] for phase in reversed(completed))
+        decided["task_diversity"] = next((size for size in sizes if size != "inf"), "inf")
+    if "nonstat" in decided:
+        decided["nonstat"] = "none"
+    return decided
 
 
 def stage(settings: Mapping[str, Any], phase: Mapping[str, Any]) -> dict[str, Any]:

@@ -109,6 +109,14 @@ class ProblemSpec(Spec):
         """The number of which M must be a multiple."""
         return getattr(config, self.diversity_unit) if self.diversity_unit else 1
 
+    def check_sizes(self, config: "Config") -> None:
+        if self.diversity_unit and config.num_tasks % (unit := self.unit(config)):
+            raise InputError(
+                f"{registry.flag('task_diversity')} is {config.num_tasks}, which --process "
+                f"{self.name} deals into {unit} equal groups: give a multiple of "
+                f"{registry.flag(self.diversity_unit)} {unit}."
+            )
+
     @classmethod
     def problem(cls) -> "type[Problem] | None":
         """The class with its references. By default, the shipped one that fits its process."""

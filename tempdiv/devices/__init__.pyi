@@ -1,2 +1,2 @@
-from .spreading import full_precision as full_precision
-from .spreading import one_at_a_time as one_at_a_time
+from .batching import one_at_a_time as one_at_a_time
+from .precision import full_precision as full_precision

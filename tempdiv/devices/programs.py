@@ -1,13 +1,18 @@
-"""Keeping the compiled programs of a long-lived process within bounds."""
+"""Compiled programs: making small ones quickly, and keeping their number within bounds."""
 
+import functools
 import gc
+import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import equinox as eqx
 import jax
 from jaxtyping import PyTree
+
+T = TypeVar("T")
 
 _MOST_SHAPES = 24
 # Each compiled kernel takes a few mappings, and by default Linux allows a process 65,530.
@@ -27,3 +32,28 @@ def make_room(experiment: PyTree) -> None:
         jax.clear_caches()
         gc.collect()
     _shapes.append(shape)
+
+
+@functools.cache
+def jit_quickly(function: Callable[..., T]) -> Callable[..., T]:
+    """Compile a function with less effort on a CPU.
+
+    A start or a measurement then takes under half the compiling, and hardly more running.
+
+    Args:
+        function: One that is called from the host.
+
+    Returns:
+        The compiled function.
+    """
+    option = "xla_backend_optimization_level"
+    applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
+    options = {option: 1} if applies else None
+    if options and jax.__version__.startswith("0.10."):  # Later versions have only the slower kind.
+        options["xla_cpu_use_fusion_emitters"] = False
+
+    def call(*arguments: Any) -> T:
+        return function(*arguments)
+
+    call.__name__ = call.__qualname__ = function.__name__  # For JAX's logs and profiles.
+    return cast(Any, eqx.filter_jit)(call, compiler_options=options)

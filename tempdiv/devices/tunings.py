@@ -1,4 +1,4 @@
-"""How work is cut up and laid out, for each kind of device. Nothing here starts JAX."""
+"""How work is cut up and laid out, for each kind of device."""
 
 import os
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Tuning:
     lapack: bool
     """Whether small SVDs and QRs go to a library, which takes a batch a matrix at a time."""
     batch_last: bool
-    """Whether `devices.batch_last` moves the batch's axis."""
+    """Whether `batching.batch_last` moves the batch's axis."""
     unrolls: bool
     """Whether the loops that draw a path are written out, so the compiler can fuse across them."""
 
@@ -76,3 +76,10 @@ def tuning_for(platform: str) -> Tuning:
         if tuning.name == name:
             return tuning
     raise InputError(f"TEMPDIV_TUNING is {name}: give cpu or accelerator, or unset it.")
+
+
+def tuning() -> Tuning:
+    """That of the devices in use. This starts JAX."""
+    import jax
+
+    return tuning_for(jax.default_backend())

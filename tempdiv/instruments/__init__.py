@@ -1,6 +1,8 @@
 """Instruments, the subjects that they measure, and the conditions that those are tested under.
 
 Nothing here imports JAX until it measures, which keeps `--help` quick.
+
+This package is in the wing of results.
 """
 
 # Importing an instrument's file declares it.

@@ -38,11 +38,11 @@ class Attention(Instrument):
     def measure(self, subject: Subject, on_progress: OnProgress) -> Patterns:
         import numpy as np
 
-        from tempdiv.devices import spreading
+        from tempdiv.devices.programs import jit_quickly
 
         length = subject.experiment.process.num_examples
         count = self.sequences or max(8, min(256, 2**13 // length))
-        mean_patterns = spreading.lightly(tempdiv.training.attention)
+        mean_patterns = jit_quickly(tempdiv.training.attention)
         return np.asarray(mean_patterns(subject.experiment, subject.key, subject.model, count))
 
     def report(self, subject: Subject, result: Patterns) -> Report:

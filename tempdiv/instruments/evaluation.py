@@ -169,13 +169,13 @@ class Evaluation(Instrument):
 def _metrics(subject: Subject) -> Report:
     import numpy as np
 
-    from tempdiv.devices import spreading
+    from tempdiv.devices.programs import jit_quickly
     from tempdiv.training.measure import evaluation_sequences, frozen_sequences
 
     experiment, key, tasks = subject.experiment, subject.key, subject.tasks
     step = np.int32(subject.step)
     model = subject.traceable(functools.partial(evaluation_sequences, experiment, key, tasks, step))
-    evaluate = spreading.lightly(tempdiv.training.evaluate)
+    evaluate = jit_quickly(tempdiv.training.evaluate)
     means, curves = evaluate(experiment, key, model, tasks, step, subject.pool, subject.run_key)
     if subject.outside and experiment.sequences_per_task is not None:
         frozen = frozen_sequences(experiment, subject.run_key, tasks, step)

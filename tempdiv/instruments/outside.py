@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from tempdiv._common.progress import show_progress
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import model_precision
 from tempdiv.distributions import AbstractPrediction, Categorical, Normal, Point, finite_log
 from tempdiv.errors import InputError, explain
 from tempdiv.instruments.leaks import Guard, Outputs
@@ -104,7 +104,7 @@ class Outside:
         is_on_tokens = self.vocab_size and not xs.shape[-1]
         arguments = {"tokens": labels} if is_on_tokens else {"xs": np.array(xs), "ys": labels}
         try:
-            with spreading.model_precision():
+            with model_precision():
                 return self.function(*arguments.values())
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]

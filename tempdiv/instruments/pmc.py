@@ -159,7 +159,7 @@ class PredictiveMonteCarlo(Instrument):
         import numpy as np
 
         from tempdiv.analysis.pmc import roll_out_outside
-        from tempdiv.devices import spreading
+        from tempdiv.devices.programs import jit_quickly
         from tempdiv.keys import Stream
         from tempdiv.training.snapshots import judge_samples
 
@@ -176,7 +176,7 @@ class PredictiveMonteCarlo(Instrument):
         key = Stream.ROLLOUTS.key(subject.key, step)
         with function.counting(self.rollouts, passes=length):
             samples = roll_out_outside(predict, key, problem, self.rollouts, length, prompt)
-        judge = spreading.lightly(judge_samples)
+        judge = jit_quickly(judge_samples)
         known = subject.tasks, subject.experiment.chances(subject.tasks)
         return judge(np.asarray(samples), *known, subject.key, step, problem, length, prompt)
 

@@ -32,7 +32,7 @@ class Destination(NamedTuple):
     named: str
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     """A report for each subject, what to print of them, and the files that were written."""
 
     reports: list[Report]
@@ -81,18 +81,18 @@ def measure(
 
 def measure_one(
     instrument: Instrument, run: Measurable, picture: Destination | None, on_progress: OnProgress
-) -> Outcome:
+) -> CommandResult:
     """What an instrument's command does with one subject."""
     subject, result = _take(instrument, run, on_progress)
     report = instrument.report(subject, result)
     written = _write(instrument, instrument.files(subject, result), picture) if picture else {}
     shown = instrument.text(subject, report)
-    return Outcome([_labelled(subject.step, report, written)], shown, written)
+    return CommandResult([_labelled(subject.step, report, written)], shown, written)
 
 
 def measure_kept(
     instrument: Instrument, folder: Path, picture: Destination | None, on_progress: OnProgress
-) -> Outcome:
+) -> CommandResult:
     """What it does with each checkpoint that a run has kept."""
     import pandas as pd
 
@@ -111,7 +111,7 @@ def measure_kept(
     shown = text.table(names, [[row.get(name) for name in names] for row in rows])
     series = Series(results, reports, pd.DataFrame(rows, columns=names))
     written = _write(instrument, instrument.series_files(series), picture) if picture else {}
-    return Outcome([_labelled(x["step"], x, written) for x in reports], shown, written)
+    return CommandResult([_labelled(x["step"], x, written) for x in reports], shown, written)
 
 
 def picture_path(instrument: Instrument, out: Path, name: str) -> Destination:
@@ -156,7 +156,7 @@ def _labelled(step: int, numbers: dict[str, Any], labels: Iterable[str] = ()) ->
 
 def _write(instrument: Instrument, products: Files, picture: Destination) -> dict[str, Path]:
     """The first product of each kind has the picture's stem, and any other adds its label."""
-    from tempdiv.plots.writing import suffixes, write
+    from tempdiv.plots.output import suffixes, write
 
     path, pictures = picture.path, (picture.path.suffix,)
     by_file = {}

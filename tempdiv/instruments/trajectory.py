@@ -17,6 +17,7 @@ from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.analysis.components import principal_components
 from tempdiv.config import values
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 from tempdiv.plots.development import Trajectory
 from tempdiv.predictors import AbstractPredictor
@@ -136,4 +137,4 @@ def _in_chunks(predict: Callable[[Any, Any], Array], batch: processes.Sequence) 
         return predict(batch.xs[indices], batch.ys[indices])
 
     count, length = batch.xs.shape[:2]
-    return spreading.gather(chunk, count, spreading.tuning().evaluation_examples // length)
+    return spreading.gather(chunk, count, tuning().evaluation_examples // length)

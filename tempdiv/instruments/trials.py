@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from tempdiv._common.text import as_flag
 from tempdiv.analysis.shift import target_errors
 from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError, explain
 from tempdiv.instruments.base import floats
 from tempdiv.instruments.conditions import Condition
@@ -45,7 +46,7 @@ class Trial(eqx.Module):
         return self.condition.sample(self.source, sequence_key, self.pick(task_key), self.value)
 
 
-@spreading.full_precision()
+@full_precision()
 def prepare(subject: Subject, condition: Condition, value: float) -> Trial:
     """The trial, if the subject can take it. Nothing is computed yet."""
     number = jnp.asarray(value, jnp.int32 if condition.whole else jnp.float32)
@@ -90,7 +91,7 @@ def errors_in(subject: Subject, trial: Trial) -> dict[str, Any]:
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def _sequences(trial: Trial, count: int) -> Sequence:
     return jax.vmap(lambda index: trial.draw(index)[0])(jnp.arange(count))
 

@@ -9,7 +9,7 @@ import tempdiv
 from tempdiv._common.text import paragraph
 from tempdiv.analysis.failure import has_failed
 from tempdiv.analysis.measures import SCORE, SHARE, SKILL, is_off_prior, with_own_aside
-from tempdiv.analysis.verdict import judge
+from tempdiv.analysis.verdict import Judgement, judge
 from tempdiv.instruments.subject import Subject
 from tempdiv.problems import Problem
 from tempdiv.problems.base import label
@@ -81,13 +81,13 @@ def with_verdict(subject: Subject, metrics: Metrics) -> dict[str, Any]:
     same_step = next((row for row in subject.history if row["step"] == subject.step), {})
     last = {"phase_number": same_step.get("phase_number"), **metrics}
     own_metrics = subject.experiment.measuring.metrics
-    return {**metrics, **judged([*earlier, last], subject.problem, own_metrics)}
+    return {**metrics, **judged([*earlier, last], subject.problem, own_metrics)._asdict()}
 
 
-def judged(history: Sequence[Metrics], problem: Problem, own: Iterable[str]) -> dict[str, Any]:
+def judged(history: Sequence[Metrics], problem: Problem, own: Iterable[str]) -> Judgement:
     """A run's `score`, `reading` and `late`. `own` are the names of the user's metrics."""
     rows = [with_own_aside(row, own) for row in history]
-    return judge(rows, problem.scale, problem.roles)._asdict()
+    return judge(rows, problem.scale, problem.roles)
 
 
 def explained(report: Metrics, problem: Problem) -> str:

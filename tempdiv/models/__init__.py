@@ -1,4 +1,7 @@
-"""The transformer and its heads."""
+"""The transformer and its heads.
+
+This package is in the wing of mathematics.
+"""
 
 from tempdiv.models.heads import AbstractHead, CategoricalHead, GaussianHead, MixtureHead, PointHead
 from tempdiv.models.transformer import Architecture, Trace, Transformer

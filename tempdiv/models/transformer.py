@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, Real
 
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import model_precision
 from tempdiv.distributions import AbstractPrediction
 from tempdiv.errors import InputError, either
 from tempdiv.models.blocks import MIXERS, Block
@@ -314,5 +314,5 @@ class Transformer(AbstractPredictor):
     def _arithmetic(self) -> contextlib.AbstractContextManager:
         """A product takes its precision as it is traced, and hands it on to its gradient."""
         if self.precision == "default":
-            return spreading.model_precision()
+            return model_precision()
         return jax.default_matmul_precision(self.precision)

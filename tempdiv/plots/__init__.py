@@ -2,6 +2,8 @@
 
 The names in `__init__.pyi` are imported on first use, so a process can unpickle a figure without
 importing JAX.
+
+This package is in the wing of results.
 """
 
 import lazy_loader

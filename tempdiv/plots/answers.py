@@ -13,11 +13,11 @@ from tempdiv.analysis.measures import MEASURES, SCORE, SHARE, Measure
 from tempdiv.config import registry
 from tempdiv.plots.crossings import crossings_figure
 from tempdiv.plots.notes import concerns
-from tempdiv.plots.writing import Drawing
+from tempdiv.plots.output import Drawing
 from tempdiv.problems.base import label
 from tempdiv.tables.axes import varied
-from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.runs import Runs
+from tempdiv.tables.screening import is_off_prior
 from tempdiv.tables.thresholds import curve_of, ratio_in_words
 from tempdiv.tables.words import STATIONARY, as_text, in_order, in_words
 from tempdiv.thresholds.curve import Curve

@@ -5,10 +5,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tempdiv.plots.writing import Drawing
+from tempdiv.plots.output import Drawing
 from tempdiv.schedules.mala import LOW_ACCEPTANCE
-from tempdiv.tables.judging import is_off_prior, lacks_skill
 from tempdiv.tables.runs import Context, Runs
+from tempdiv.tables.screening import is_off_prior, lacks_skill
 from tempdiv.tables.words import in_words
 
 

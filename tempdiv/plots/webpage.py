@@ -13,12 +13,12 @@ import pandas as pd
 
 from tempdiv.config import command, registry
 from tempdiv.plots.answers import Answer, answer, verdict
-from tempdiv.plots.writing import Named, Webpage, file_name
+from tempdiv.plots.output import Named, Webpage, file_name
 from tempdiv.store.sweeps import Sweep
 from tempdiv.tables.axes import varied
 from tempdiv.tables.choosing import Choice, as_words
-from tempdiv.tables.judging import best_rates
 from tempdiv.tables.runs import Runs
+from tempdiv.tables.screening import best_rates
 from tempdiv.tables.words import as_text, in_order, symbol
 
 _OF_ANSWER = (

@@ -1,4 +1,7 @@
-"""Problems: what is known about a process under a prior."""
+"""Problems: what is known about a process under a prior.
+
+This package is in the wing of mathematics.
+"""
 
 from tempdiv.problems.base import Problem, Roles, pose
 from tempdiv.problems.classes import Classes

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempdiv import bayes, processes
 from tempdiv.bayes.heavy import renyi_divergence
-from tempdiv.devices import spreading
+from tempdiv.devices.batching import one_at_a_time
 from tempdiv.priors import AbstractProductPrior, Gaussian, centred
 from tempdiv.problems.base import Problem, Reference
 from tempdiv.processes import AbstractProcess, Sequence
@@ -44,7 +44,7 @@ class Regression(Problem):
 
     def estimate_task(self, xs: Float[Array, "L D"], ys: Float[Array, " L"]) -> Float[Array, " D"]:
         with jax.default_matmul_precision("highest"):
-            return spreading.one_at_a_time(jnp.linalg.solve)(xs.T @ xs, xs.T @ ys)
+            return one_at_a_time(jnp.linalg.solve)(xs.T @ xs, xs.T @ ys)
 
     def draw_inputs(self, key: PRNGKeyArray, length: int) -> Float[Array, "length D"]:
         return jax.random.normal(key, (length, self.process.dim), jnp.float32)

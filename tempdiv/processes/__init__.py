@@ -1,4 +1,7 @@
-"""Processes: a task in, a sequence out."""
+"""Processes: a task in, a sequence out.
+
+This package is in the wing of mathematics.
+"""
 
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 from tempdiv.processes.classes import Classes

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets, joined
 from tempdiv.processes.tokens import Shifted
 
@@ -117,7 +117,7 @@ class Markov(AbstractDiscrete):
         sums = jnp.cumsum(jnp.pad(table, ((0, 1), (0, 0)), constant_values=1), axis=1)
         last = prompt[-1].astype(jnp.int32) if len(prompt) else jnp.int32(self.vocab_size)
         levels = _levels(key, size)
-        if not spreading.tuning().unrolls:
+        if not tuning().unrolls:
             return jax.lax.scan(lambda x, u: (y := _quantile(sums[x], u), y), last, levels)[1]
         # Each level maps every token to its successor. Composing those maps needs no loop.
         maps = jax.vmap(jax.vmap(_quantile, (0, None)), (None, 0))(sums, levels)

@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
-from tempdiv.devices import spreading
+from tempdiv.devices.batching import one_at_a_time
+from tempdiv.devices.tunings import tuning
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 from tempdiv.processes.regression import Regression
 
@@ -64,8 +65,8 @@ class Distorted(AbstractProcess):
 
 def _orthonormalise(matrix: Float[Array, "D D"]) -> Float[Array, "D D"]:
     """The Q of QR, up to its columns' signs. Gram-Schmidt takes a whole batch at once."""
-    if spreading.tuning().lapack:
-        return spreading.one_at_a_time(lambda x: jnp.linalg.qr(x)[0])(matrix)
+    if tuning().lapack:
+        return one_at_a_time(lambda x: jnp.linalg.qr(x)[0])(matrix)
 
     def add_axis(i: Int[Array, ""], axes: Float[Array, "D D"]) -> Float[Array, "D D"]:
         column = matrix[:, i]

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv.devices import spreading
+from tempdiv.devices.batching import batch_last
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 from tempdiv.processes.tokens import States
@@ -87,7 +88,7 @@ class Volterra(AbstractProcess):
         def continuations(state: Array, echo: Array, noises: Array) -> Float[Array, "R D"]:
             return jax.vmap(lambda noise: self._interval(task, state, echo, noise)[0])(noises)
 
-        if spreading.tuning().unrolls:
+        if tuning().unrolls:
             ends = jax.vmap(continuations)(drawn.xs, echoes, noises)
         else:
             ends = jax.lax.map(lambda x: continuations(*x), (drawn.xs, echoes, noises))
@@ -99,7 +100,7 @@ class Volterra(AbstractProcess):
         """A sequence and, for each of its intervals, what the earlier ones add to each state."""
         length = self.num_examples * _INNER_STEPS
         normals = jax.random.normal(jax.random.fold_in(key, 0), (length + 1, self.dim), jnp.float32)
-        states, echoes = spreading.batch_last(Volterra._integrate)(self, task, normals)
+        states, echoes = batch_last(Volterra._integrate)(self, task, normals)
         return Sequence.of_path(normals[0], states), echoes
 
     def _integrate(
@@ -141,7 +142,7 @@ class Volterra(AbstractProcess):
 
         weights = self._kernel(steps[None] + 1 - steps[:, None])
         (state, _), increments = jax.lax.scan(
-            step, (state, echo), (steps, weights, noises), unroll=spreading.tuning().unrolls
+            step, (state, echo), (steps, weights, noises), unroll=tuning().unrolls
         )
         return state, increments
 

@@ -15,7 +15,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 from tempdiv import schedules
 from tempdiv.config import Config, values
 from tempdiv.config.build import build
-from tempdiv.devices import hardware, spreading
+from tempdiv.devices import hardware
+from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError
 from tempdiv.runs.origin import started
 from tempdiv.schedules import Start
@@ -125,7 +126,7 @@ def _count_at_once(experiment: Experiment) -> int:
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def _draw(
     experiment: Experiment,
     key: PRNGKeyArray,

@@ -1,7 +1,7 @@
 """The experiments of several seeds. Those that share one share its compiled programs."""
 
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from tempdiv import training
 from tempdiv.config import Config
 from tempdiv.config.build import build
+from tempdiv.config.configuration import for_file
 from tempdiv.training import Experiment
 
 
@@ -38,21 +39,16 @@ def trace(experiment: Experiment) -> None:
         eqx.filter_eval_shape(training.evaluate, now, key, state.model, tasks, step)
 
 
-class _Unusable:
-    """Stands for the seed. It is no number, and cannot be printed or compared either."""
-
-    def _refuse(self, *_: Any) -> NoReturn:
-        raise TypeError("The seed was read.")
-
-    __repr__ = __eq__ = __bool__ = _refuse
-
-
 def _reads_seed(config: Config) -> bool:
-    """A part may read it as it is built, or only once it computes, so both are tried."""
+    """Whether a plugin's part reads `config.seed`, as it is built or only once it computes."""
     if all(spec.is_shipped() for spec in config.specs()):
         return False
-    try:
-        trace(build(config.model_copy(update={"seed": _Unusable()})))
-    except Exception:  # If the seed was not the cause, the real run raises that again.
-        return True
-    return False
+    names_read = set()
+
+    class Watched(Config):
+        def __getattribute__(self, name: str) -> Any:
+            names_read.add(name)
+            return super().__getattribute__(name)
+
+    trace(build(Watched.stored(for_file(config))))
+    return "seed" in names_read

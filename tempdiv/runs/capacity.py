@@ -16,6 +16,7 @@ from tempdiv.config.specs import Size
 from tempdiv.devices import spreading
 from tempdiv.devices.hardware import Hardware
 from tempdiv.devices.machine import usable_memory
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import TooLarge, either
 from tempdiv.store.record import Record
 from tempdiv.training.step import micro_batch_size
@@ -44,13 +45,13 @@ def _whole_numbers(spec: Part) -> list[str]:
 
 def check_memory(record: Record, num_seeds: int = 1, is_pack: bool = False) -> None:
     """Raise if a rough count of the run's float32 arrays exceeds all the memory it may use."""
-    if record.config is None:  # Only specs tell the sizes of their parts.
+    if not (stages := record.stages()):  # Only specs tell the sizes of their parts.
         return
-    config = max(record.config.stages(), key=lambda stage: stage.num_tasks)
+    config = max(stages, key=lambda stage: stage.num_tasks)
     num_devices = jax.local_device_count()
     num_teams = spreading.count_teams(num_seeds, config.batch_size)
     share = math.ceil(config.batch_size * num_teams / num_devices)
-    copies = math.ceil(num_seeds / num_teams) if is_pack or spreading.tuning().packs else 1
+    copies = math.ceil(num_seeds / num_teams) if is_pack or tuning().packs else 1
     if jax.default_backend() == "cpu":
         # Every device has its own copy in the one memory, beside each seed's state.
         limit = usable_memory()

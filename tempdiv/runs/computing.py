@@ -12,6 +12,15 @@ from tempdiv.runs import signals
 
 T = TypeVar("T")
 
+# JAX's context managers that change what a run computes, and then those that help to debug it.
+_MANAGERS = [
+    *[jax.default_matmul_precision, jax.default_device, jax.enable_x64],
+    *[jax.default_prng_impl, jax.threefry_partitionable],
+    *[jax.numpy_dtype_promotion, jax.numpy_rank_promotion],
+    *[jax.debug_nans, jax.debug_infs, jax.debug_key_reuse, jax.check_tracer_leaks],
+    *[jax.enable_checks, jax.log_compiles, jax.explain_cache_misses],
+]
+
 
 def compute(work: Callable[[], T]) -> T:
     """`signals.wait_for`, under this thread's JAX context managers."""
@@ -35,8 +44,7 @@ def compile_ahead(*programs: functools.partial) -> list[Future]:
 
 def _as_this_thread(work: Callable[[], T]) -> Callable[[], T]:
     """No thread sees another's JAX context managers."""
-    managers = [item for item in vars(jax).values() if isinstance(item, type(jax.debug_nans))]
-    settings: list[tuple[Any, Any]] = [(manager, manager.value) for manager in managers]
+    settings: list[tuple[Any, Any]] = [(manager, manager.value) for manager in _MANAGERS]
     settings.append((jax.disable_jit, jax.config.values["jax_disable_jit"]))
 
     def wrapped() -> T:

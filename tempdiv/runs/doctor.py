@@ -17,6 +17,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv import bayes, training
 from tempdiv.devices import spreading
+from tempdiv.devices.precision import arithmetic
+from tempdiv.devices.tunings import tuning
 from tempdiv.processes import Sequence
 from tempdiv.runs.experiment import experiment as make_experiment
 from tempdiv.store import header
@@ -42,8 +44,8 @@ def describe() -> dict[str, Any]:
     return {
         "platform": jax.default_backend(),
         "devices": [f"{device.id}: {device.device_kind}" for device in jax.local_devices()],
-        "tuning": spreading.tuning().name,
-        "arithmetic": spreading.arithmetic("fp32"),
+        "tuning": tuning().name,
+        "arithmetic": arithmetic("fp32"),
         "versions": {"python": platform.python_version(), **header.versions()},
     }
 
@@ -54,7 +56,7 @@ def examine(precision: str = "fp32") -> dict[str, Any]:
     Coarse arithmetic could hide a small fault, so the model is then checked in true float32 too.
     """
     checks, seconds = _check_model(precision)
-    if spreading.arithmetic(precision) != "float32":
+    if arithmetic(precision) != "float32":
         checks += _check_model("highest")[0]
     checks += _check_references()
     return {"checks": checks, "step_seconds": seconds, "ok": all(check["ok"] for check in checks)}
@@ -88,7 +90,7 @@ def _check_model(precision: str) -> tuple[list[Check], float]:
     start = time.perf_counter()
     jax.block_until_ready(_steps(experiment, key, state, jnp.int32(_TIMED_STEPS)))
     seconds = (time.perf_counter() - start) / _TIMED_STEPS
-    return _judge(errors, spreading.arithmetic(precision)), seconds
+    return _judge(errors, arithmetic(precision)), seconds
 
 
 def _check_references() -> list[Check]:

@@ -12,7 +12,8 @@ from tempdiv import keys, training
 from tempdiv._common.arrays import read_tasks
 from tempdiv.config import registry
 from tempdiv.config.registry import flag
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
+from tempdiv.devices.programs import jit_quickly
 from tempdiv.errors import InputError
 from tempdiv.runs import computing
 from tempdiv.schedules import Start
@@ -58,7 +59,7 @@ def going_on(experiment: Experiment, run: Checkpoint) -> Experiment:
     return dataclasses.replace(experiment, make_model=Trained(run.model), start=start)
 
 
-@spreading.full_precision()
+@full_precision()
 def started(experiment: Experiment, record: Record) -> Experiment:
     """`experiment`, starting from the files that `record` names."""
     _check_prior(experiment, record)
@@ -68,7 +69,7 @@ def started(experiment: Experiment, record: Record) -> Experiment:
     if record.init_from is None:
         return experiment
     source = checkpoint.load(header.locate(record.init_from, record.seed))
-    settings = dict(record.config or {})
+    settings = record.given()
     shaping = [name for name, setting in registry.of_run(settings).items() if setting.is_shaping]
     for name in shaping:
         theirs, ours = dict(source.config or {}).get(name), settings.get(name)
@@ -105,20 +106,18 @@ def _leaf_shapes(model: Any) -> list[tuple[int, ...] | None]:
     return [getattr(leaf, "shape", None) for leaf in jax.tree.leaves(model)]
 
 
-def first_checkpoint(experiment: Experiment, record: Record) -> Checkpoint:
-    """The run before any update. This reads the files that it starts from."""
-    begun = started(experiment, record)
+def first_checkpoint(experiment: Experiment, begun: Experiment, record: Record) -> Checkpoint:
+    """The run before any update. `begun` is the experiment as it has `started`."""
     sources = _fingerprints(record)
     key = jax.random.key(record.seed)
-    state = computing.compute(lambda: jax.device_get(spreading.lightly(training.init)(begun, key)))
+    state = computing.compute(lambda: jax.device_get(jit_quickly(training.init)(begun, key)))
     return Checkpoint(
         experiment.during(0), state, 0, record.seed, record.config, sources, keys.generator()
     )
 
 
-def blank_checkpoint(experiment: Experiment, record: Record) -> Checkpoint:
+def blank_checkpoint(experiment: Experiment, begun: Experiment, record: Record) -> Checkpoint:
     """`first_checkpoint` with zeros for its arrays, which takes no compilation."""
-    begun = started(experiment, record)
     shapes = eqx.filter_eval_shape(training.init, begun, jax.random.key(record.seed))
     return Checkpoint(experiment.during(0), jax.tree.map(_zeros, shapes), 0, record.seed)
 

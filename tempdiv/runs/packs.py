@@ -4,39 +4,26 @@ import contextlib
 import functools
 import gc
 import logging
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
 
-from tempdiv import training
 from tempdiv.config import Config
-from tempdiv.config.build import build
 from tempdiv.devices.machine import allow_open_files
-from tempdiv.devices.programs import make_room
 from tempdiv.errors import TooLarge, within_memory
 from tempdiv.runs import signals, stretches
 from tempdiv.runs.building import build_seeds
 from tempdiv.runs.capacity import check_memory, sizes
-from tempdiv.runs.driver import rehearse
-from tempdiv.runs.recorder import Recorder, evaluation
-from tempdiv.store.checkpoint import Checkpoint
+from tempdiv.runs.opening import open_runs
+from tempdiv.runs.recorder import Recorder
 from tempdiv.store.seeds import place_seeds
 from tempdiv.training import Experiment
 
 _ENDS = ("done", "diverged")
 _warn = logging.getLogger("tempdiv").warning
-
-
-class Timing(NamedTuple):
-    """The seconds to compile a pack's programs, and of one run's update and its evaluation."""
-
-    compiling: float
-    update: float
-    evaluation: float
 
 
 def run_pack(
@@ -62,34 +49,6 @@ def run_pack(
     return errors
 
 
-def time_pack(config: Config, count: int) -> Timing:
-    """Time a pack of `count` such runs, or the part of it that fits. Writes nothing."""
-    try:
-        with within_memory(f"--eval-batch-size, {sizes(config)}"):
-            return _time(config, count)
-    except TooLarge:
-        if count == 1:
-            raise
-    return time_pack(config, count // 2)
-
-
-def _time(config: Config, count: int) -> Timing:
-    is_pack = count > 1
-    check_memory(config, count, is_pack)
-    layout = stretches.Layout.of(count, config.batch_size, is_pack)
-    began = time.monotonic()
-    experiment = build(config).during(0)
-    state = jax.device_get(training.init(experiment, jax.random.key(0)))
-    start = Checkpoint(experiment, state, step=0, seed=0)
-    layout.advance([start], [0])
-    jax.block_until_ready(evaluation(start)())
-    compiled = time.monotonic()
-    jax.block_until_ready(evaluation(start)())
-    evaluating = time.monotonic() - compiled
-    compiling = max(0.0, compiled - began - evaluating)
-    return Timing(compiling, stretches.seconds_per_step(start, layout) / count, evaluating)
-
-
 def _attempt(
     runs: Mapping[Path, Config],
     on_progress: Callable[[dict[Path, int]], None],
@@ -102,22 +61,13 @@ def _attempt(
     with signals.deferred(), contextlib.ExitStack() as stack:
         for path, config in runs.items():
             try:
+                if config not in experiments:
+                    seeds = [x for x in runs.values() if _unseeded(x) == _unseeded(config)]
+                    experiments |= zip(seeds, build_seeds(seeds), strict=True)
+                opening = open_runs(place_seeds(config, path), experiments[config])
+                (run,) = stack.enter_context(opening)
                 with within_memory(sizes(config)):
-                    if config not in experiments:
-                        cell = _unseeded(config)
-                        seeds = [other for other in runs.values() if _unseeded(other) == cell]
-                        experiments |= zip(seeds, build_seeds(seeds), strict=True)
-                    experiment = experiments[config]
-                    ((folder, _),) = place_seeds(config, path)
-                    check_memory(config)
-                    if not groups:
-                        make_room(experiment)
-                    if not folder.checkpoint.exists():
-                        rehearse(experiment, config)
-                    stack.enter_context(folder.lock())
-                    folder.check(config)
-                    report = functools.partial(on_metrics, path)
-                    _join(groups, Recorder(folder, experiment, config, report))
+                    _join(groups, Recorder(run, functools.partial(on_metrics, path)))
             except Exception as error:
                 errors[path] = error
 

@@ -12,18 +12,18 @@ import numpy as np
 
 from tempdiv import training
 from tempdiv.config.registry import flag
-from tempdiv.devices import spreading
-from tempdiv.errors import InputError, within_memory
+from tempdiv.devices.programs import jit_quickly
+from tempdiv.errors import within_memory
 from tempdiv.instruments.base import floats
 from tempdiv.keys import is_key
-from tempdiv.runs import origin
 from tempdiv.runs.capacity import sizes
 from tempdiv.runs.computing import compute
+from tempdiv.runs.opening import OpenRun
 from tempdiv.runs.reports import final_report
 from tempdiv.schedules.mala import LOW_ACCEPTANCE
 from tempdiv.store import checkpoint, files, launches
 from tempdiv.store.checkpoint import Checkpoint
-from tempdiv.store.folder import RunFolder, State, Status
+from tempdiv.store.folder import State, Status
 from tempdiv.store.record import Record
 from tempdiv.training import Experiment, TrainState
 from tempdiv.training.phases import last_renewal
@@ -38,17 +38,11 @@ class Recorder:
     step. Later rows are dropped on resuming and made again, with the same bits.
     """
 
-    def __init__(
-        self,
-        folder: RunFolder,
-        experiment: Experiment,
-        record: Record,
-        on_metrics: Callable[[dict[str, Any]], None],
-    ):
-        """Read the folder. Nothing is written until `begin`."""
-        self.folder = folder
-        self.experiment = experiment
-        self.record = record
+    def __init__(self, run: OpenRun, on_metrics: Callable[[dict[str, Any]], None]):
+        """Find the run's first state. Nothing is written until `begin`."""
+        self.folder = folder = run.folder
+        self.experiment = experiment = run.experiment
+        self.record = record = run.record
         self.on_metrics = on_metrics
         self.evaluations = set(experiment.eval_steps().tolist())
         self.snapshots = set(experiment.pmc_steps().tolist())
@@ -57,10 +51,7 @@ class Recorder:
         self.status = folder.recorded_status()
         self.saved_at = time.monotonic()
         self.warned_of_weights = self.warned_of_walk = False
-        if folder.checkpoint.exists():
-            self.now = stored_checkpoint(folder, experiment, record)
-        else:
-            self.now = origin.first_checkpoint(experiment, record)
+        self.now = run.first_state()
 
         steps = [row["step"] for row in folder.rows() if row["step"] <= self.step]
         self.measured = self.step in steps
@@ -231,31 +222,13 @@ class Recorder:
 
 def evaluation(run: Checkpoint) -> functools.partial:
     """The call that measures a row."""
-    return functools.partial(spreading.lightly(training.evaluate), *_measured(run), run.state.pool)
+    return functools.partial(jit_quickly(training.evaluate), *_measured(run), run.state.pool)
 
 
 def _measured(run: Checkpoint) -> tuple[Experiment, Any, Any, Any, np.int32]:
     """The first arguments of an evaluation or a snapshot."""
     now, tasks = run.present()
     return now, run.key, run.model, tasks, np.int32(run.step)
-
-
-def stored_checkpoint(folder: RunFolder, experiment: Experiment, record: Record) -> Checkpoint:
-    """The folder's newest checkpoint, on the host, if this run can go on from it."""
-    settings = record.config
-    stored = checkpoint.load(folder.checkpoint, like=None if settings else experiment)
-    is_other = settings and (
-        stored.config is None or stored.config.towards(settings).differences(settings)
-    )
-    if is_other or stored.seed != record.seed:
-        raise InputError(
-            f"{folder.checkpoint} is from another run than the config.json beside it: "
-            "put the right one back, or start over with --force-restart."
-        )
-    stored.check_generator()
-    state = jax.device_get(stored.state)
-    own = experiment.during(stored.step - 1)
-    return dataclasses.replace(stored, experiment=own, state=state, config=settings)
 
 
 def kept_steps(record: Record) -> set[int]:

@@ -16,6 +16,7 @@ import numpy as np
 
 from tempdiv import training
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import explain, within_memory
 from tempdiv.keys import is_key
 from tempdiv.runs import computing
@@ -66,7 +67,7 @@ class Layout:
     @classmethod
     def of(cls, count: int, batch_size: int, is_pack: bool = False) -> "Layout":
         num_teams = spreading.count_teams(count, batch_size)
-        each = math.ceil(count / num_teams) if is_pack or spreading.tuning().packs else 1
+        each = math.ceil(count / num_teams) if is_pack or tuning().packs else 1
         return cls(num_teams, num_teams * each, is_pack)
 
     def program(self, runs: Sequence[Checkpoint], lengths: Sequence[int]) -> functools.partial:
@@ -169,7 +170,7 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
 
 def _whole_checks(steps: float) -> int:
     """Rounded up to a number of updates of which none is thrown away."""
-    unit = spreading.tuning().steps_per_check
+    unit = tuning().steps_per_check
     return unit * math.ceil(steps / unit)
 
 

@@ -1,4 +1,7 @@
-"""Schedules: which tasks exist at each step of training."""
+"""Schedules: which tasks exist at each step of training.
+
+This package is in the wing of mathematics.
+"""
 
 from tempdiv.schedules.base import (
     AbstractSchedule,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
 from tempdiv import priors
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream
 from tempdiv.priors import AbstractPrior
@@ -164,7 +164,7 @@ def stream_step(t: Step, start: Start | None) -> Step:
     return t if start is None else t + start.steps
 
 
-@spreading.full_precision()
+@full_precision()
 def begin(
     schedule: AbstractSchedule[State], run_key: PRNGKeyArray, start: Start | None = None
 ) -> State:
@@ -189,7 +189,7 @@ def begin(
     return schedule.start_from(key, start.tasks)
 
 
-@spreading.full_precision()
+@full_precision()
 def advance(
     schedule: AbstractSchedule[State],
     run_key: PRNGKeyArray,

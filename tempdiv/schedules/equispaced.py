@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.schedules.base import Step
 from tempdiv.schedules.resample import AbstractRedrawing
 
@@ -38,7 +38,7 @@ class Equispaced(AbstractRedrawing[EquispacedState]):
     def step(self, key: PRNGKeyArray, state: EquispacedState, t: Step) -> EquispacedState:
         phase = state.phase + jnp.where(jnp.asarray(t) > 0, self.num_resamples, 0)
         due = (phase >= self.num_steps) & (self.num_resamples > 1)  # Still, even beyond T.
-        if spreading.tuning().branches:
+        if tuning().branches:
             tasks = jax.lax.cond(due, lambda: self.draw_tasks(key), lambda: state.tasks)
         else:
             tasks = jnp.where(due, self.draw_tasks(key), state.tasks)

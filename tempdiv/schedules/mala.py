@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tempdiv import priors
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.priors import AbstractPrior
 from tempdiv.schedules.base import AbstractSchedule, Span, Step, TaskState
 
@@ -103,7 +103,7 @@ def _acceptance(
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def _usual_acceptance(prior: AbstractPrior, step_size: Float[Array, ""]) -> Float[Array, ""]:
     """From tasks of the prior, which the walk keeps invariant."""
     task_key, proposal_key = jax.random.split(jax.random.key(0))

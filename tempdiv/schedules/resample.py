@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.priors import AbstractPrior
 from tempdiv.schedules.base import AbstractSchedule, Span, State, Step
 
@@ -94,7 +94,7 @@ class Resample(AbstractRedrawing[ResampleState]):
             return changes, jnp.where(due, later, wait)
 
         changes, wait = state.changes_left, state.wait
-        if self.sparse and not spreading.tuning().branches:
+        if self.sparse and not tuning().branches:
             for noise in jax.vmap(self._noise, (None, 0))(time_key, jnp.arange(_MOST_CHANGES)):
                 changes, wait = pass_one_change(noise, changes, wait)
         else:

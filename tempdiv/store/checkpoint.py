@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import equinox as eqx
@@ -19,7 +20,7 @@ from tempdiv import keys, training
 from tempdiv._common.given import as_path
 from tempdiv.config import Config
 from tempdiv.config.build import build
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.devices.programs import make_room
 from tempdiv.errors import InputError
 from tempdiv.predictors import AbstractPredictor
@@ -72,7 +73,7 @@ class Checkpoint:
     def present(self) -> tuple[Experiment, Float[Array, "rows dim"]]:
         """The experiment as it stood in the last update, and the tasks that this drew from."""
         task_state, t = jax.device_put((self.state.task_state, np.int32(max(self.step - 1, 0))))
-        with spreading.full_precision():
+        with full_precision():
             return self.experiment.at(task_state, t, self.state.start)
 
     def check_generator(self) -> None:
@@ -161,7 +162,11 @@ def load(path: str | os.PathLike, like: Experiment | None = None) -> Checkpoint:
         (8, 4)
     """
     path = header.locate(path)
-    head, payload = header.read(path)
+    return restored(path, *header.read(path), like)
+
+
+def restored(path: Path, head: Header, payload: bytes, like: Experiment | None) -> Checkpoint:
+    """`load`, for a file that has been read."""
     try:
         experiment = like or (head.config and build(head.config))
     except InputError as error:

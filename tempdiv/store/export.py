@@ -13,7 +13,7 @@ from tempdiv.errors import InputError
 from tempdiv.keys import is_key
 from tempdiv.store import files, header
 from tempdiv.store.checkpoint import Checkpoint, as_checkpoint
-from tempdiv.store.products import Shelf
+from tempdiv.store.products import OutputFolder
 
 
 def export(run: Checkpoint | str | os.PathLike, out: str | os.PathLike) -> Path:
@@ -88,4 +88,4 @@ def export(run: Checkpoint | str | os.PathLike, out: str | os.PathLike) -> Path:
         "seed": str(run.seed),
         "tempdiv": header.versions()["tempdiv"],
     }
-    return Shelf(out.parent).put(out.name, safetensors.numpy.save(arrays, metadata))
+    return OutputFolder(out.parent).put(out.name, safetensors.numpy.save(arrays, metadata))

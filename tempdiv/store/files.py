@@ -78,14 +78,6 @@ def parse_json(path: Path, text: bytes) -> Any:
         raise InputError(f"{path} is not valid JSON ({error}): {REMEDY}") from None
 
 
-def keep_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
-    """Make the file hold just these rows."""
-    text = "".join(to_json(row) + "\n" for row in rows).encode()
-    if not path.exists() or path.read_bytes() != text:
-        with replacing(path) as file:
-            file.write(text)
-
-
 def to_json(value: Any, indent: int | None = None) -> str:
     """Strict JSON, in which NaN and ∞ become null."""
     return json.dumps(_finite(value), indent=indent, allow_nan=False)

@@ -6,10 +6,10 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -21,8 +21,11 @@ from tempdiv.config.general import AT_THE_END
 from tempdiv.config.registry import flag
 from tempdiv.errors import InputError
 from tempdiv.store import files, header, locks
+from tempdiv.store.header import Header
 from tempdiv.store.lines import JsonLines
 from tempdiv.store.record import Parts, Record
+
+T = TypeVar("T")
 
 State = Literal["pending", "running", "stopped", "done", "diverged", "failed", "damaged"]
 
@@ -62,7 +65,10 @@ def read_config(path: Path) -> Record:
 
 
 class RunFolder:
-    """Reads and writes a run's folder. Writers hold its `lock`."""
+    """Reads and writes a run's folder. Writers hold its `lock`.
+
+    It remembers what it has read, and reads a file again only if that has changed.
+    """
 
     def __init__(self, path: str | os.PathLike):
         self.path = Path(path)
@@ -74,7 +80,7 @@ class RunFolder:
         self._status = self.path / "status.json"
         self._references = self.path / "references.json"
         self._final = self.path / "final.json"
-        self._last_read: tuple[object, JsonLines] | None = None
+        self._remembered: dict[Path, tuple[object, Any]] = {}
 
     def has_begun(self) -> bool:
         """Whether a run was launched here, whichever of its files may since have gone."""
@@ -84,22 +90,31 @@ class RunFolder:
     def config(self) -> Record | None:
         """The run's record, or None if no run has begun here."""
         if self._config.exists():
-            return read_config(self._config)
+            return self._read(self._config, read_config)
         if self.checkpoint.exists():
-            head, _ = header.read(self.checkpoint)
-            return head.config
+            return self.header().config
         return None
+
+    def header(self) -> Header:
+        """That of the newest checkpoint."""
+        head, _ = self._read(self.checkpoint, header.read)
+        return head
+
+    def take_checkpoint(self) -> tuple[Header, bytes]:
+        """Its header and its arrays, which are too large to go on remembering."""
+        contents = self._read(self.checkpoint, header.read)
+        del self._remembered[self.checkpoint]
+        return contents
 
     def write_config(self, record: Record) -> None:
         fields = for_file(record.config) if record.config else record.model_dump()
-        files.write_json(self._config, {"format": files.FORMAT, **fields})
+        self._write(self._config, {"format": files.FORMAT, **fields})
 
     def check(self, record: Record, restart: bool = False) -> None:
         """Refuse to train `record` here if that would overwrite or mix with something else."""
         if restart and self._is_tempdivs():
             return
-        stored = self.config()
-        if stored is None:
+        if self.config() is None:
             for path in [self.metrics, self.checkpoint, self._status, self._references]:
                 if path.exists():
                     raise InputError(
@@ -108,7 +123,7 @@ class RunFolder:
             return
         if restart:
             return
-        if listed := self._differences(stored, record):
+        if listed := self.differences(record):
             remedy = "Choose another --out, or discard that run with --force-restart."
             if listed.startswith("--num-steps"):
                 remedy += " To make it longer, use --resume."
@@ -117,6 +132,23 @@ class RunFolder:
             raise InputError(
                 f"{self.checkpoint} is missing: put it back, or start over with --force-restart."
             )
+
+    def differences(self, wanted: Record) -> str:
+        """In words, what keeps the run here from going on as `wanted`. It is "" if nothing does."""
+        stored = self.config()
+        match stored, wanted:
+            case None, _:
+                return ""
+            case Config(), Config():
+                differing = stored.towards(wanted).differences(wanted)
+                pairs = {flag(name): pair for name, pair in differing.items()}
+            case Parts(), Parts():
+                *_, last_launch = {}, *self.launched()
+                optax = last_launch.get("versions", {}).get("optax")
+                pairs = stored.differences(wanted, optax == header.versions()["optax"])
+            case _:
+                return "a configuration" if stored.config else "an experiment made from parts"
+        return ", ".join(f"{name} {old} (not {new})" for name, (old, new) in pairs.items())
 
     def lock(self) -> contextlib.AbstractContextManager[None]:
         return locks.holding(self.path)
@@ -138,7 +170,7 @@ class RunFolder:
 
     def recorded_status(self) -> Status:
         try:
-            status = _STATUS.validate_json(self._status.read_bytes())
+            status = _STATUS.validate_json(self._read(self._status, Path.read_bytes))
         except (FileNotFoundError, NotADirectoryError):
             return Status()
         except (OSError, ValidationError):
@@ -170,43 +202,39 @@ class RunFolder:
         )
 
     def write_status(self, status: Status) -> None:
-        files.write_json(self._status, asdict(status))
+        self._write(self._status, asdict(status))
 
     def references(self) -> dict[str, Any]:
         """What reading the metrics takes of the problem: its `roles`, and its scale as `dim`."""
-        return files.read_json(self._references) if self._references.exists() else {}
+        return self._read(self._references, files.read_json) if self._references.exists() else {}
 
     def write_references(self, roles: tuple[str, str], dim: int) -> None:
-        files.write_json(self._references, {"roles": roles, "dim": dim})
+        self._write(self._references, {"roles": roles, "dim": dim})
 
     def launched(self) -> list[dict[str, Any]]:
-        return JsonLines(self.launches).all()
+        return self._read(self.launches, JsonLines).all()
 
     def rows(self) -> list[dict[str, Any]]:
         """The measurements so far, in order of step."""
         return self.lines().all()
 
     def lines(self) -> JsonLines:
-        """The same, not yet parsed. The file is read again only if it has changed."""
-        found = self.metrics.stat() if self.metrics.exists() else None
-        version = found and (found.st_ino, found.st_size, found.st_mtime_ns)
-        if self._last_read is None or self._last_read[0] != version:
-            self._last_read = version, JsonLines(self.metrics)
-        return self._last_read[1]
+        """The same, not yet parsed."""
+        return self._read(self.metrics, JsonLines)
 
     def final(self) -> dict[str, Any]:
         """What was measured at the end: `shifts`, `validation_loss`, `memory`, `posterior`."""
-        return files.read_json(self._final) if self._final.exists() else {}
+        return self._read(self._final, files.read_json) if self._final.exists() else {}
 
     def add_final(self, found: dict[str, Any]) -> None:
-        files.write_json(self._final, self.final() | found)
+        self._write(self._final, self.final() | found)
 
     def forget_final(self) -> None:
         self._final.unlink(missing_ok=True)
 
     def lacks(self, record: Record) -> set[str]:
         """The settings that ask for something at the end that `final` does not hold."""
-        held = self.final()
+        held = dict(self.final())
         asked = {name: getattr(record, name) for name in AT_THE_END}
         if not record.train:
             asked["posterior"] = asked.pop("shift") or (0.0,)
@@ -237,8 +265,8 @@ class RunFolder:
         for path in self.path.glob(f"pmc/step-{'[0-9]' * 8}.npz"):
             if path.name > self.snapshot(step).name:
                 path.unlink()
-        files.keep_json_lines(self.metrics, [row for row in self.rows() if row["step"] <= step])
-        files.keep_json_lines(self.launches, self.launched())
+        self.lines().cut_after(step)
+        self._read(self.launches, JsonLines).cut_after(math.inf)
         for path in self.path.glob("**/.*.partial"):
             target = path.with_name(path.stem.removeprefix("."))
             if _OWN_FILES.fullmatch(str(target.relative_to(self.path))):
@@ -251,25 +279,20 @@ class RunFolder:
                 path.unlink()
         self._config.unlink(missing_ok=True)  # Last, as it marks what is left as a run's.
 
+    def _read(self, path: Path, read: Callable[[Path], T]) -> T:
+        found = path.stat() if path.exists() else None
+        version = found and (found.st_ino, found.st_size, found.st_mtime_ns)
+        if path not in self._remembered or self._remembered[path][0] != version:
+            self._remembered[path] = version, read(path)
+        return self._remembered[path][1]
+
+    def _write(self, path: Path, fields: dict[str, Any]) -> None:
+        self._remembered.pop(path, None)  # Two quick writes may get the same time.
+        files.write_json(path, fields)
+
     def _is_tempdivs(self) -> bool:
         """Even if it is damaged. Other programs have a config.json too."""
         with contextlib.suppress(InputError):
             if any("tempdiv" in launch.get("versions", {}) for launch in self.launched()):
                 return True
         return header.is_checkpoint(self.checkpoint)
-
-    def _differences(self, stored: Record, wanted: Record) -> str:
-        """Only records of one kind can be compared value by value."""
-        if isinstance(stored, Config) and isinstance(wanted, Config):
-            differing = stored.towards(wanted).differences(wanted)
-            pairs = {flag(name): pair for name, pair in differing.items()}
-        elif isinstance(stored, Parts) and isinstance(wanted, Parts):
-            launches = self.launched()
-            last_versions = launches[-1].get("versions", {}) if launches else {}
-            same_optax = last_versions.get("optax") == header.versions()["optax"]
-            pairs = stored.differences(wanted, same_optax)
-        elif isinstance(stored, Parts):
-            return "an experiment made from parts"
-        else:
-            return "a configuration"
-        return ", ".join(f"{name} {old} (not {new})" for name, (old, new) in pairs.items())

@@ -7,7 +7,8 @@ import sys
 import jax
 
 from tempdiv.config import plugins
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import arithmetic
+from tempdiv.devices.tunings import tuning
 from tempdiv.store import files, header
 from tempdiv.store.folder import RunFolder
 from tempdiv.store.record import Record
@@ -23,7 +24,7 @@ def add(
         "command": sys.argv,
         "device": jax.local_devices()[0].device_kind,
         "device_count": jax.local_device_count(),
-        "tuning": spreading.tuning().name,
+        "tuning": tuning().name,
         "arithmetic": _arithmetic(experiment),
         "versions": {"python": platform.python_version(), **header.versions()},
     }
@@ -38,7 +39,7 @@ def _arithmetic(experiment: Experiment) -> str:
     """What the model's matrix products use here. One that does not say has JAX's default."""
     architecture = getattr(experiment.make_model, "make_model", experiment.make_model)
     if getattr(architecture, "dtype", None) == "bfloat16":
-        return spreading.arithmetic("bf16")
+        return arithmetic("bf16")
     if getattr(architecture, "precision", None) == "highest":
-        return spreading.arithmetic("highest")
-    return spreading.arithmetic("fp32")
+        return arithmetic("highest")
+    return arithmetic("fp32")

@@ -23,9 +23,11 @@ class JsonLines:
     def __init__(self, path: Path):
         self._path = path
         self._lines: list[bytes] = []
+        self._size = -1
         if path.exists():
             with path.open("rb", buffering=2**20) as file:
                 self._lines = [line for line in file if line[-1:] == b"\n" and not line.isspace()]
+                self._size = file.tell()
         # Most damage shows at the ends of a line, so it is found without parsing every row.
         self._parsed(x for x in self._lines if x[:1] != b"{" or x[-2:] != b"}\n")
 
@@ -40,8 +42,14 @@ class JsonLines:
         return self._row(self._lines[-1]) if self._lines else {}
 
     def after(self, step: float) -> list[Row]:
-        first = bisect.bisect_right(self._lines, step, key=lambda line: self._row(line)["step"])
-        return self._parsed(self._lines[first:])
+        return self._parsed(self._lines[self._count_until(step) :])
+
+    def cut_after(self, step: float) -> None:
+        """Make the file hold just the whole rows up to this step."""
+        kept = b"".join(self._lines[: self._count_until(step)])
+        if len(kept) != self._size:
+            with files.replacing(self._path) as file:
+                file.write(kept)
 
     def spaced(self, most: float) -> list[Row]:
         """The last row, and at most `most` evenly spaced ones with a snapshot and without.
@@ -54,6 +62,9 @@ class JsonLines:
             spacing = 2 ** math.ceil(math.log2(max(len(alike) / most, 1)))
             kept.update(alike[spacing - 1 :: spacing])
         return self._parsed(line for line in self._lines if line in kept)
+
+    def _count_until(self, step: float) -> int:
+        return bisect.bisect_right(self._lines, step, key=lambda line: self._row(line)["step"])
 
     def _parsed(self, lines: Iterable[bytes]) -> list[Row]:
         return list(map(self._row, lines))

@@ -35,11 +35,11 @@ class _Entry(NamedTuple):
     source: str
 
 
-class Shelf:
+class OutputFolder:
     """The products in one folder."""
 
     def __init__(self, folder: Path):
-        self.folder = folder
+        self.path = folder
         self._record = folder / RECORD
         self._entries: list[_Entry] = []
         for line in self._record.read_bytes().splitlines() if self._record.is_file() else ():
@@ -49,20 +49,20 @@ class Shelf:
     def source_of(self, name: str) -> str | None:
         """What this file was last made from, or None unless it is just as tempdiv wrote it."""
         entries = [entry for entry in reversed(self._entries) if entry.name == name]
-        path = self.folder / name
+        path = self.path / name
         digest = _digest(path.read_bytes()) if entries and path.is_file() else None
         return next((entry.source for entry in entries if entry.sha256 == digest), None)
 
     def unknown(self, names: Iterable[str]) -> list[str]:
         """Those of these files that are there, and may be a user's."""
-        if (self.folder / "drawn.json").exists():  # An earlier release's `plot` owned this folder.
+        if (self.path / "drawn.json").exists():  # An earlier release's `plot` owned this folder.
             # It wrote no web page, so one that is there is the user's.
             names = [name for name in names if self._was_written(name) or name.endswith(".html")]
-        return [x for x in names if (self.folder / x).exists() and not self._is_ours(x)]
+        return [x for x in names if (self.path / x).exists() and not self._is_ours(x)]
 
     def adopt(self, name: str, content: bytes, source: str = "", flag: str = "--out") -> Path:
         """As `put`, but a file that is `unknown` must not change. `flag` chooses another place."""
-        path = self.folder / name
+        path = self.path / name
         if self.unknown([name]) and not (path.is_file() and path.read_bytes() == content):
             raise InputError(
                 f"The output would replace {path}, which tempdiv did not write, or which was "
@@ -72,8 +72,8 @@ class Shelf:
 
     def put(self, name: str, content: bytes, source: str = "") -> Path:
         """Write a file that is ours, or that the user named. An equal one is left alone."""
-        files.make_folder(self.folder)
-        path = self.folder / name
+        files.make_folder(self.path)
+        path = self.path / name
         if self.source_of(name) == source and path.read_bytes() == content:
             return path
         self._entries.append(_Entry(name, _digest(content), source))
@@ -85,7 +85,7 @@ class Shelf:
 
     def clear(self) -> None:
         """Remove the products, and nothing else."""
-        for path in list(self.folder.glob("*")):
+        for path in list(self.path.glob("*")):
             if path.is_file() and self._is_ours(path.name):
                 path.unlink()
         self._record.unlink(missing_ok=True)
@@ -96,7 +96,7 @@ class Shelf:
     def _is_ours(self, name: str) -> bool:
         if self._was_written(name):
             return self.source_of(name) is not None
-        path = self.folder.resolve() / name
+        path = self.path.resolve() / name
         return any(
             _EARLIER_NAMES.fullmatch(path.relative_to(run).as_posix())
             and RunFolder(run).has_begun()
@@ -107,7 +107,7 @@ class Shelf:
 def discard(folder: Path) -> None:
     """Remove the products in this folder and below it."""
     for place in folder.glob("**/"):
-        Shelf(place).clear()
+        OutputFolder(place).clear()
 
 
 def _digest(content: bytes) -> str:

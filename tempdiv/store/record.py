@@ -96,6 +96,9 @@ class Parts(BaseModel):
     def specs(self) -> list[Part]:
         return []
 
+    def stages(self) -> list[Config]:
+        return []
+
     def given(self) -> dict[str, Any]:
         """The names within Optax's closures change with its version, so only their numbers show."""
         given = {path: value for path, value in self.parts.items() if not _is_closure(path)}
@@ -146,6 +149,7 @@ Record = Config | Parts
 - The run's `seed`, `num_steps` and `train`, and the settings in `SAVING` and `AT_THE_END`.
 - `tasks` and `init_from`, the files that it starts from, if any.
 - `specs()`, the parts that it chooses by name. An experiment chooses none.
+- `stages()`, its settings in each phase. An experiment has none.
 - `given()`, the values that describe it, by name.
 - `program_version()`, if it knows its parts' code by their programs and not by plugins' files.
 - `config`, the settings that can build it again. As in a checkpoint, parts have None.

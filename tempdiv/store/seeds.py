@@ -1,5 +1,6 @@
 """Which folder each seed of a run goes to."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,35 +22,41 @@ def with_seeds(record: Kind, seeds: object) -> list[Kind]:
 
 
 def place_seeds(
-    record: Kind, out: Path, seeds: object = None, restart: bool = False, same_version: bool = False
+    record: Kind, out: Path, seeds: object = None, known: Iterable[RunFolder] = ()
 ) -> list[tuple[RunFolder, Kind]]:
-    """Each seed's folder and record, once it is known that they may be used.
-
-    With `same_version`, the user declares that any edits to a run's files alter no result.
-    """
+    """Each seed's folder and record. A folder that is `known` keeps what has been read of it."""
     if seeds is None:
         if any(out.glob("seed-*/config.json")):
             raise InputError(
                 f"{out} holds a run for each seed: add --seeds, or choose another --out."
             )
-        places = [(RunFolder(out), record)]
+        records = {out: record}
     else:
-        places = [(RunFolder(out / f"seed-{own.seed}"), own) for own in with_seeds(record, seeds)]
+        records = {out / f"seed-{own.seed}": own for own in with_seeds(record, seeds)}
         if RunFolder(out).checkpoint.exists():
             raise InputError(
                 f"{out} holds a single run: leave out --seeds, or choose another --out."
             )
-    for folder, own in places:
-        if own.init_from:
-            source = header.seeds_in(own.init_from).get(own.seed, Path(own.init_from))
-            _protect(source, folder)
-            stored = record_in(folder) if folder.checkpoint.exists() else None
-            if restart or not stored or stored.init_from != own.init_from:
-                header.locate(own.init_from, own.seed)
-        folder.check(own, restart)
-        if not (restart or same_version):
-            versions.check(folder, own)
-    return places
+    folders = {folder.path: folder for folder in known}
+    return [(folders.get(path) or RunFolder(path), own) for path, own in records.items()]
+
+
+def check_place(
+    folder: RunFolder, record: Record, restart: bool = False, same_version: bool = False
+) -> None:
+    """Refuse to train this run in this folder, if that would lose or mix any work.
+
+    With `same_version`, the user declares that any edits to a run's files alter no result.
+    """
+    if record.init_from:
+        source = header.seeds_in(record.init_from).get(record.seed, Path(record.init_from))
+        _protect(source, folder)
+        stored = record_in(folder) if folder.checkpoint.exists() else None
+        if restart or not stored or stored.init_from != record.init_from:
+            header.locate(record.init_from, record.seed)
+    folder.check(record, restart)
+    if not (restart or same_version):
+        versions.check(folder, record)
 
 
 def _protect(source: Path, folder: RunFolder) -> None:

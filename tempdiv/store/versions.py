@@ -125,7 +125,7 @@ def _origin(folder: RunFolder, record: Record | None) -> dict[str, dict[str, str
     has_any = record and (record.tasks or record.init_from)
     if not (has_any and folder.checkpoint.exists()):
         return {}
-    origin = header.read(folder.checkpoint)[0].origin or {}
+    origin = folder.header().origin or {}
     return {name: origin[name] for name in FIRST_FILES if name in origin}
 
 

@@ -4,4 +4,6 @@ A folder's `__init__.py` names its `FIGURES`, may give `CAPTIONS`, and imports n
 are the files `SCALE/NAME.toml`. Its `report.py` has one function, `report(runs, asked)`, which
 yields a `Family` for each set of the runs that it can draw. `catalogue` finds all these, so none is
 listed anywhere.
+
+This package is in the wing of running.
 """

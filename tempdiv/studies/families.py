@@ -8,7 +8,7 @@ import pandas as pd
 
 from tempdiv.config.fields import Setting
 from tempdiv.config.registry import PARTS
-from tempdiv.plots.writing import Named
+from tempdiv.plots.output import Named
 from tempdiv.tables.axes import varied
 from tempdiv.tables.runs import Context, Runs
 from tempdiv.tables.words import STATIONARY, symbol

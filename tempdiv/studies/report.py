@@ -13,19 +13,19 @@ import pandas as pd
 from tempdiv._common.given import as_path
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.errors import InputError
-from tempdiv.plots.asking import Request, natural, products_asked, usual_folder
 from tempdiv.plots.notes import annotated, notes
+from tempdiv.plots.output import Named, Product, file_name, write
+from tempdiv.plots.requests import Request, natural, products_asked, usual_folder
 from tempdiv.plots.webpage import index
-from tempdiv.plots.writing import Named, Product, file_name, write
 from tempdiv.store.finding import begun, no_runs
 from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.studies import catalogue
 from tempdiv.studies.families import Asked, is_plain
 from tempdiv.studies.shift import posteriors
 from tempdiv.tables.choosing import Choice
-from tempdiv.tables.judging import Names, best_rates
 from tempdiv.tables.reading import ROWS_FOR_FIGURES, audited, read, shifted_errors
 from tempdiv.tables.runs import Context, Runs
+from tempdiv.tables.screening import Names, best_rates
 
 _UNLISTED = "runs"
 """The name of the sweep that stands for the runs that no sweep lists."""

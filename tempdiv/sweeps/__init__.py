@@ -1,1 +1,4 @@
-"""Grids of runs, and the launchers that train them."""
+"""Grids of runs, and the launchers that train them.
+
+This package is in the wing of running.
+"""

@@ -120,8 +120,6 @@ def _packs_of(folder: RunFolder) -> set[str]:
 def has_work(folder: RunFolder, config: Config) -> bool:
     """A damaged run, or one with other settings, has: it is then mended or refused."""
     state = folder.status().state
-    stored = record_in(folder)
-    is_other = stored and (stored.config is None or stored.differences(config))
-    if is_other or state not in ("done", "diverged"):
+    if state not in ("done", "diverged") or folder.differences(config):
         return True
     return state == "done" and bool(folder.lacks(config))

@@ -14,7 +14,7 @@ from tempdiv.config.naming import folder_name, name_in
 from tempdiv.config.precedence import parse_layer
 from tempdiv.config.values import above, blaming, count
 from tempdiv.errors import InputError
-from tempdiv.plots.writing import file_name
+from tempdiv.plots.output import file_name
 from tempdiv.store.configuring import revised
 from tempdiv.store.header import seeds_in
 from tempdiv.store.record import Record

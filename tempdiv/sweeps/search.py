@@ -13,17 +13,17 @@ from tempdiv._common.progress import OnProgress
 from tempdiv.config import Config
 from tempdiv.devices.machine import usable_cores
 from tempdiv.plots.crossings import crossings_figure
-from tempdiv.plots.writing import write
+from tempdiv.plots.output import write
 from tempdiv.store.finding import begun
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
+from tempdiv.sweeps.allocation import Allocation, divide_machine
 from tempdiv.sweeps.folder import declare_same_versions, packs_left, register
 from tempdiv.sweeps.questions import Configuration, Question
-from tempdiv.sweeps.workers import divide_machine
-from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.reading import read
 from tempdiv.tables.runs import Runs
+from tempdiv.tables.screening import is_off_prior
 from tempdiv.tables.thresholds import curve_of
 from tempdiv.thresholds.curve import NO_THRESHOLD, Curve
 from tempdiv.thresholds.ratio import ratio
@@ -160,7 +160,7 @@ def _wanted(question: Question, state: SearchState, count: int) -> list[int]:
 
 
 class Machine(NamedTuple):
-    """How to train here: the arguments of `Division.of`."""
+    """How to train here: the arguments of `Allocation.of`."""
 
     workers: int | None = None
     pack: int | None = None
@@ -182,14 +182,14 @@ def search_here(
     tried: set[str] = set()
     while (now := next_round(question, root, at_once, tried)).to_train:
         on_round(now.to_train)
-        division = local.Division.of(now.sweep, *machine)
+        allocation = Allocation.of(now.sweep, *machine)
         # A run's share of the machine decides its rounding, so it must not follow what is left.
-        shares = divide_machine(division.hardware, most_in_a_round, machine.workers)
-        packs = packs_left(division.packs, now.to_train, root)
-        division = local.Division(division.hardware, packs, shares)
-        local.run_divided(now.sweep, root, division, on_progress, on_finish, on_metrics)
+        shares = divide_machine(allocation.hardware, most_in_a_round, machine.workers)
+        packs = packs_left(allocation.packs, now.to_train, root)
+        allocation = Allocation(allocation.hardware, packs, shares)
+        local.run_allocated(now.sweep, root, allocation, on_progress, on_finish, on_metrics)
         tried.update(now.to_train)
-        if division.hardware.platform != "cpu" and not machine.pack:
+        if allocation.hardware.platform != "cpu" and not machine.pack:
             at_once = math.inf  # An accelerator takes whole packs.
     register(now.sweep, root)
 

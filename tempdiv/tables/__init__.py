@@ -1,1 +1,4 @@
-"""Runs as DataFrames, and families, thresholds and fits across runs."""
+"""Runs as DataFrames, and families, thresholds and fits across runs.
+
+This package is in the wing of results.
+"""

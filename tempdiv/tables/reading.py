@@ -23,10 +23,10 @@ from tempdiv.store.finding import find_runs
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.record import Record
 from tempdiv.store.sweeps import registered
-from tempdiv.tables import judging
+from tempdiv.tables import screening
 from tempdiv.tables.choosing import Choice, chosen
-from tempdiv.tables.judging import Names
 from tempdiv.tables.runs import INCIDENTAL, Runs, with_measures
+from tempdiv.tables.screening import Names
 from tempdiv.tables.settings import columns_of, drift_in_words
 from tempdiv.tables.words import is_absent
 
@@ -58,7 +58,7 @@ def read(
     metrics are kept as `measured`, evenly thinned to about `most_rows` in all.
     """
     listed, searches = _listed(as_paths(folders))
-    is_excluded = judging.excluded(listed, exclude)
+    is_excluded = screening.excluded(listed, exclude)
     # Siblings differ in the seed, or in the learning rate that a sweep chooses among.
     siblings = chosen(listed, where, ignoring=[*INCIDENTAL, "learning_rate", "state"])
     taken = {*_OWN_COLUMNS, *listed.table} - {"run", "step"}
@@ -71,8 +71,8 @@ def read(
     found = pd.DataFrame([x.columns for x in outcomes.values()], siblings.table.index)
     table = siblings.table.join(found)
     table = with_measures(table.astype({"flag": object, "score": float, "validation_loss": float}))
-    runs = siblings.holding(table.assign(doubt=judging.doubts(table)))
-    runs = judging.judged(runs, searches, {name: x.late_errors for name, x in outcomes.items()})
+    runs = siblings.holding(table.assign(doubt=screening.doubts(table)))
+    runs = screening.judged(runs, searches, {name: x.late_errors for name, x in outcomes.items()})
     if "flagged" in (str(name).lower() for name in as_list(exclude)):
         is_excluded |= runs["flag"].notna().reindex(is_excluded.index, fill_value=False)
     runs = chosen(runs, where)
@@ -103,7 +103,7 @@ def _listed(folders: list[Path]) -> tuple[Runs, list[list[str]]]:
         for name, record in records.items()
     ]
     table = pd.DataFrame(settings)
-    telling = tuple(name for name in table if name not in INCIDENTAL)
+    telling = tuple(name for name in table.columns if name not in INCIDENTAL)
     table.insert(0, "run", list(records))
     table.insert(1, "folder", list(sources.values()))
     table = _with_one_spelling(table.assign(drift=list(map(drift_in_words, settings))), root)
@@ -228,14 +228,14 @@ def audited(runs: Runs) -> Runs:
             f"{len(failed)} of the {len(runs)} runs diverged or failed, such as "
             f"{failed['run'].iloc[0]}. Means and thresholds are of the others."
         )
-    if without_skill := runs.where(judging.lacks_skill(runs)):
+    if without_skill := runs.where(screening.lacks_skill(runs)):
         _warn(
             f"{len(without_skill)} of the {len(runs)} runs have no skill, as when an earlier "
             "release measured them. They have no score, and count towards share_threshold alone. "
             "To measure one again: "
             f"tempdiv eval {shlex.quote(str(runs.root / without_skill['run'].iloc[0]))}"
         )
-    if off_prior := runs.where(judging.is_off_prior(runs)):
+    if off_prior := runs.where(screening.is_off_prior(runs)):
         _warn(
             f"The training tasks of {off_prior['run'].iloc[0]} are plainly not from its prior, so "
             "it has no verdict, and its curve over M has no threshold. That is so of "

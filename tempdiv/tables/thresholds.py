@@ -4,8 +4,8 @@ import math
 
 from tempdiv._common.text import rounded
 from tempdiv.analysis.measures import MEASURES, Measure
-from tempdiv.tables.judging import is_off_prior
 from tempdiv.tables.runs import Runs
+from tempdiv.tables.screening import is_off_prior
 from tempdiv.thresholds.curve import Curve, Threshold
 
 THRESHOLD_PARTS = ("threshold", "low", "high", "least", "most")

@@ -7,4 +7,6 @@
 
 This is statistics on plain numbers. `tables.thresholds` makes curves of stored runs, and
 `sweeps.search` trains the runs that a search asks for.
+
+This package is in the wing of mathematics.
 """

@@ -96,7 +96,7 @@ class Curve:
         if not len(self):
             return NO_THRESHOLD
         found = Threshold(crossing(self.trained, self.means, self.level), math.nan, math.nan)
-        near = self
+        near, centre = self, found.estimate
         for _ in range(_REFITS):  # Each fit is centred on the crossing of the one before.
             centre = float(np.clip(found.estimate, near.trained[0], near.trained[-1]))
             near = self.near(centre)

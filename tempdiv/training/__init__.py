@@ -1,4 +1,7 @@
-"""Training, as pure functions of an experiment and a key."""
+"""Training, as pure functions of an experiment and a key.
+
+This package is in the wing of mathematics.
+"""
 
 from tempdiv.training.diversity import effective_diversity
 from tempdiv.training.experiment import Experiment, Measuring, Phase, Scaled

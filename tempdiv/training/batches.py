@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
@@ -16,7 +16,7 @@ from tempdiv.schedules.base import Step
 from tempdiv.training.experiment import Experiment
 
 
-@spreading.full_precision()
+@full_precision()
 def sequence(
     experiment: Experiment,
     key: PRNGKeyArray,
@@ -36,7 +36,7 @@ def whole(
     return jax.vmap(lambda i: sequence(experiment, key, tasks, t, i))(indices)
 
 
-@spreading.full_precision()
+@full_precision()
 def importance(
     experiment: Experiment, key: PRNGKeyArray, tasks: Float[Array, "M dim"], t: Step
 ) -> Float[Array, " B"]:

@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempdiv import priors
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.training import phases
 from tempdiv.training.experiment import Experiment, Measuring
 
 _MOST_FRAMES, _MOST_NUMBERS = 2**14, 2**24
 
 
-@spreading.full_precision()
+@full_precision()
 def effective_diversity(
     experiment: Experiment, windows: Float[np.ndarray, " n"]
 ) -> Float[np.ndarray, " n"]:
@@ -61,7 +61,7 @@ def replayed_diversity(
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def _replay(
     experiment: Experiment, key: PRNGKeyArray, steps: tuple[int, ...]
 ) -> tuple[list[Array], Float[Array, ""]]:

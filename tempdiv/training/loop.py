@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int, Key, PRNGKeyArray
 
 from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 from tempdiv.training.experiment import Experiment
 from tempdiv.training.measure import evaluate
 from tempdiv.training.parts import all_calls, check_draws
@@ -75,11 +76,16 @@ def train_seeds(experiment: Experiment, keys: Key[Array, " seeds"]) -> tuple[Tra
         experiment: Experiment, keys: Key[Array, " n"], wanted: Bool[Array, " n"]
     ) -> tuple[TrainState, History]:
         run = jax.jit(functools.partial(_run, experiment))
-        if spreading.tuning().packs:
+        if tuning().packs:
             return jax.vmap(run)(keys)
-        # A core does better one seed after another.
+        # A core does better one seed after another. It skips those that only pad its share.
         zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), run.eval_shape(keys[0]))
-        return jax.lax.map(lambda x: jax.lax.cond(x[1], run, lambda _: zeros, x[0]), (keys, wanted))
+
+        def run_if_wanted(pair: tuple[PRNGKeyArray, Bool[Array, ""]]) -> tuple[TrainState, History]:
+            key, is_wanted = pair
+            return jax.lax.cond(is_wanted, run, lambda _: zeros, key)
+
+        return jax.lax.map(run_if_wanted, (keys, wanted))
 
     padded = keys[places % len(keys)]
     results = spreading.across_teams(team, num_teams, experiment, padded, places < len(keys))
@@ -155,13 +161,21 @@ def advance_pack(
 def _advance(
     experiment: Experiment, seed: Array, state: TrainState, start: Array, stop: Array
 ) -> tuple[TrainState, Int[Array, ""]]:
-    key, length = jax.random.key(seed), spreading.tuning().steps_per_check
+    """One run's stretch.
+
+    `train` is a `scan`, whose length is fixed when it compiles, and which can be differentiated.
+    The commands choose each stretch's length by the clock and stop where a loss is not finite, so
+    this is a `while_loop`, which compiles once for all lengths.
+    """
+    key, length = jax.random.key(seed), tuning().steps_per_check
 
     def goes_on(carry: tuple[TrainState, Array]) -> Bool[Array, ""]:
-        return (carry[1] < stop) & jnp.isfinite(carry[0].loss)
+        state, t = carry
+        return (t < stop) & jnp.isfinite(state.loss)
 
     def update(carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
-        return step(experiment, key, *carry), carry[1] + 1
+        state, t = carry
+        return step(experiment, key, state, t), t + 1
 
     def update_if_due(_: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
         return jax.tree.map(functools.partial(jnp.where, goes_on(carry)), update(carry), carry)
@@ -172,36 +186,45 @@ def _advance(
 
 
 def _run(experiment: Experiment, key: PRNGKeyArray) -> tuple[TrainState, History]:
-    state, parts = init(experiment, key), []
+    """Each phase is a scan of its own, since the state's shapes may change between phases."""
+    state = init(experiment, key)
+    evaluations, snapshots = [], []
     for first, last in itertools.pairwise([0, *experiment.boundaries, experiment.num_steps]):
-        due = [
-            x[(x <= last) & ((x > first) | (first == 0))]
-            for x in (experiment.eval_steps(), experiment.pmc_steps())
-        ]
         state = enter(experiment, key, state, first)
-        state, tables = _scan(experiment.during(first), key, state, range(first, last), due)
-        parts.append(tables)
-    joined = [_join([x for x in tables if x]) for tables in zip(*parts, strict=True)]
-    return state, {name: x for table in joined for name, x in table.items()}
+        state, (evaluated, sampled) = _scan(experiment, key, state, range(first, last))
+        evaluations.append(evaluated)
+        snapshots.append(sampled)
+    return state, _join(evaluations) | _join(snapshots)
 
 
-def _join(tables: list[History]) -> History:
+def _join(of_phases: list[History]) -> History:
+    """One table after another. What a phase lacks, or has fewer of, is padded with NaN."""
+    tables = [table for table in of_phases if table]
+
     def column(name: str) -> Array:
-        shape = np.max([x[name].shape[1:] for x in tables if name in x], axis=0).astype(int)
+        widest = np.max([x[name].shape[1:] for x in tables if name in x], axis=0).astype(int)
         parts = []
         for table in tables:
-            x = table.get(name, jnp.full((len(next(iter(table.values()))), *shape), jnp.nan))
-            more = [(0, 0), *((0, n) for n in shape - x.shape[1:])]
-            parts.append(jnp.pad(x, more, constant_values=jnp.nan) if np.any(more) else x)
+            num_rows = len(next(iter(table.values())))
+            part = table.get(name, jnp.full((num_rows, *widest), jnp.nan))
+            if np.any(lacking := widest - part.shape[1:]):
+                part = jnp.pad(part, [(0, 0), *((0, n) for n in lacking)], constant_values=jnp.nan)
+            parts.append(part)
         return jnp.concatenate(parts)
 
     return {name: column(name) for name in {name for table in tables for name in table}}
 
 
 def _scan(
-    experiment: Experiment, key: PRNGKeyArray, state: TrainState, span: range, due: list[np.ndarray]
+    whole_run: Experiment, key: PRNGKeyArray, state: TrainState, span: range
 ) -> tuple[TrainState, list[History]]:
-    """One phase. `due` are the steps of its evaluations and of its snapshots: a table for each."""
+    """The updates of one phase, with a table of its evaluations and one of its snapshots."""
+    experiment = whole_run.during(span.start)
+
+    def within_phase(steps: np.ndarray) -> np.ndarray:
+        """A run that trains nothing is measured at step 0, which then counts as its first phase."""
+        has_begun = (steps > span.start) | (span.start == 0)
+        return steps[has_begun & (steps <= span.stop)]
 
     def evaluation(state: TrainState, done: Int[Array, ""]) -> History:
         now, tasks = experiment.at(state.task_state, done - 1, state.start)
@@ -218,24 +241,29 @@ def _scan(
             **found.metrics,
         }
 
-    logs = [_Log(f, x, state) for f, x in zip([evaluation, readout], due, strict=True) if len(x)]
+    logs = [
+        _Log(evaluation, within_phase(whole_run.eval_steps()), state),
+        _Log(readout, within_phase(whole_run.pmc_steps()), state),
+    ]
 
     # On a GPU each look at whether a measurement is due waits for the host, so it looks seldom.
-    unit = 1 if spreading.tuning().branches else math.gcd(span.start, *np.concatenate(due)) or 1
+    due = np.concatenate([log.steps for log in logs])
+    stride = 1 if tuning().branches else math.gcd(span.start, *due) or 1
 
     def update(carry: tuple[TrainState, list[History]], t: Array) -> tuple[tuple, None]:
-        if unit == 1:
-            state = step(experiment, key, carry[0], t)
+        state, tables = carry
+        if stride == 1:
+            state = step(experiment, key, state, t)
         else:
             state = jax.lax.fori_loop(
-                0, unit, lambda i, x: step(experiment, key, x, t + i), carry[0]
+                0, stride, lambda i, x: step(experiment, key, x, t + i), state
             )
-        tables = [log.record(x, state, t + unit) for log, x in zip(logs, carry[1], strict=True)]
+        tables = [log.record(x, state, t + stride) for log, x in zip(logs, tables, strict=True)]
         return (state, tables), None
 
-    steps = jnp.arange(span.start, span.stop, unit, dtype=jnp.int32)
+    steps = jnp.arange(span.start, span.stop, stride, dtype=jnp.int32)
     (state, tables), _ = jax.lax.scan(update, (state, [log.blank() for log in logs]), steps)
-    return state, [jax.tree.map(lambda x: x[:-1], table) for table in [*tables, {}][:2]]
+    return state, jax.tree.map(lambda column: column[:-1], tables)  # Without the spare row.
 
 
 class _Log:
@@ -245,8 +273,8 @@ class _Log:
         self, measure: Callable[[TrainState, Array], History], steps: np.ndarray, like: TrainState
     ):
         self.measure = measure
-        self.steps = jnp.asarray(steps, jnp.int32)
-        row = jax.eval_shape(measure, like, self.steps[0])
+        self.steps = steps.astype(np.int32)
+        row = jax.eval_shape(measure, like, self.steps[0]) if len(steps) else {}
         self.zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), row)
 
     def blank(self) -> History:
@@ -255,8 +283,10 @@ class _Log:
         )
 
     def record(self, table: History, state: TrainState, done: Int[Array, ""]) -> History:
+        if not len(self.steps):
+            return table
         index = jnp.searchsorted(self.steps, done, method="compare_all")
-        due = self.steps.at[index].get(mode="clip") == done
+        due = jnp.asarray(self.steps).at[index].get(mode="clip") == done
         row = jax.lax.cond(due, self.measure, lambda *_: self.zeros, state, done)
         place = jnp.where(due, index, len(self.steps))
         return jax.tree.map(lambda column, x: column.at[place].set(x), table, row)

@@ -17,6 +17,7 @@ from tempdiv.analysis.distances import compare, is_distance, summarise
 from tempdiv.analysis.measures import is_behind_verdict
 from tempdiv.analysis.misfit import NUM_DRAWS, misfit
 from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError, suggest
 from tempdiv.keys import Stream
 from tempdiv.models import Transformer
@@ -101,7 +102,7 @@ def evaluate(
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def evaluation_sequences(
     experiment: Experiment,
     key: PRNGKeyArray,
@@ -199,7 +200,7 @@ def new_sequence(experiment: Experiment, key: PRNGKeyArray, index: Int[Array, ""
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def new_sequences(experiment: Experiment, key: PRNGKeyArray, count: int) -> Sequence:
     """The first `count` of those, as a batch."""
     return jax.vmap(functools.partial(new_sequence, experiment, key))(jnp.arange(count))

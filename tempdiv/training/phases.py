@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempdiv import priors, schedules
-from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision
 from tempdiv.keys import Stream
 from tempdiv.schedules import AbstractSchedule, Start
 from tempdiv.schedules.base import follow, schedule_step, stream_step
@@ -97,7 +97,7 @@ def clock(start: Start | None) -> Start:
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def _hand_over(
     before: AbstractSchedule,
     after: AbstractSchedule,

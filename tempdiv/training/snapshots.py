@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv import analysis
 from tempdiv.analysis import pmc
 from tempdiv.devices import spreading
+from tempdiv.devices.programs import jit_quickly
 from tempdiv.keys import Stream
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.problems import Problem
@@ -54,7 +55,7 @@ def snapshot(
     # Under `jit` even constant arguments are traced, which only a new array shows.
     if any(isinstance(x, Tracer) for x in jax.tree.leaves((rolling, tasks, jax.device_put(0)))):
         return judge_samples(_roll_out(*rolling), *judging)
-    roll_out, judge = (cast(Any, spreading.lightly(x)) for x in (_roll_out, judge_samples))
+    roll_out, judge = (cast(Any, jit_quickly(x)) for x in (_roll_out, judge_samples))
     with ThreadPoolExecutor(1) as pool:  # JAX keeps these for the calls below.
         pool.submit(roll_out.lower(*rolling).compile)
         like = eqx.filter_eval_shape(_roll_out, *rolling)

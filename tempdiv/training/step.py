@@ -10,6 +10,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tempdiv import schedules
 from tempdiv.devices import spreading
+from tempdiv.devices.precision import full_precision, model_precision
+from tempdiv.devices.tunings import tuning
 from tempdiv.errors import InputError
 from tempdiv.keys import Stream, is_key
 from tempdiv.predictors import AbstractPredictor
@@ -20,7 +22,7 @@ from tempdiv.training.state import TrainState
 
 
 @eqx.filter_jit
-@spreading.full_precision()
+@full_precision()
 def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
     """Make a run's first model and tasks.
 
@@ -79,7 +81,7 @@ def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) 
     extras = {}
     if isinstance(experiment.optimiser, optax.GradientTransformationExtraArgs):
         extras = {"value": loss, "grad": grads, "value_fn": tangent}
-    with spreading.model_precision():
+    with model_precision():
         updates, opt_state = experiment.optimiser.update(grads, state.opt_state, params, **extras)
     model = eqx.apply_updates(state.model, updates)
     return TrainState(model, opt_state, task_state, loss, state.start)
@@ -111,7 +113,7 @@ def gradient(
         weights *= importance[indices]
 
         def loss(model: AbstractPredictor) -> Float[Array, ""]:
-            with spreading.model_precision():
+            with model_precision():
                 prediction = model.predict(batch.xs, batch.ys)
             losses = prediction.loss(batch.ys)
             return jnp.sum(losses.reshape(len(weights), -1).mean(axis=1) * weights) / size
@@ -125,7 +127,7 @@ def gradient(
 
 def micro_batch_size(batch_size: int, num_examples: int) -> int:
     """The most sequences that a device differentiates at once."""
-    examples = spreading.tuning().gradient_examples
+    examples = tuning().gradient_examples
     return batch_size if examples is None else max(1, examples // num_examples)
 
 

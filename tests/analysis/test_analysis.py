@@ -14,10 +14,10 @@ from tempdiv import analysis, bayes, priors, problems, processes
 from tempdiv.analysis import pmc
 from tempdiv.analysis.distances import compare, summarise
 from tempdiv.analysis.energy import energy_to_set
-from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.devices import spreading
 from tempdiv.distributions import Point
 from tempdiv.predictors import AbstractPredictor
+from tempdiv.tables.stability import drifts, spikes
 
 KEY = jax.random.key(0)
 TASKS = jnp.array([[1.0, 1.0], [-1.0, 0.5], [0.0, -1.5]])

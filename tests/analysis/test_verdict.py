@@ -82,7 +82,7 @@ def read(preset, name):
 
 
 def words_for(metrics, problem):
-    return in_words(metrics | judged([metrics], problem, ()), problem)
+    return in_words(metrics | judged([metrics], problem, ())._asdict(), problem)
 
 
 def regression_rules(xs, ys, tasks):

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from tempdiv import priors, problems, processes
 from tempdiv.bayes import classes
-from tempdiv.devices import spreading
+from tempdiv.devices.tunings import tuning
 
 D, K, V, M = 2, 5, 3, 6
 SEEDS, NOISES = st.integers(0, 2**16), st.floats(0.1, 3)
@@ -68,6 +68,6 @@ def test_the_generalising_rule_integrates_the_means_out(seed, noise_var, std):
 
 def test_a_set_of_several_uneven_chunks_gives_what_its_distinct_classes_do():
     xs, ys, tasks, _ = drawn(0)
-    process, copies = processes.Classes(D, K, V, 0.5), spreading.tuning().dmmse_tasks // M + 1
+    process, copies = processes.Classes(D, K, V, 0.5), tuning().dmmse_tasks // M + 1
     many = classes.memorising(xs, ys, process, jnp.tile(tasks, (copies, 1)))
     np.testing.assert_allclose(many, classes.memorising(xs, ys, process, tasks), atol=1e-5)

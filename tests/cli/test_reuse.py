@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 
 import jax
@@ -62,16 +63,17 @@ def asked(command, monkeypatch):
 
     def ask(*words):
         found = []
-        monkeypatch.setattr("tempdiv.cli.train._rehearse", lambda *x: found.append(x))
+        monkeypatch.setattr("tempdiv.cli.train._print_dry_run", lambda *x: found.append(x[0][:3]))
+        monkeypatch.setattr("tempdiv.runs.opening.open_runs", lambda *_, **__: nullcontext())
         status, _, errors = command("train", *words, "--dry-run")
-        return settings.Asked(*found[0][:3]) if status == 0 else errors
+        return settings.Asked(*found[0]) if status == 0 else errors
 
     return ask
 
 
 @pytest.mark.parametrize(("line", "expected"), COMMANDS + OTHERS)
 def test_the_authors_flags_mean_what_they_did(line, expected, asked):
-    config, out, _ = asked("--preset", *line.split(), "--run-name=first", "--output-root=all")
+    config, out, *_ = asked("--preset", *line.split(), "--run-name=first", "--output-root=all")
     assert dict(config).items() >= expected.items()
     assert out == Path("all/first")
 
@@ -131,7 +133,7 @@ def test_what_show_prints_and_a_config_json_give_the_run_again(command, finished
     for file in ["shown.toml", finished / "config.json"]:
         assert asked("--config", file).config == tiny()
     assert asked("--config", finished / "config.json", "--gamma=1").config == tiny(R=None, gamma=1)
-    assert asked("--resume", finished) == (tiny(), finished, [1200])
+    assert asked("--resume", finished)[:3] == (tiny(), finished, None)
 
 
 @pytest.mark.parametrize("preset", tempdiv.config.precedence.PRESETS)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from helpers import TINY, flags, stop_after, tiny, toml
+from synthetic import write_rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 
 import tempdiv
 from tempdiv.runs.board import Board
-from tempdiv.store import files
 from tempdiv.store.folder import RunFolder
 
 
@@ -55,8 +55,8 @@ def test_a_run_is_logged_as_it_goes_and_repeats_no_step_after_a_kill(command, tm
 def measured(run, *points, launched="Monday"):
     """Give the folder these steps and losses."""
     folder = RunFolder(run)
-    files.keep_json_lines(folder.launches, [{"step": 0, "time": launched}])
-    files.keep_json_lines(folder.metrics, [{"step": x, "loss": y} for x, y in points])
+    write_rows(folder.launches, [{"step": 0, "time": launched}])
+    write_rows(folder.metrics, [{"step": x, "loss": y} for x, y in points])
     return folder.path
 
 

@@ -1,5 +1,8 @@
+import collections
+import io
 import json
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -152,3 +155,28 @@ def test_a_seed_that_turns_nan_keeps_its_last_finite_state_and_the_others_go_on(
     kept = tempdiv.load(tmp_path / "seed-0")
     assert kept.step == run.step
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(kept.state))
+
+
+def test_a_command_reads_each_stored_file_once_before_the_first_update(command, monkeypatch):
+    np.save("tasks.npy", np.eye(3, 2))
+    with pytest.raises(KeyboardInterrupt):
+        tempdiv.run(tiny(tasks="tasks.npy"), "run", on_progress=stop_after(100))
+    reads, open_file = collections.Counter(), io.open
+
+    def counting(path, mode="r", *others, **options):
+        if "r" in mode and isinstance(path, str | Path) and Path(path).parent.name == "run":
+            reads[Path(path).name] += 1
+        return open_file(path, mode, *others, **options)
+
+    def first_update(*arguments):
+        raise LookupError(dict(reads))
+
+    monkeypatch.setattr(io, "open", counting)
+    monkeypatch.setattr("tempdiv.runs.stretches.Layout.advance", first_update)
+    for words in [["--resume=run"], [*flags(tasks="tasks.npy"), "--out=run"]]:
+        reads.clear()
+        with pytest.raises(LookupError) as caught:
+            command("train", *words)
+        (counts,) = caught.value.args
+        assert {"config.json", "ckpt.eqx", "metrics.jsonl", "status.json"} <= counts.keys()
+        assert set(counts.values()) == {1}, counts

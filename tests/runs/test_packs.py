@@ -13,9 +13,9 @@ from tempdiv import training
 from tempdiv.config import ModelSpec
 from tempdiv.config.build import build
 from tempdiv.devices.hardware import Hardware
-from tempdiv.runs.packs import time_pack
 from tempdiv.runs.recorder import evaluation
 from tempdiv.runs.stretches import Layout, Stretch
+from tempdiv.runs.timing import time_pack
 from tempdiv.store import files
 from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.folder import packs_left, statuses

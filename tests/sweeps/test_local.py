@@ -14,7 +14,7 @@ from helpers import TEMPDIV, TINY, saved_step, toml, wait_until
 import tempdiv
 from tempdiv.devices.hardware import Hardware
 from tempdiv.store.folder import RunFolder
-from tempdiv.sweeps import workers
+from tempdiv.sweeps import allocation
 
 
 def write_grid(path, **grid):
@@ -130,10 +130,10 @@ def test_a_finished_run_whose_new_measurements_are_locked_out_is_not_done(comman
     ],
 )
 def test_workers_divide_the_machine_without_overlap(monkeypatch, platform, runs, most, expected):
-    monkeypatch.setattr(workers, "usable_cores", lambda: list(range(6)))
-    monkeypatch.setattr(workers, "usable_memory", lambda: 10**12)
+    monkeypatch.setattr(allocation, "usable_cores", lambda: list(range(6)))
+    monkeypatch.setattr(allocation, "usable_memory", lambda: 10**12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
-    shares = workers.divide_machine(Hardware(platform, 4), runs, most)
+    shares = allocation.divide_machine(Hardware(platform, 4), runs, most)
     assert [value for x in shares for value in x.variables.values()] == expected
     if platform == "cpu":
         assert [core for x in shares for core in x.cores] == list(range(6))
@@ -143,23 +143,23 @@ def test_the_estimate_counts_each_kinds_own_speed_compiling_and_the_workers_turn
     monkeypatch, tmp_path
 ):
     """A made-up machine, on which an LSTM is slow and evaluating takes as long as M says."""
-    from tempdiv.sweeps import local
+    from tempdiv.sweeps import estimate as estimates
 
-    def timed(pool, runs, **order):
-        config, *_ = runs.values()
-        return {"timing": (7, 0.5 if config.mixer == "lstm" else 0.1, config.task_diversity)}
+    def timed(pool, order):
+        settings, *_ = order.runs.values()
+        return 7, 0.5 if settings["mixer"] == "lstm" else 0.1, settings["task_diversity"]
 
-    monkeypatch.setattr(local, "_ask", timed)
+    monkeypatch.setattr(estimates, "_ask", timed)
     settings = toml(**TINY | {"M": None, "num_steps": 100, "eval_period": 50}, seeds=2)
     grid = tmp_path / "grid.toml"
 
     def estimate(axes, num_workers):
         grid.write_text(f"{settings}[grid]\n{axes}")
         sweep = tempdiv.read_sweep(grid)
-        division = local.Division(None, [[name] for name in sweep.runs], [None] * num_workers)
-        return local._estimate_seconds(sweep, tmp_path, division, None)
+        shared = allocation.Allocation(None, [[name] for name in sweep.runs], [None] * num_workers)
+        return estimates._estimate_seconds(sweep, tmp_path, shared, None)
 
-    monkeypatch.setattr(local, "_rollouts_per_step", lambda config: 0)
+    monkeypatch.setattr(estimates, "_rollouts_per_step", lambda config: 0)
     both = estimate('M = 2\nmixer = ["softmax", "lstm"]', 1)
     assert both == pytest.approx(2 * 7 + 2 * (10 + 4) + 2 * (50 + 4))
     assert estimate("M = [2, 4, 6]", 1) == pytest.approx(3 * 7 + 6 * 10 + 2 * 2 * (2 + 4 + 6))

@@ -32,14 +32,14 @@ def make_up(folder, config):
 
 
 class Trainer:
-    """Stands for `run_divided`. `ending` may be changed, and `trained` has each run's name."""
+    """Stands for `run_allocated`. `ending` may be changed, and `trained` has each run's name."""
 
     def __init__(self):
         self.trained, self.ending = [], make_up
 
-    def __call__(self, sweep, root, division, *callbacks):
+    def __call__(self, sweep, root, allocation, *callbacks):
         register(sweep, root)
-        for name in (name for pack in division.packs for name in pack):
+        for name in (name for pack in allocation.packs for name in pack):
             self.ending(RunFolder(root / name), sweep.runs[name])
             self.trained.append(name)
 
@@ -49,7 +49,7 @@ def trainer(monkeypatch, tmp_path, figures):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Hardware, "probed", lambda device: Hardware("cpu"))
     monkeypatch.setattr("tempdiv.sweeps.search.usable_cores", lambda: [0, 1])
-    monkeypatch.setattr(local, "run_divided", trainer := Trainer())
+    monkeypatch.setattr(local, "run_allocated", trainer := Trainer())
     return trainer
 
 

@@ -6,11 +6,10 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_rgba
 from matplotlib.text import Text
-from synthetic import write_run
+from synthetic import write_rows, write_run
 
 import tempdiv
 from tempdiv.analysis import Readout
-from tempdiv.store import files
 from tempdiv.studies.families import by_drift
 from tempdiv.studies.transition.figures import threshold_figure
 from tempdiv.tables.reading import read
@@ -162,7 +161,7 @@ def test_the_default_is_the_score_or_for_an_earlier_release_the_share(tmp_path, 
     for figure in tempdiv.figure(tmp_path), figures["score"]:
         assert [x.get_ydata()[-1] for x in figure.axes[0].lines] == pytest.approx([0.1, 0.5])
     rows = [{k: x for k, x in row.items() if "skill" not in k} for row in folder.rows()]
-    files.keep_json_lines(folder.metrics, rows)
+    write_rows(folder.metrics, rows)
     assert [x.get_ydata()[-1] for x in tempdiv.figure(tmp_path).axes[0].lines] == [0.2, 0.5]
 
 

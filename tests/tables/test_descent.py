@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from synthetic import write_rows
 
 import tempdiv
-from tempdiv.store import files
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.studies.descent.report import report
 from tempdiv.studies.families import Asked
@@ -32,7 +32,7 @@ def runs(tmp_path_factory):
         folder = RunFolder(root / name)
         folder.write_config(config)
         folder.write_status(Status("done", config.num_steps))
-        files.keep_json_lines(folder.metrics, rows)
+        write_rows(folder.metrics, rows)
     return read([root], most_rows=np.inf)
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from helpers import toml
 from scipy import stats
+from synthetic import write_rows
 
 import tempdiv
-from tempdiv.store import files
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register
 
@@ -27,9 +27,7 @@ def make_up(tmp_path, settings, grids, row, final=lambda config: {}):
         folder.write_config(config)
         folder.write_status(Status("done", 12_000))
         folder.add_final(final(config))
-        files.keep_json_lines(
-            folder.metrics, [{"step": t, **usual, **row(config, t)} for t in STEPS]
-        )
+        write_rows(folder.metrics, [{"step": t, **usual, **row(config, t)} for t in STEPS])
 
 
 @pytest.mark.slow

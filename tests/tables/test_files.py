@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from synthetic import finish, write_run
+from synthetic import finish, write_rows, write_run
 
 import tempdiv
-from tempdiv.store import files
 from tempdiv.store.folder import RunFolder
 from tempdiv.store.lines import JsonLines
 from tempdiv.tables.reading import read
@@ -52,7 +51,7 @@ def long_runs(tmp_path):
         last = folder.rows()[-1]
         steps = np.arange(10, 12_001, 10).tolist()
         rows = [last | {"step": step, "ood_ridge_share": step / 30_000} for step in steps]
-        files.keep_json_lines(folder.metrics, rows)
+        write_rows(folder.metrics, rows)
     return tmp_path
 
 

@@ -12,11 +12,10 @@ import pandas as pd
 import pypdf
 import pytest
 from matplotlib.text import Text
-from synthetic import write_run
+from synthetic import write_rows, write_run
 
 import tempdiv
 from tempdiv.plots import style
-from tempdiv.store import files
 from tempdiv.store.folder import Status
 from tempdiv.tables.latex import with_error
 from tempdiv.tables.typesetting import escaped, typeset
@@ -214,7 +213,7 @@ def test_the_table_has_the_figures_means_and_labels(sweep, tmp_path):
 def test_a_scatter_shortens_a_huge_measurement_but_not_a_count(tmp_path):
     folder = write_run(tmp_path, 0.5, M=2**21)
     rows = [row | {"train_loss": 2.0**70} for row in folder.rows()]
-    files.keep_json_lines(folder.metrics, rows)
+    write_rows(folder.metrics, rows)
     tempdiv.figure(tmp_path, x="train_loss", y="M", latex=tmp_path / "table.tex")
     assert r"$1.18 \times 10^{21}$ & 2097152 " in (tmp_path / "table.tex").read_text()
 

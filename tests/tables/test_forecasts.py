@@ -9,10 +9,10 @@ import pytest
 from synthetic import stationary_share, write_run
 
 import tempdiv
-from tempdiv.analysis.law import WINDOWS, Evidence, faded
 from tempdiv.store.finding import find_runs
 from tempdiv.store.sweeps import Sweep
 from tempdiv.studies.law import forecast as forecasts
+from tempdiv.studies.law.fit import WINDOWS, Evidence, faded
 from tempdiv.studies.law.series import series_of
 from tempdiv.sweeps.folder import register
 from tempdiv.tables.reading import read

@@ -9,7 +9,7 @@ import optax
 import pandas as pd
 import pytest
 from helpers import PURE
-from synthetic import stationary_share, write_run
+from synthetic import stationary_share, write_rows, write_run
 
 import tempdiv
 from tempdiv.store import files
@@ -85,7 +85,7 @@ def test_the_copy_of_a_flagged_run_is_flagged_too(tmp_path, command):
         folder = write_run(tmp_path / "runs/a", 0.3 if seed else 0.9, seed=seed)
         rows = [folder.rows()[-1] | {"step": 1000 * x} for x in range(1, 13)]
         rows[9]["id_mse"] *= 1 if seed else 5
-        files.keep_json_lines(folder.metrics, rows)
+        write_rows(folder.metrics, rows)
     shutil.copytree("runs/a", "runs/b")
     (point,) = plotted(command, "runs", "--x=M", "--exclude=flagged").to_dict("records")
     assert (point["seeds"], point["share"]) == (3, pytest.approx(0.3))
@@ -94,7 +94,7 @@ def test_the_copy_of_a_flagged_run_is_flagged_too(tmp_path, command):
 def test_of_two_repeats_the_one_that_measured_more_counts(tmp_path, command):
     old = write_run(tmp_path / "a", 0.2)
     rows = [{k: x for k, x in row.items() if "skill" not in k} for row in old.rows()]
-    files.keep_json_lines(old.metrics, rows)
+    write_rows(old.metrics, rows)
     write_run(tmp_path / "b", 0.2)
     assert plotted(command, tmp_path, "--x=M", "--y=skill")["skill"].tolist() == [0.45]
 
@@ -162,7 +162,7 @@ def test_a_failed_seed_enters_no_mean(tmp_path, command):
     for seed in range(2):
         write_run(tmp_path / "runs", 0.3, seed=seed)
     failed = write_run(tmp_path / "runs", 1.0, seed=2)
-    files.keep_json_lines(failed.metrics, [row | {"id_mse": 1e9} for row in failed.rows()])
+    write_rows(failed.metrics, [row | {"id_mse": 1e9} for row in failed.rows()])
     assert plotted(command, "runs", "--x=M")["share"].tolist() == [0.3]
     curves = plotted(command, "runs", "--x=step").fillna({"series": ""})
     assert curves.groupby("series")["share"].last().to_dict() == {"": 0.3, "diverged": 1.0}
@@ -172,7 +172,7 @@ def test_a_failed_seed_enters_no_mean(tmp_path, command):
 def test_a_metric_with_the_name_of_another_column_keeps_both(tmp_path, name):
     folder = write_run(tmp_path, 0.2)
     before = tempdiv.results(tmp_path)
-    files.keep_json_lines(folder.metrics, [row | {name: 77} for row in folder.rows()])
+    write_rows(folder.metrics, [row | {name: 77} for row in folder.rows()])
     after = tempdiv.results(tmp_path)
     pd.testing.assert_frame_equal(after[before.columns], before)
     assert after[f"metric_{name}"].tolist() == [77]

@@ -14,7 +14,7 @@ from helpers import toml
 from matplotlib.figure import Figure
 
 import tempdiv
-from tempdiv.plots import rendering, style, writing
+from tempdiv.plots import output, rendering, style
 from tempdiv.store import files
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.sweeps.folder import register
@@ -30,7 +30,7 @@ def redrawn(out, **tables):
     """The files that writing these tables, and a figure of each, replaces."""
     before = {x: x.stat().st_mtime_ns for x in out.iterdir()}
     products = [(name, y) for name, x in tables.items() for y in (x, partial(blank, x))]
-    written = writing.write(out, products, lambda done, total: None)
+    written = output.write(out, products, lambda done, total: None)
     assert len(written) == 3 * len(tables)
     return {x.name for x in written if before.get(x) != x.stat().st_mtime_ns}
 
@@ -122,8 +122,8 @@ for name, contents in rendering.render_all({str(i): make for i in range(6)}, (".
 @pytest.mark.slow
 def test_workers_save_what_savefig_would_for_a_script_without_a_guard(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    output = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
-    assert output == "started\n"
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert printed == "started\n"
     assert {x.read_bytes() for x in tmp_path.glob("*.png")} == {
         (tmp_path / "plain.png").read_bytes()
     }

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from synthetic import write_rows
 
 import tempdiv
 from tempdiv.store import files
@@ -54,7 +55,7 @@ def root(tmp_path_factory):
         folder = RunFolder(root / name)
         folder.write_config(config)
         folder.write_status(Status("done", 12_000))
-        files.keep_json_lines(folder.metrics, rows)
+        write_rows(folder.metrics, rows)
         with files.replacing(folder.snapshot(12_000)) as file:
             np.savez(file, step=12_000, samples=rng.normal(size=(50, 1)), tasks=np.ones((1, 1)))
     return root

@@ -9,7 +9,6 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from tempdiv.analysis.law import WINDOWS, Band, Law, window_interval
 from tempdiv.analysis.measures import SHARE, SKILL
 from tempdiv.config import Config
 from tempdiv.config.fields import choose
@@ -18,10 +17,11 @@ from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.registry import flag
 from tempdiv.config.values import blaming
 from tempdiv.errors import InputError
+from tempdiv.studies.law.fit import WINDOWS, Band, Law, window_interval
 from tempdiv.studies.law.series import (
     RIVALS,
     USUAL_SHAPE,
-    Series,
+    DriftSeries,
     WindowShape,
     curve,
     is_stationary,
@@ -154,7 +154,7 @@ def forecast(
     )
 
 
-def _shared_settings(series: Series) -> Layer:
+def _shared_settings(series: DriftSeries) -> Layer:
     """Those of its runs, with no drift and the M of the middle one that drifts."""
     sizes = sorted(cell.config.num_tasks for cell in series.drifting)
     unused = {"tasks", "init_from", "pmc_window", "keep_checkpoints", "memory_size"}
@@ -164,7 +164,7 @@ def _shared_settings(series: Series) -> Layer:
     return shared | {"task_diversity": sizes[len(sizes) // 2]}
 
 
-def _predict(series: Series, base: Layer, layer: Layer) -> Prediction:
+def _predict(series: DriftSeries, base: Layer, layer: Layer) -> Prediction:
     if refusal := _untestable(series):
         return Prediction(errors={}, refusal=refusal)
     config, evidence = Config.of(base, layer), series.evidence()
@@ -209,7 +209,7 @@ def _predict(series: Series, base: Layer, layer: Layer) -> Prediction:
     )
 
 
-def _untestable(series: Series) -> str | None:
+def _untestable(series: DriftSeries) -> str | None:
     """Why these runs cannot tell how wrong the law is, if they cannot."""
     if len(series.drifting) < _FEWEST_CELLS:
         return (
@@ -222,7 +222,7 @@ def _untestable(series: Series) -> str | None:
     return None
 
 
-def _beaten(series: Series, law: Law, errors: dict[str, float]) -> str | None:
+def _beaten(series: DriftSeries, law: Law, errors: dict[str, float]) -> str | None:
     """How these runs do as well without a window, if they do."""
     name, best = series.measure.name, min(RIVALS, key=errors.__getitem__)
     if _SLACK * errors["law"] >= errors[best]:
@@ -259,10 +259,12 @@ def _untested(
     return None
 
 
-def _choose(candidates: list[Series], layer: Layer, folder: Any) -> tuple[Series, list[str]]:
+def _choose(
+    candidates: list[DriftSeries], layer: Layer, folder: Any
+) -> tuple[DriftSeries, list[str]]:
     """The series that agrees best with the settings, and of those the largest."""
 
-    def misses(series: Series) -> list[str]:
+    def misses(series: DriftSeries) -> list[str]:
         config = series.cells[0].config
         return [
             name
@@ -270,7 +272,7 @@ def _choose(candidates: list[Series], layer: Layer, folder: Any) -> tuple[Series
             if name not in of_tasks() and getattr(config, name) != value
         ]
 
-    def rank(series: Series) -> tuple[int, bool, int]:
+    def rank(series: DriftSeries) -> tuple[int, bool, int]:
         return len(misses(series)), series.lacks() is not None, -len(series.cells)
 
     candidates = [series for series in candidates if "process" not in misses(series)]
@@ -307,7 +309,7 @@ def _require_alike(config: Config, fitted: Config, layer: Layer) -> None:
 
 
 def _along_diversity(
-    base: Layer, layer: Layer, series: Series, band: Band, least: int
+    base: Layer, layer: Layer, series: DriftSeries, band: Band, least: int
 ) -> dict[int, np.ndarray]:
     """The same drift from M = `least` to past its threshold's interval. Empty if phases fix M."""
     phases = Config.of(base, layer).phase or ()

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tempdiv.analysis.law import WINDOWS, Evidence, Law, faded
 from tempdiv.analysis.measures import SHARE, Measure
 from tempdiv.config import Config, registry
 from tempdiv.config.build import build
 from tempdiv.errors import InputError
+from tempdiv.studies.law.fit import WINDOWS, Evidence, Law, faded
 from tempdiv.tables.axes import varied
 from tempdiv.tables.runs import Runs
 from tempdiv.training import diversity
@@ -69,7 +69,7 @@ class Cell:
 
 
 @dataclasses.dataclass(frozen=True)
-class Series:
+class DriftSeries:
     """Cells that differ only in their tasks. `context` tells it from the folder's other series.
 
     Its law is of one `measure`, with a window of one `shape`.
@@ -80,7 +80,7 @@ class Series:
     measure: Measure = SHARE
     shape: WindowShape = USUAL_SHAPE
 
-    def by(self, measure: Measure) -> "Series":
+    def by(self, measure: Measure) -> "DriftSeries":
         """The series of those cells that have this measure."""
         cells = [cell for cell in self.cells if cell.seeds[measure.name].notna().any()]
         return dataclasses.replace(self, cells=cells, measure=measure)
@@ -168,7 +168,7 @@ class Series:
         }
 
 
-def series_of(runs: Runs) -> list[Series]:
+def series_of(runs: Runs) -> list[DriftSeries]:
     """Of the finished runs with a share. Those with a pool measure it against too few tasks."""
     runs = runs.independent()
     runs = runs.where(
@@ -179,7 +179,7 @@ def series_of(runs: Runs) -> list[Series]:
     all_series = []
     for _, alike in runs.group(but=of_tasks()):
         if cells := [cell for _, seeds in alike.group() if (cell := _cell(seeds))]:
-            all_series.append(Series(dict(alike.table[telling].iloc[0].dropna()), cells))
+            all_series.append(DriftSeries(dict(alike.table[telling].iloc[0].dropna()), cells))
     return all_series
 
 

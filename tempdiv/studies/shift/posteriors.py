@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from tempdiv.plots.writing import Drawing
+from tempdiv.plots.output import Drawing
+from tempdiv.store.csv_files import write_csv
 from tempdiv.store.folder import RunFolder
 from tempdiv.store.sweeps import Sweep
-from tempdiv.store.writing import write_csv
 from tempdiv.studies.shift.figures import selection_figure
 from tempdiv.studies.shift.tables import families
 from tempdiv.tables.reading import final

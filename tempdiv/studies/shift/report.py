@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from tempdiv.plots.writing import Named
+from tempdiv.plots.output import Named
 from tempdiv.studies.families import Asked, Family
 from tempdiv.studies.shift import FIGURES, tables
 from tempdiv.studies.shift.figures import positions_figure, shift_figure, tasks_figure

@@ -17,7 +17,7 @@ from tempdiv.instruments.running import measure
 from tempdiv.plots import style
 from tempdiv.plots.attention import attention_figure, head_columns, heads_figure
 from tempdiv.plots.comparison import comparison_figure
-from tempdiv.plots.writing import Named
+from tempdiv.plots.output import Named
 from tempdiv.predictors import offers_attention
 from tempdiv.store import checkpoint, header
 from tempdiv.store.configuring import configure

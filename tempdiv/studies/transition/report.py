@@ -7,7 +7,7 @@ from functools import partial
 from tempdiv.analysis.measures import MEASURES
 from tempdiv.errors import InputError
 from tempdiv.plots.heat import heat_figure
-from tempdiv.plots.writing import Named
+from tempdiv.plots.output import Named
 from tempdiv.studies.families import Asked, Family, averaged, by_drift, is_plain, summary_file
 from tempdiv.studies.transition import FIGURES
 from tempdiv.studies.transition.figures import by_rate, threshold_figure, transition_figure

@@ -19,8 +19,8 @@ import tempdiv
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.config import registry
 from tempdiv.plots import rendering
-from tempdiv.store.products import Shelf
-from tempdiv.store.writing import as_csv
+from tempdiv.store.csv_files import as_csv
+from tempdiv.store.products import OutputFolder
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.words import symbol
 
@@ -66,16 +66,18 @@ def write(
         for name, product in products
         for suffix in suffixes(product, pictures)
     }
-    shelf = Shelf(out)
+    folder = OutputFolder(out)
     # A copy may lack the record of what tempdiv wrote. A file that would not change is then ours.
-    if unknown := shelf.unknown([file for file in by_file if file != named]):
-        _put_each(shelf, {file: by_file[file] for file in unknown}, partial(shelf.adopt, flag=flag))
-    _put_each(shelf, by_file, shelf.put, on_progress)
+    if unknown := folder.unknown([file for file in by_file if file != named]):
+        _put_each(
+            folder, {file: by_file[file] for file in unknown}, partial(folder.adopt, flag=flag)
+        )
+    _put_each(folder, by_file, folder.put, on_progress)
     return [out / file for file in by_file]
 
 
 def _put_each(
-    shelf: Shelf, by_file: Mapping[str, Named], put: Put, on_progress: OnProgress = ignore
+    folder: OutputFolder, by_file: Mapping[str, Named], put: Put, on_progress: OnProgress = ignore
 ) -> None:
     drawings, pages = {}, {}
     for file, (_, product) in by_file.items():
@@ -85,11 +87,11 @@ def _put_each(
             pages[file] = product
         else:
             put(file, _content(product, Path(file).suffix), "")
-    _draw(shelf, drawings, put, on_progress)
+    _draw(folder, drawings, put, on_progress)
     for file, page in pages.items():
         html = ""
         with contextlib.suppress(FileNotFoundError):  # Its figures are yet to be drawn.
-            html = page.make(shelf.folder)
+            html = page.make(folder.path)
         put(file, html.encode(errors="replace"), "")  # A folder's name may be no UTF-8.
 
 
@@ -127,12 +129,14 @@ def _content(product: Figure | pd.DataFrame | dict[str, Any] | str, suffix: str)
     return rendering.saved(product, suffix)
 
 
-def _draw(shelf: Shelf, by_file: Mapping[str, Drawing], put: Put, on_progress: OnProgress) -> None:
+def _draw(
+    folder: OutputFolder, by_file: Mapping[str, Drawing], put: Put, on_progress: OnProgress
+) -> None:
     """Those whose files are missing, or were drawn from something else."""
     tools = _digest(_tools()) if by_file else ""
     drawings = {Path(file).stem: drawing for file, drawing in by_file.items()}
     sources = {name: _digest([tools, drawing]) for name, drawing in drawings.items()}
-    files = [Path(file) for file in by_file if shelf.source_of(file) != sources[Path(file).stem]]
+    files = [Path(file) for file in by_file if folder.source_of(file) != sources[Path(file).stem]]
     if not (stale := {file.stem: drawings[file.stem] for file in files}):
         return
     on_progress(0, len(stale))

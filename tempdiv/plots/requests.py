@@ -14,18 +14,18 @@ from tempdiv.errors import InputError
 from tempdiv.plots.comparison import comparison_figure
 from tempdiv.plots.heat import heat_figure
 from tempdiv.plots.notes import concerns, notes
+from tempdiv.plots.output import Drawing, Named, file_name, write
 from tempdiv.plots.page import Page
-from tempdiv.plots.writing import Drawing, Named, file_name, write
-from tempdiv.store.writing import write_text
+from tempdiv.store.csv_files import write_text
 from tempdiv.tables.axes import Axes, natural_axes
 from tempdiv.tables.choosing import Choice, as_words
 from tempdiv.tables.comparison import Comparison, compare
 from tempdiv.tables.controls import Versus
-from tempdiv.tables.judging import Names
 from tempdiv.tables.labels import Given, Labels
 from tempdiv.tables.latex import as_latex
 from tempdiv.tables.reading import ROWS_FOR_FIGURES, Folder, audited, read
 from tempdiv.tables.runs import Runs, boundaries
+from tempdiv.tables.screening import Names
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ import queue
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 from tempdiv.config import Config, load_plugins
@@ -20,50 +20,71 @@ from tempdiv.errors import explain
 from tempdiv.runs.signals import Interrupted
 from tempdiv.store.seeds import place_seeds
 from tempdiv.sweeps.job import carry_out
+from tempdiv.sweeps.messages import (
+    Answer,
+    Check,
+    Failed,
+    Finished,
+    Measured,
+    Order,
+    Progress,
+    SetUp,
+    Time,
+    Timing,
+)
 
 
 def main(launcher: Connection, cores: list[int]) -> None:
-    def send(**message: Any) -> None:
+    def send(answer: Answer) -> None:
         with contextlib.suppress(ConnectionError):
-            launcher.send(message)
+            launcher.send(answer)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     keep_to(cores)
-    orders: queue.Queue[dict[str, Any]] = queue.Queue()
+    orders: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_listen, args=(launcher, orders), daemon=True).start()
 
     # JAX sizes its threads by the cores that it finds on starting.
     from tempdiv.devices.startup import use_all_cores
-    from tempdiv.runs.driver import check
-    from tempdiv.runs.packs import time_pack
 
     use_all_cores()
+    set_up: SetUp = orders.get()
     while True:
         order = orders.get()
         try:
-            Hardware.here(order["platform"])  # JAX would quietly fall back on the CPU.
-            load_plugins(*order["plugins"])
-            runs = {Path(path): Config.stored(fields) for path, fields in order["runs"].items()}
-            if order.get("check"):
-                for path, config in runs.items():
-                    check(place_seeds(config, path), must_fit=order["must_fit"])
-                send(checked=True)
-            elif order.get("trial"):
-                send(timing=tuple(time_pack(next(iter(runs.values())), len(runs))))
-            else:
-                failures = carry_out(
-                    runs,
-                    lambda steps: send(steps=steps),
-                    lambda path, row: send(path=path, row=row),
-                )
-                send(failures=failures)
+            Hardware.here(set_up.platform)  # JAX would quietly fall back on the CPU.
+            load_plugins(*set_up.plugins)
+            send(_obey(order, send))
         except (Exception, SystemExit) as error:
-            send(failure=explain(error))
+            send(Failed(explain(error)))
         except Interrupted as stop:
             os._exit(128 + stop.signal)
 
 
-def _listen(launcher: Connection, orders: "queue.Queue[dict[str, Any]]") -> None:
+def _obey(order: Order, send: Callable[[Answer], None]) -> Answer:
+    """The last answer to an order. Any earlier ones go to `send`."""
+    from tempdiv.runs.opening import open_runs
+    from tempdiv.runs.timing import time_pack
+
+    runs = {path: Config.stored(fields) for path, fields in order.runs.items()}
+    match order:
+        case Check():
+            for path, config in runs.items():
+                with open_runs(place_seeds(config, path), dry_run=True, must_fit=order.must_fit):
+                    pass
+            return Finished({})
+        case Time():
+            return Timing(*time_pack(next(iter(runs.values())), len(runs)))
+    return Finished(
+        carry_out(
+            runs,
+            on_progress=lambda steps: send(Progress(steps)),
+            on_metrics=lambda path, row: send(Measured(path, row)),
+        )
+    )
+
+
+def _listen(launcher: Connection, orders: "queue.Queue[Any]") -> None:
     with contextlib.suppress(EOFError, OSError):
         while True:
             orders.put(launcher.recv())

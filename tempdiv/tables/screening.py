@@ -10,9 +10,9 @@ import pandas as pd
 
 from tempdiv._common.given import as_list, as_path
 from tempdiv.analysis import measures
-from tempdiv.analysis.stability import drifts, spikes
 from tempdiv.errors import InputError, suggest
 from tempdiv.tables.runs import Runs
+from tempdiv.tables.stability import drifts, spikes
 
 Names = str | os.PathLike | Iterable[str | os.PathLike]
 """The runs or cells that a user leaves out."""

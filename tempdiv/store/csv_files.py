@@ -33,7 +33,7 @@ def write_text(text: str, path: Path) -> Path:
     return path
 
 
-def _number(value: float) -> str:
+def _number(value: Any) -> str:
     """A setting or a count in full, and a measurement, whose digits go on and on, to six."""
     in_full = f"{value:.12g}"
     return in_full if float(in_full) == value else f"{value:.6g}"
