@@ -164,12 +164,5 @@ class Categorical(AbstractDistribution):
 
 
 def finite_log(probabilities: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Take logarithms with the least normal number for 0, so that no token rules out every task.
-
-    Args:
-        probabilities: Any that are not negative.
-
-    Returns:
-        Their finite logarithms.
-    """
+    """Logarithms with the least normal number for 0, so that no token rules out every task."""
     return jnp.log(jnp.maximum(probabilities, jnp.finfo(probabilities.dtype).tiny))

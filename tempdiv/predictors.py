@@ -64,31 +64,14 @@ def predict_drawn(
     ys: Real[Array, "B K *label"],
     indices: Int[Array, " B"],
 ) -> AbstractPrediction:
-    """Predict some of a measurement's sequences, with a model or from its record.
-
-    Args:
-        predictor: The model, or its recorded predictions.
-        xs: A batch of inputs.
-        ys: Their labels.
-        indices: The number of each of those sequences within the measurement.
-
-    Returns:
-        The predictions for the batch.
-    """
+    """Predict those of a measurement's sequences with these `indices`, or look them up."""
     if isinstance(predictor, Recorded):
         return jax.tree.map(lambda x: x[indices], predictor.predictions)
     return predictor.predict(xs, ys)
 
 
 def offers_attention(model: object) -> bool:
-    """Say whether a model's attention can be measured.
-
-    Args:
-        model: Any predictor.
-
-    Returns:
-        True if `model.trace` gives a matrix for each head.
-    """
+    """Whether `model.trace` gives a matrix of attention for each head."""
     return hasattr(model, "trace") and getattr(model, "has_attention", True)
 
 
@@ -98,19 +81,7 @@ def plain_rollout(
     xs: Float[Array, "K D"],
     prompt: Real[Array, " P"],
 ) -> Real[Array, " K"]:
-    """Continue a sequence by one whole call of the predictor for each label.
-
-    It is slow, but works for any.
-
-    Args:
-        predictor: The model, or any other predictor.
-        key: Decides the random draws.
-        xs: The inputs of the whole sequence.
-        prompt: Its first labels.
-
-    Returns:
-        Those labels, and then the drawn ones.
-    """
+    """Continue the labels `prompt` by one whole call for each. It is slow, but always works."""
 
     def extend(k: Int[Array, ""], ys: Real[Array, " K"]) -> Real[Array, " K"]:
         prediction = jax.tree.map(lambda x: x[k], predictor(xs, ys))
@@ -124,16 +95,7 @@ def plain_rollout(
 def draw_label(
     key: PRNGKeyArray, prediction: AbstractPrediction, k: Int[ArrayLike, ""]
 ) -> Real[Array, ""]:
-    """Draw one label of a rollout.
-
-    Args:
-        key: That of the whole rollout.
-        prediction: The distribution of this label.
-        k: Its position.
-
-    Returns:
-        The label.
-    """
+    """Draw the label at position `k` of the rollout that has this `key`."""
     if not isinstance(prediction, AbstractDistribution):
         raise InputError(
             "A point head has no predictive distribution to draw rollouts from. "

@@ -245,14 +245,9 @@ def draw(prior: AbstractPrior, key: PRNGKeyArray, count: int) -> Float[Array, "c
 
 
 def log_gamma(key: PRNGKeyArray, order: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Draw logarithms of Gamma(a) variables, which stay finite even where those underflow.
+    """Logarithms of Gamma(a) variables, which stay finite even where those underflow.
 
-    Args:
-        key: Decides the random draws.
-        order: a, for each variable.
-
-    Returns:
-        log Gamma(a + 1) + log(U)/a, for a uniform U.
+    Each is log Gamma(a + 1) + log(U)/a, for a uniform U and the `order` a.
     """
     gamma_key, power_key = jax.random.split(key)
     decay = jax.random.exponential(power_key, order.shape, jnp.float32)
@@ -262,18 +257,10 @@ def log_gamma(key: PRNGKeyArray, order: Float[Array, "*shape"]) -> Float[Array, 
 def gamma(
     key: PRNGKeyArray, order: Float[Array, "..."], shape: tuple[int, ...]
 ) -> Float[Array, "..."]:
-    """Draw Gamma variables by Marsaglia and Tsang's (2000) rejection, all at once.
+    """Gamma variables of an `order` of at least 1, by Marsaglia and Tsang's (2000) rejection.
 
-    On a CPU `jax.random.gamma` draws them one at a time. Where the tuning avoids branches, a fixed
-    number of the same proposals is made side by side.
-
-    Args:
-        key: Decides the random draws.
-        order: Their shape parameter, which is at least 1.
-        shape: That of the array.
-
-    Returns:
-        The draws.
+    On a CPU `jax.random.gamma` draws them one at a time, and this draws all at once. Where the
+    tuning avoids branches, a fixed number of the same proposals is made side by side.
     """
     d = order - 1 / 3
 

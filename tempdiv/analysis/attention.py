@@ -16,16 +16,7 @@ Draw = Callable[[Int[Array, ""]], Sequence]
 
 
 def mean_attention(model: Transformer, draw: Draw, count: int) -> Float[Array, "blocks heads T T"]:
-    """Average each head's pattern of attention over some sequences.
-
-    Args:
-        model: A model that has attention.
-        draw: A function from a number to that sequence.
-        count: The number of sequences, which are numbered from 0.
-
-    Returns:
-        For each block and head, what each token pays to each other.
-    """
+    """What each token pays to each other, as a mean over `draw(0)` to `draw(count - 1)`."""
     return _mean(lambda drawn: _attention(model, drawn), draw, count)
 
 
@@ -35,20 +26,10 @@ def head_scores(
     draw: Draw,
     count: int,
 ) -> dict[str, Float[Array, "blocks heads"]]:
-    """Score how much each head attends to each kind of target.
+    """For each kind of `targets`, how much each head attends to those, over `count` sequences.
 
-    Tokens with no target behind them do not count. Where attention can be negative, a token's
-    part of it goes by absolute values.
-
-    Args:
-        model: A model that has attention.
-        targets: A function from a sequence to the tokens that each token should look at, by kind.
-        draw: A function from a number to that sequence.
-        count: The number of sequences, which are numbered from 0.
-
-    Returns:
-        For each kind, a score for each block and head: 0 for even attention, and 1 for attention to
-        the targets alone.
+    A score is 0 for even attention, and 1 for attention to the targets alone. Tokens with no target
+    behind them do not count. Where attention can be negative, it goes by absolute values.
     """
 
     def sums(drawn: Sequence) -> dict[str, tuple[Array, Array]]:

@@ -25,15 +25,9 @@ class Components(NamedTuple):
 
 
 def principal_components(rows: Float[np.ndarray, "N F"], count: int = 2) -> Components:
-    """Find the first principal axes of some points.
+    """The first `count` principal axes of the points in `rows`.
 
-    Args:
-        rows: A point in each row. Each axis points from the first towards the mean, so that time
-            tends to run forwards.
-        count: The number of axes.
-
-    Returns:
-        The axes, whose `project` gives any point's coordinates.
+    Each axis points from the first row towards the mean, so that time tends to run forwards.
     """
     centre = rows.mean(axis=0, dtype=float)
     scores, sizes, axes = np.linalg.svd(rows - centre, full_matrices=False)

@@ -56,26 +56,12 @@ def compare(
     blend: Collection[str] = (),
     is_exact: bool = True,
 ) -> dict[str, Float[Array, " K"]]:
-    """Compare a predictor with some references, at each position.
+    """A predictor beside some references at each position, as means over `count` drawn sequences.
 
-    Args:
-        predictor: The model, or its recorded predictions.
-        references: Functions from a sequence's `(xs, ys)` to a prediction of each label, by name.
-        draw: A function from a number to that sequence.
-        count: The number of sequences, which are numbered from 0.
-        roles: The names of the memorising and the generalising reference.
-        blend: The references that the model is to be fitted as a mixture of.
-        is_exact: Whether the generalising reference is the posterior mean. If so, the gains from
-            which `summarise` finds the skill are falls in the distance to it. A model may beat a
-            mere baseline, so otherwise they are falls in the error.
-
-    Returns:
-        Means over the sequences, by name: `loss` and `mse`; for each reference, `delta_<name>` and
-        its own `mse_<name>`; `gap`, the Δ between the two with roles; and `from_blind`, the Δ to
-        the blind rule. A reference named `pool` adds its gaps to the two with roles. On tokens and
-        classes there is the `accuracy`, and each reference has `kl_<name>`, which is
-        KL(reference ‖ model), and its own `loss_<name>` and `accuracy_<name>`. Other entries are
-        for `summarise` alone.
+    The means are the metrics of the manual, without `id_` or `ood_`, and what else `summarise`
+    needs. The model is fitted as a mixture of the references in `blend`. If the generalising
+    reference `is_exact`, the gains behind the skill are falls in the distance to it. A model may
+    beat a mere baseline, so otherwise they are falls in the error.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, Array]:
@@ -127,18 +113,9 @@ def summarise(
     roles: Roles = _USUAL,
     blend: Collection[str] = (),
 ) -> dict[str, Float[Array, "*K"]]:
-    """Turn the result of `compare` into an evaluation's metrics.
+    """An evaluation's metrics from the result of `compare`, either `by_position` or as means.
 
-    Args:
-        curves: What `compare` returned.
-        by_position: Whether to keep each position, and not take their mean.
-        roles: As they were for `compare`.
-        blend: Likewise.
-
-    Returns:
-        The metrics of `compare`, with the share, `off_line`, `skill` and the `memoriser_skill`.
-        With a pool or a `blend`, the means also have the best mixture of those references: each
-        one's `weight_<name>`, and the `residual` Δ.
+    It adds the share, the skills and `off_line` and, with a pool or a `blend`, the best mixture.
     """
     metrics = {name: x if by_position else x.mean() for name, x in curves.items()}
     if "gap" in metrics:

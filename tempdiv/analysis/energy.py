@@ -35,16 +35,7 @@ def energy_distance(a: Float[ArrayLike, "N D"], b: Float[ArrayLike, "M D2"]) -> 
 def energy_to_set(
     sample: Float[Array, "N D"], points: Float[Array, "M D"], weights: Float[Array, " M"]
 ) -> Float[Array, ""]:
-    """Estimate the energy distance from a sample's distribution to a finite one.
-
-    Args:
-        sample: A point in each row.
-        points: The finite distribution's points, whose own part of the distance is exact.
-        weights: Their probabilities.
-
-    Returns:
-        The unbiased estimate.
-    """
+    """An unbiased estimate of the energy distance from a sample to some weighted `points`."""
     if len(sample) < 2:
         raise InputError("One sample has no energy distance: give two or more rows.")
     between = _mean_distance(sample, _uniform(sample), points, weights)

@@ -5,15 +5,7 @@ from typing import Any
 
 
 def has_failed(metrics: Mapping[str, Any]) -> bool:
-    """Say whether training has failed.
-
-    Args:
-        metrics: Those of one evaluation.
-
-    Returns:
-        True if the model's error is 100 times the worst reference's or, with no reference, over
-        10⁶.
-    """
+    """Whether the error is 100 times the worst reference's or, with no reference, over 10⁶."""
     others = [x for name, x in metrics.items() if name.startswith("id_mse_") and x]
     error = metrics.get("id_mse", 0)
     return error is None or not error <= 100 * max(others, default=1e4)

@@ -63,15 +63,7 @@ class Memory:
 
 
 def spaced_lags(num_steps: int, count: int = 512) -> Int[np.ndarray, " frames"]:
-    """Choose the lags of a profile: every recent one, and then ever fewer.
-
-    Args:
-        num_steps: The length of the history.
-        count: The most lags.
-
-    Returns:
-        Lags from 0 to `num_steps` − 1, in ascending order.
-    """
+    """At most `count` ascending lags below `num_steps`: every recent one, and then ever fewer."""
     ratio = np.geomspace(count / 8, num_steps - 1 + count / 8, count)
     return np.unique(np.rint(ratio - count / 8).astype(int))
 
@@ -89,19 +81,8 @@ def fit_memory(
 ) -> Memory:
     """Fit the time constant with which a predictor follows a task set that has moved.
 
-    Args:
-        predictor: The model, or any other predictor.
-        key: Decides the random draws.
-        prior: Where tasks come from.
-        process: What a task generates.
-        history: The task set at each of the `lags`.
-        lags: Numbers of steps before the present, in ascending order.
-        count: The sequences to fit on.
-        problem: The problem's class. By default it is the shipped one that fits the process.
-        chances: The chance of each place in the set. By default they are equal.
-
-    Returns:
-        The lag profile and the fit.
+    `history` has the set at each of the `lags`, which are ascending numbers of steps before the
+    present. `chances` are those of the places in the set. The fit is on `count` sequences.
     """
     octaves = math.log2(max(lags[-1], 1) / _SHORTEST)
     windows = _SHORTEST * 2 ** np.linspace(0, octaves, 1 + round(_WINDOWS_PER_OCTAVE * octaves))

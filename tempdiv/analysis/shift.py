@@ -17,16 +17,7 @@ from tempdiv.processes import AbstractProcess, Sequence, Targets
 def draw_shifted(
     key: PRNGKeyArray, process: AbstractProcess, shift: Float[ArrayLike, ""]
 ) -> tuple[Float[Array, "*n task"], Sequence, Targets]:
-    """Draw a task from N(shift·1, task_std² I), whatever the prior was, and a sequence of it.
-
-    Args:
-        key: Decides the random draws.
-        process: What a task generates.
-        shift: How far the tasks' mean is from 0, in each coordinate.
-
-    Returns:
-        The task, the sequence, and its labels without their noise.
-    """
+    """A task from N(shift·1, task_std² I), whatever the prior was, its sequence and its targets."""
     task_key, sequence_key = jax.random.split(key)
     shifted = Moved(Gaussian(process.task_dim, process.task_std), shift)
     task = process.draw_tasks(task_key, shifted.sample)
@@ -39,19 +30,10 @@ def target_errors(
     draw: Callable[[Int[Array, ""]], tuple[Sequence, Targets]],
     count: int,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
-    """Measure a predictor and some references against the labels without their noise.
+    """For "model" and each reference, the errors at each position of `count` drawn sequences.
 
-    Args:
-        predictor: The model, or its recorded predictions.
-        references: Functions from a sequence's `(xs, ys)` to a prediction of each label, by name.
-        draw: A function from a number to that sequence and its targets.
-        count: The number of sequences, which are numbered from 0.
-
-    Returns:
-        For "model" and each reference, mean squared errors per coordinate at each position. `mse`
-        is against the targets, less their own variance where they are estimates, which leaves it
-        unbiased. `raw_mse` is against the labels. On tokens and classes both are sums over the
-        vocabulary, `loss` is the cross-entropy, and `accuracy` is how often the likeliest is right.
+    `mse` is against the targets, less their own variance where they are estimates, which leaves it
+    unbiased. `raw_mse` is against the labels. Tokens and classes add `loss` and `accuracy`.
     """
 
     def measure(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> dict[str, dict]:

@@ -187,14 +187,7 @@ def markov_generalising(
 
 
 def stationary_distribution(table: Float[ArrayLike, "V V"]) -> Float[Array, " V"]:
-    """Find where a Markov chain spends its time.
-
-    Args:
-        table: The transition probabilities, with a row for each present token.
-
-    Returns:
-        The long-run frequency of each token, from a uniform first one.
-    """
+    """The long-run frequency of each token of a Markov chain, from a uniform first token."""
 
     def square(_: Array, x: Float[Array, "V V"]) -> Float[Array, "V V"]:
         x = jnp.dot(x, x, precision="highest")

@@ -117,18 +117,10 @@ def renyi_divergence(
     noise_var: float | Float[ArrayLike, ""],
     order: float = 0.5,
 ) -> Float[Array, ""]:
-    """D_ρ between two regression tasks, per example: log(1 + ρ(1−ρ)‖θ−θ*‖²/σ²) / 2(1−ρ).
+    """D_ρ between the regression tasks θ and θ*, per example, for an `order` ρ between 0 and 1.
 
-    Eq. D.22 and D.23 square the factor ρ(1−ρ), which simulation contradicts.
-
-    Args:
-        task: θ.
-        truth: θ*.
-        noise_var: σ², the variance of the labels' noise.
-        order: ρ, between 0 and 1.
-
-    Returns:
-        The divergence.
+    It is log(1 + ρ(1−ρ)‖θ−θ*‖²/σ²) / 2(1−ρ). Eq. D.22 and D.23 square the factor ρ(1−ρ), which
+    simulation contradicts.
     """
     distance = jnp.sum((task - truth) ** 2) / noise_var
     return jnp.log1p(order * (1 - order) * distance) / (2 * (1 - order))

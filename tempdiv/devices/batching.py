@@ -41,16 +41,10 @@ def one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def batch_last(function: Callable[..., T]) -> Callable[..., T]:
-    """Make `vmap` put its axis last, for a function that can take it there.
+    """Make `vmap` put its axis last, for a `function(shared, *arrays)` that can take it there.
 
-    Under the CPU's tuning, `vmap` over the arrays puts its axis there. Vector instructions then run
-    across the batch, which is faster where the other axes are too short to fill them.
-
-    Args:
-        function: `function(shared, *arrays)`, whose arrays and results may end in batch axes.
-
-    Returns:
-        A function with the same results.
+    On a CPU, vector instructions then run across the batch, which is faster where the other axes
+    are too short to fill them.
     """
     if not tuning().batch_last:
         return function

@@ -10,16 +10,7 @@ _callers_precision = jax.make_user_context(None)
 
 
 def arithmetic(precision: str) -> str:
-    """Say what arithmetic matrix products use here.
-
-    Any other format that `jax_default_matmul_precision` asks for goes by the nearest of these.
-
-    Args:
-        precision: A value of `--precision`.
-
-    Returns:
-        "float32", "tf32" or "bfloat16".
-    """
+    """Which of float32, tf32 and bfloat16 is nearest to what a `--precision` gives here."""
     if precision != "fp32":
         return {"bf16": "bfloat16", "highest": "float32"}[precision]
     asked = jax.config.values["jax_default_matmul_precision"] or "default"
@@ -51,11 +42,7 @@ def full_precision() -> Iterator[None]:
 
 @contextlib.contextmanager
 def model_precision() -> Iterator[None]:
-    """Leave `full_precision` for a model's own products, which take JAX's default precision.
-
-    Returns:
-        A context manager.
-    """
+    """Leave `full_precision` for a model's own products, which take JAX's default precision."""
     with jax.default_matmul_precision(_usual_precision()), _callers_precision(None):
         yield
 

@@ -36,15 +36,9 @@ def make_room(experiment: PyTree) -> None:
 
 @functools.cache
 def jit_quickly(function: Callable[..., T]) -> Callable[..., T]:
-    """Compile a function with less effort on a CPU.
+    """Compile a function of the host's with less effort on a CPU.
 
     A start or a measurement then takes under half the compiling, and hardly more running.
-
-    Args:
-        function: One that is called from the host.
-
-    Returns:
-        The compiled function.
     """
     option = "xla_backend_optimization_level"
     applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")

@@ -32,29 +32,14 @@ _LEAST_SHARE = 8
 
 
 def count_teams(num_seeds: int, batch_size: int) -> int:
-    """Choose how many teams the devices form.
-
-    Args:
-        num_seeds: The seeds to train.
-        batch_size: The sequences in an update.
-
-    Returns:
-        The fewest teams that give each seed its own, and each device a worthwhile share.
-    """
+    """The fewest teams that give each seed its own, and each device a worthwhile share."""
     count = jax.local_device_count()
     sizes = [n for n in range(1, max(1, count // num_seeds) + 1) if count % n == 0]
     return count // min(sizes, key=lambda n: max(math.ceil(batch_size / n), _LEAST_SHARE))
 
 
 def together(function: Callable[P, T]) -> Callable[P, T]:
-    """Compile a function to run on all devices as one team, unless a team is running it already.
-
-    Args:
-        function: Its calls of `total` and `gather` are divided among the devices.
-
-    Returns:
-        The compiled function.
-    """
+    """Compile a function to run on all devices as one team, unless a team is running it already."""
 
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -67,33 +52,18 @@ def together(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def across_teams(work: Callable[..., T], num_teams: int, shared: Any, *divided: Any) -> T:
-    """Give each team of devices its own slice of some work.
+    """Call `work(shared, *slices)` in each team, and join the results along their first axis.
 
-    Args:
-        work: It is called in each team as `work(shared, *slices)`.
-        num_teams: The number of teams, which must divide the devices and the arrays' first axis.
-        shared: What every team gets whole.
-        *divided: What is cut along its first axis.
-
-    Returns:
-        The teams' results, joined along their first axis.
+    The slices are cut from `divided` along its first axis, which `num_teams` must divide.
     """
     return _on_mesh(work, num_teams, PartitionSpec(_TEAMS), shared, *divided)
 
 
 @full_precision()
 def total(work: Callable[[Int[Array, " n"], Float[Array, " n"]], T], count: int, chunk: int) -> T:
-    """Sum some work over chunks of `range(count)`, which the team's devices share.
+    """The sum of `work(indices, weights)` over chunks of `range(count)`, which the team shares.
 
     Chunks are padded to one size. The padding repeats the last index, with weight 0 instead of 1.
-
-    Args:
-        work: It is called as `work(indices, weights)`.
-        count: The number of indices.
-        chunk: The most indices in one call.
-
-    Returns:
-        The sum of its results.
     """
     indices = _my_indices(count, chunk)
     chunks = jnp.minimum(indices, count - 1), (indices < count).astype(jnp.float32)
@@ -115,16 +85,7 @@ def total(work: Callable[[Int[Array, " n"], Float[Array, " n"]], T], count: int,
 
 @full_precision()
 def gather(work: Callable[[Int[Array, " n"]], Array], count: int, chunk: int) -> Array:
-    """Compute `work(arange(count))` in chunks, which the team's devices share.
-
-    Args:
-        work: A function from some indices to a row for each.
-        count: The number of indices.
-        chunk: The most indices in one call.
-
-    Returns:
-        All the rows, in order.
-    """
+    """The rows of `work(arange(count))`, computed in chunks that the team's devices share."""
     results = jax.lax.map(work, jnp.minimum(_my_indices(count, chunk), count - 1))
     if _team_size() > 1:
         results = jax.lax.all_gather(results, _MEMBERS, tiled=True)

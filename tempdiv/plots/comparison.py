@@ -27,15 +27,7 @@ def comparison_figure(
 ) -> Figure:
     """Lines with bands over seeds or, against a metric, a point for each run.
 
-    Args:
-        found: The rows to draw, and the names of their axes.
-        boundaries: The steps at which to mark a new phase.
-        page: Its width in print. By default it is for the screen.
-        labels: The user's own words for its axes and entries.
-        note: A line to stand above it.
-
-    Returns:
-        A matplotlib figure, with a panel for each value of the axis `col`.
+    A new phase is marked at each of the `boundaries`, and the `note` stands above the figure.
     """
     page, labels = page or Page(), labels or Labels()
     x, y, hue, col, _ = found.axes

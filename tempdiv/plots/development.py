@@ -103,14 +103,7 @@ def traces_figure(found: Coefficient, title: str) -> Figure:
 
 
 def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
-    """Draw the learning coefficient over training, beside the chains' mean trace at each step.
-
-    Args:
-        found: The estimate at each step of training.
-
-    Returns:
-        The figure.
-    """
+    """The learning coefficient at each step of training, beside its chains' mean trace."""
     figure, ((curve, traces),) = style.panels(1, 2, (4.4, 3.2))
     steps = np.array(list(found))
     means = np.array([estimate.mean for estimate in found.values()])
@@ -129,14 +122,7 @@ def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
 
 
 def series_figure(rows: pd.DataFrame) -> Figure:
-    """Draw each of some numbers against the training step, in a panel of its own.
-
-    Args:
-        rows: A table with the column `step`, and any others.
-
-    Returns:
-        The figure.
-    """
+    """Each column of numbers against the column `step`, in a panel of its own."""
     names = [name for name in rows.select_dtypes("number") if name != "step"]
     columns = min(len(names), 3) or 1
     figure, axes = style.panels(math.ceil(len(names) / columns) or 1, columns)

@@ -18,16 +18,7 @@ _OTHER_DASHES = ["--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))]
 
 
 def errors_figure(errors: pd.DataFrame, roles: Roles, subject: str) -> Figure:
-    """Draw the error against the position, with a panel for each test.
-
-    Args:
-        errors: Has the columns `kind`, `value`, `predictor`, `position` and `mse`.
-        roles: The names of the problem's memorising and generalising references.
-        subject: What the title calls the model.
-
-    Returns:
-        The figure.
-    """
+    """Each `predictor`'s `mse` against the `position`, with a panel for each `kind` and `value`."""
     tests = errors.groupby(["kind", "value"], dropna=False, sort=False)
     columns = min(tests.ngroups, _COLUMNS)
     size = (3.6, 2.9) if columns > 1 else (5.6, 3.6)

@@ -72,15 +72,6 @@ def heat_figure(
     """Colour a grid by a mean over seeds. A cell is empty where there is no run.
 
     A contour shows where the score or the share crosses ½, or the skill ¾.
-
-    Args:
-        found: The runs and their axes. `tempdiv.figure` makes this, and is the easier way in.
-        page: The exact width, for print.
-        labels: Other names for the axes and entries.
-        note: A line to put above the figure.
-
-    Returns:
-        The figure.
     """
     page, labels = page or Page(), labels or Labels()
     x, y, heat = found.axes.x, found.axes.y, found.axes.value

@@ -85,18 +85,10 @@ def _bulk(draws: Any, dim: int) -> np.ndarray:
 
 
 def marginals_figure(readout: Readout, title: str = "", truth: str = "the true prior") -> Figure:
-    """Draw the distribution function of each probability, for the model and for the exact rules.
+    """The distribution function of each probability, for the model and for the exact rules.
 
     Frequencies take few values, which a histogram's bins would catch unevenly. Of a larger
-    vocabulary, the first rows and columns are shown.
-
-    Args:
-        readout: What `tempdiv.pmc` returned, on tokens.
-        title: The figure's title.
-        truth: The legend's name for those draws. After a prompt, they are from the posterior.
-
-    Returns:
-        The figure.
+    vocabulary, the first rows and columns are shown. `truth` names the true draws in the legend.
     """
     shape = readout.samples.shape[1:]
     most = 12 if len(shape) == 1 else 4

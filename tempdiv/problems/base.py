@@ -43,14 +43,7 @@ class Roles(NamedTuple):
 
 
 def label(reference: str) -> str:
-    """Put a reference's name in prose.
-
-    Args:
-        reference: Its name in the metrics, such as "dmmse".
-
-    Returns:
-        Its name in a sentence, such as "dMMSE".
-    """
+    """A reference's name in a sentence, such as "dMMSE" for "dmmse"."""
     return {"dmmse": "dMMSE", "ar5": "AR(5)"}.get(reference, reference.replace("_", " "))
 
 

@@ -16,13 +16,6 @@ class Distorted(AbstractProcess):
 
     Axis i = 1, …, `input_rank` has a variance ∝ `i ** -input_skew`, and the others have none. The
     variances sum to `D * input_scale**2`, so that only the scale changes the size of the labels.
-
-    Args:
-        process: The plain regression.
-        input_scale: What the inputs are multiplied by.
-        input_skew: The power with which their variances fall.
-        input_rank: The number of axes along which they vary. By default, all.
-        noise_var: The variance of the labels' noise. By default, that of `process`.
     """
 
     dim: int = eqx.field(static=True)

@@ -57,13 +57,9 @@ def open_runs(
 ) -> Iterator[list[OpenRun]]:
     """Hold the folders of some seeds of one configuration, or refuse before anything is written.
 
-    Args:
-        places: Each seed's folder and record, from `place_seeds`.
-        experiment: That of every seed. By default, it is built from their settings.
-        force_restart: Whether to discard what the folders hold.
-        same_version: Declares that edits to the runs' plugins or first files alter no result.
-        dry_run: Make every check, but hold no folder and change none.
-        must_fit: Whether to refuse runs that are too large for this machine.
+    Without an `experiment`, each is built from its settings. A `dry_run` makes every check, but
+    holds no folder and changes none. Unless they `must_fit`, runs may be too large for this
+    machine.
     """
     _, record = places[0]
     for folder, own in places:

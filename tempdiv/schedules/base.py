@@ -254,17 +254,7 @@ def tasks_after(
     steps: Int[ArrayLike, " frames"],
     start: Start | None = None,
 ) -> Float[Array, "frames M dim"]:
-    """Give a run's tasks at chosen steps, without training.
-
-    Args:
-        schedule: How the tasks move.
-        run_key: The run's key.
-        steps: Numbers of finished updates, which must not decrease.
-        start: How the run starts, if not from its key alone.
-
-    Returns:
-        The task set after each.
-    """
+    """A run's task set after each of these ascending numbers of updates, without training."""
     return follow(schedule, run_key, begin(schedule, run_key, start), 0, steps, start)[1]
 
 

@@ -17,28 +17,14 @@ _DEVIATIONS = 5
 
 
 def spikes(losses: Float[np.ndarray, "seeds steps"]) -> Bool[np.ndarray, " seeds"]:
-    """Find the seeds whose losses jump at some evaluation, beside their siblings'.
-
-    Args:
-        losses: A row for each seed, over the evaluations of a run.
-
-    Returns:
-        True for each such seed.
-    """
+    """Whether each seed's loss jumps at some evaluation, beside its siblings'."""
     excess, noise = _excess(losses)
     jumps = np.diff(excess, axis=1).max(axis=1, initial=0)
     return (jumps > max(np.log(SPIKE), _DEVIATIONS * noise)) & (excess.max(axis=1) > np.log(SPIKE))
 
 
 def drifts(losses: Float[np.ndarray, "seeds steps"]) -> Bool[np.ndarray, " seeds"]:
-    """Find the seeds whose losses end above their siblings', and above where they were.
-
-    Args:
-        losses: A row for each seed, over the evaluations of a run.
-
-    Returns:
-        True for each such seed.
-    """
+    """Whether each seed's loss ends above its siblings', and above where it was."""
     excess, noise = _excess(losses)
     span = max(1, excess.shape[1] // 5)
     before, after = np.median(excess[:, :span], axis=1), np.median(excess[:, -span:], axis=1)

@@ -102,21 +102,10 @@ def advance_seeds(
     starts: Int[ArrayLike, " seeds"],
     stops: Int[ArrayLike, " seeds"],
 ) -> tuple[TrainState, Int[Array, " seeds"]]:
-    """Move several seeds on, each to its stop or to the first loss that is not finite.
+    """Move each seed from its start to its stop, or to the first loss that is not finite.
 
-    New steps cost no compilation, and how a run is cut into stretches does not change one bit of
-    it.
-
-    Args:
-        experiment: The run's parts.
-        num_teams: The teams that the devices form. It must divide the number of runs.
-        seeds: Each run's seed.
-        states: Their states, stacked.
-        starts: The number of each one's next update.
-        stops: The number of updates at which each stops.
-
-    Returns:
-        The states, and the steps that they reached.
+    It returns the stacked states, and the steps that they reached. New steps cost no compilation,
+    and how a run is cut into stretches changes no bit of it. `num_teams` must divide the seeds.
     """
 
     def team(experiment: Experiment, *slices: Any) -> tuple[TrainState, Array]:
@@ -137,19 +126,7 @@ def advance_pack(
     starts: Int[ArrayLike, " runs"],
     stops: Int[ArrayLike, " runs"],
 ) -> tuple[TrainState, Int[Array, " runs"]]:
-    """Move a pack of runs on, as `advance_seeds` does, where each has an experiment of its own.
-
-    Args:
-        experiments: Every array in it has a first axis of runs.
-        num_teams: The teams that the devices form. It must divide the number of runs.
-        seeds: Each run's seed.
-        states: Their states, stacked.
-        starts: The number of each one's next update.
-        stops: The number of updates at which each stops.
-
-    Returns:
-        The states, and the steps that they reached.
-    """
+    """As `advance_seeds`, where every array of the `experiments` has a first axis of runs."""
     arrays, rest = eqx.partition(experiments, eqx.is_array)
 
     def team(rest: Experiment, *slices: Any) -> tuple[TrainState, Array]:

@@ -228,17 +228,7 @@ def attention(
 def validate(
     experiment: Experiment, key: PRNGKeyArray, model: AbstractPredictor, count: int
 ) -> Float[Array, ""]:
-    """Measure the loss on new tasks that no other measurement uses.
-
-    Args:
-        experiment: The run's parts.
-        key: The run's key.
-        model: The model.
-        count: The number of sequences.
-
-    Returns:
-        Their mean loss.
-    """
+    """The mean loss on `count` sequences of new tasks that no other measurement uses."""
 
     def draw(index: Int[Array, ""]) -> Sequence:
         task_key, sequence_key = jax.random.split(Stream.VALIDATION.key(key, index))

@@ -94,18 +94,7 @@ def gradient(
     tasks: Float[Array, "M dim"],
     t: Step,
 ) -> tuple[Float[Array, ""], PyTree]:
-    """Differentiate the loss of one update's batch.
-
-    Args:
-        experiment: The run's parts.
-        key: The run's key.
-        model: The model.
-        tasks: The present training tasks, in the prior's coordinates.
-        t: The number of the update, from 0.
-
-    Returns:
-        The mean loss, and its gradient in the model's weights.
-    """
+    """The mean loss of the batch of update `t`, and its gradient in the model's weights."""
     size, importance = experiment.batch_size, batches.importance(experiment, key, tasks, t)
 
     def micro_batch(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> tuple[Array, PyTree]:
