@@ -16,7 +16,7 @@ from tempdiv._common.text import as_flag, warn
 from tempdiv.errors import InputError, within_memory
 from tempdiv.runs.signals import Interrupted
 
-from . import authors, settings
+from . import paper_flags, settings
 from .output import Device
 
 # A setting's parameter starts with this, so that it can have the name of a command's own.
@@ -93,9 +93,9 @@ def _setting_flags(name: str, entry: Entry, own: dict[str, inspect.Parameter]) -
     for key, (flags, make_option) in settings.run_flags(hidden=not is_train).items():
         options[key] = make_option(flags=[prefix + x[2:] if x in own_flags else x for x in flags])
     if is_train:
-        for key in options.keys() & authors.flags().keys():
+        for key in options.keys() & paper_flags.flags().keys():
             raise InputError(f"{key} is a flag of the first paper's scripts: rename the setting.")
-        options |= authors.flags()
+        options |= paper_flags.flags()
     return options
 
 

@@ -9,7 +9,7 @@ import typer
 
 from tempdiv.errors import InputError, either
 
-from . import authors
+from . import paper_flags
 from .output import offering
 
 if TYPE_CHECKING:
@@ -128,14 +128,14 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
     from tempdiv.store import header
     from tempdiv.store.configuring import read_settings, resolve
 
-    ours, theirs = authors.translate(given)
-    stored = read_settings(file) if file else {}
-    preset = ours.pop("preset", stored.pop("preset", None))
-    stored_seeds = stored.pop("seeds", None)
+    settings, of_paper = paper_flags.translate(given)
+    from_file = read_settings(file) if file else {}
+    preset = settings.pop("preset", from_file.pop("preset", None))
+    stored_seeds = from_file.pop("seeds", None)
     seeds = stored_seeds if seeds is None else seeds
-    layers = [parse_layer(stored, file, ["preset", "seeds"]), parse_layer(ours)]
+    layers = [parse_layer(from_file, file, ["preset", "seeds"]), parse_layer(settings)]
     config = resolve(preset, *layers)
-    layers[-1] |= parse_layer(authors.dense_window(theirs, config))
+    layers[-1] |= parse_layer(paper_flags.dense_window(of_paper, config))
     sources = header.seeds_in(config.init_from) if config.init_from else {}
     if sources and not any("seed" in layer for layer in layers):
         layers[-1]["seed"] = min(sources)
@@ -144,8 +144,8 @@ def new_run(given: dict[str, Any], file: Path | None, out: Path | None, seeds: A
     name = folder_name(preset_name(preset), config)
     if seeds is None:
         name += f"_seed{config.seed}"
-    root = authors.folder(theirs, out, name).parent
-    folder = authors.folder(theirs, out, name_in(root, name, config))
+    root = paper_flags.folder(of_paper, out, name).parent
+    folder = paper_flags.folder(of_paper, out, name_in(root, name, config))
     return Asked(config, folder, seeds, preset=preset)
 
 
@@ -153,19 +153,21 @@ def stored_run(given: dict[str, Any], folder: Path, **others: Any) -> Asked:
     """The run or the seeds in a folder, as --resume takes them."""
     from tempdiv.config.precedence import parse_layer
     from tempdiv.store import header
-    from tempdiv.store.configuring import revised, stored
+    from tempdiv.store.configuring import stored_config, with_changes
 
-    ours, theirs = authors.translate(given)
-    unwanted = others | {name: ours.get(name) for name in ("preset", "seed")}
+    settings, of_paper = paper_flags.translate(given)
+    unwanted = others | {name: settings.get(name) for name in ("preset", "seed")}
     for name, value in unwanted.items():
         if value:
             raise InputError(
                 f"--{name} does not apply with --resume, which has the run's: leave it out."
             )
-    config, known = stored(folder)
+    config, known = stored_config(folder)
     seeds = list(header.seeds_in(folder))
     has_gaps = bool(seeds) and seeds[-1] - seeds[0] >= len(seeds)
     if has_gaps:
         raise InputError(f"The seeds in {folder} are not consecutive: resume each by its folder.")
-    config = revised(config, parse_layer(ours | authors.dense_window(theirs, config)))
-    return Asked(config, authors.folder(theirs, folder, ""), len(seeds) or None, known)
+    config = with_changes(
+        config, parse_layer(settings | paper_flags.dense_window(of_paper, config))
+    )
+    return Asked(config, paper_flags.folder(of_paper, folder, ""), len(seeds) or None, known)

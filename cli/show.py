@@ -19,11 +19,11 @@ def show(
 
     Example: tempdiv show runs/first
     """
-    from tempdiv.store.configuring import as_file, as_toml, stored
+    from tempdiv.store.configuring import as_file, as_toml, stored_config
 
     if run.name in ("ckpt.eqx", "config.json"):
         run = run.parent
-    config, folders = stored(run)
+    config, folders = stored_config(run)
     settings = as_file(config)
     if len(folders) > 1:
         settings = settings | {"seeds": len(folders)}

@@ -104,15 +104,18 @@ def threshold(
 
 
 def _asked(source: Path | None, file: Path | None, settings: dict[str, Any]) -> "Sweep":
-    from tempdiv.sweeps.threshold import of_file, of_one
+    from tempdiv.sweeps.grid import read_grid
+    from tempdiv.sweeps.threshold import of_one
 
     if source is None:
         asked = new_run(settings, file, None, None)
+        if asked.seeds is not None and not asked.config.init_from:
+            raise InputError(f"The search chooses the seeds: leave `seeds` out of {file}.")
         return of_one(asked.preset, asked.config)
     for name, value in {"config": file, **settings}.items():
         if value is not None:
             raise InputError(f"{as_flag(name)} does not apply with {source}: put it in that file.")
-    return of_file(source)
+    return read_grid(source, known_figures=())
 
 
 def _search_here(question: "Question", out: Path, launch: Launch) -> None:

@@ -89,18 +89,18 @@ def train(
         with open_runs(places, None, **choices) as runs:
             if dry_run:
                 return _print_dry_run(asked, runs, as_json)
-            outcomes = _finish(asked, runs, board)
+            outcomes = _train_with_progress(asked, runs, board)
     _print_results(asked, outcomes, runs[0].experiment.posed, as_json)
 
 
-def _finish(asked: Asked, runs: list["OpenRun"], board: "Board") -> list["Outcome"]:
+def _train_with_progress(asked: Asked, runs: list["OpenRun"], board: "Board") -> list["Outcome"]:
     """Train the runs, and say how that goes."""
     from tempdiv.devices.hardware import Hardware
     from tempdiv.devices.precision import arithmetic
-    from tempdiv.runs.driver import finish
+    from tempdiv.runs.driver import train_to_end
 
-    if asked.config.init_from and runs[0].begins:
-        warn(_start_in_words(asked.config, runs[0].begins))
+    if asked.config.init_from and runs[0].initial:
+        warn(_start_in_words(asked.config, runs[0].initial))
     devices = f"{Hardware.here()}, in {arithmetic(asked.config.precision or 'fp32')}"
     announce_once = functools.cache(lambda: warn(f"Training on {devices}."))
     folders = {run.record.seed: run.folder.path for run in runs}
@@ -115,7 +115,7 @@ def _finish(asked: Asked, runs: list["OpenRun"], board: "Board") -> list["Outcom
         loss_note = f", loss {loss:.3g}"
 
     with show_progress(note=lambda: loss_note) as progress:
-        outcomes = finish(
+        outcomes = train_to_end(
             runs, on_progress, lambda row: board.update(folders[row["seed"]]), on_loss
         )
     for folder in folders.values():  # Those that had finished already are logged too.
@@ -167,7 +167,8 @@ def _print_dry_run(asked: Asked, runs: list["OpenRun"], as_json: bool) -> None:
     from tempdiv.sweeps.estimate import sequences_per_step
 
     config, experiment = asked.config, runs[0].experiment
-    left = sum(config.last_step - (run.stored.step if run.stored else 0) for run in runs)
+    going = [x for x in runs if not x.stored or x.folder.recorded_status().state != "diverged"]
+    left = sum(config.last_step - (run.stored.step if run.stored else 0) for run in going)
     shapes = jax.tree.leaves(eqx.filter_eval_shape(experiment.make_model, jax.random.key(0)))
     weights = sum(leaf.size for leaf in shapes if isinstance(leaf, jax.ShapeDtypeStruct))
     with_measuring = sequences_per_step(config) / config.batch_size
@@ -184,10 +185,10 @@ def _print_dry_run(asked: Asked, runs: list["OpenRun"], as_json: bool) -> None:
     print(as_toml(settings, comments), end="")
 
 
-def _start_in_words(config: "Config", begins: "Experiment") -> str:
+def _start_in_words(config: "Config", initial: "Experiment") -> str:
     if config.tasks or not config.stages()[0].num_tasks:
         tasks = "but not its tasks"
-    elif begins.start and begins.start.tasks is not None:
+    elif initial.start and initial.start.tasks is not None:
         tasks = "and keeping its tasks"
     else:
         tasks = "with new tasks, since it has another number of them"

@@ -58,7 +58,7 @@ def tabulate(folder: str) -> None:
 def draw_panel(ax: Axes, runs: pd.DataFrame, process: str) -> None:
     for drift, (label, colour) in SERIES.items():
         curve = curve_of(runs, process, drift)
-        ax.plot(curve.trained, curve.means, color=colour, label=label)
+        ax.plot(curve.distinct_sizes, curve.means, color=colour, label=label)
         ax.scatter(curve.sizes, curve.values, 12, colour, linewidths=0)
         estimate, low, high = curve.threshold
         ax.fill_betweenx([0, 0.8], low, high, color=colour, alpha=0.15, linewidth=0)

@@ -195,7 +195,7 @@ def test_a_plugins_plain_products_are_full_float32_in_every_program(my_parts):
     experiment = plainly_multiplying(precision="highest")
     state = eqx.filter_eval_shape(training.init, experiment, KEY)
     trial = trials.Trial(Condition(), experiment.posed, jnp.float32(0), KEY)
-    steps, start = np.arange(2, dtype=np.int32), phases.clock(None)
+    steps, start = np.arange(2, dtype=np.int32), phases.offsets_only(None)
     programs = {
         "train": lambda x: tempdiv.train(experiment, KEY)[1],
         "init": lambda x: training.init(experiment, KEY),

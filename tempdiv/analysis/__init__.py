@@ -1,8 +1,6 @@
-"""Measurements of one predictor, and the score that follows from them.
+"""The mathematics wing's measurements of one predictor, and the score that follows from them.
 
 The names in `__init__.pyi` are imported on first use, so `failure` and `sampler` start no JAX.
-
-This package is in the wing of mathematics.
 """
 
 import lazy_loader

@@ -14,9 +14,9 @@ Metrics = Mapping[str, Any] | Any
 
 USUAL_ROLES = Roles()
 
-_BEHIND_VERDICT = re.compile(
+_RESERVED = re.compile(
     r"(id|ood)_(skill|gap|off_line|residual|from_blind|(delta|gap|weight)_\w+|\w+_share)"
-    r"|prior_misfit|score"
+    r"|prior_misfit|score|reading|late|state|checkpoint|memory|shifts"
 )
 
 
@@ -90,18 +90,18 @@ def is_off_prior(metrics: Metrics) -> Any:
     return number(metrics, "prior_misfit") > misfit.LIMIT
 
 
-def is_behind_verdict(name: str) -> bool:
-    """Whether a score or a verdict may read a metric of this name, which a user's must not take."""
-    return _BEHIND_VERDICT.fullmatch(name) is not None
+def is_reserved(name: str) -> bool:
+    """Whether a verdict or a run's report has this name, which a user's metric must not take."""
+    return _RESERVED.fullmatch(name) is not None
 
 
 def with_own_aside(row: Mapping[str, Any], own: Iterable[str]) -> dict[str, Any]:
-    """A stored row, with each of a user's `own` metrics that a verdict would read as `metric_NAME`.
+    """A stored row, with each of a user's `own` metrics that has a reserved name as `metric_NAME`.
 
     Rows that earlier releases stored have those under their plain names.
     """
     names = {name.replace("-", "_") for name in own}
-    aside = {name for name in names if is_behind_verdict(name) and f"metric_{name}" not in row}
+    aside = {name for name in names if is_reserved(name) and f"metric_{name}" not in row}
     return {f"metric_{name}" if name in aside else name: value for name, value in row.items()}
 
 

@@ -1,7 +1,4 @@
-"""The references that a model is measured against: Bayes-optimal predictors, and simple ones.
-
-This package is in the wing of mathematics.
-"""
+"""The mathematics wing's references: Bayes-optimal predictors, and simple ones."""
 
 from tempdiv.bayes.discrete import (
     markov_generalising,

@@ -1,7 +1,4 @@
-"""Specs, presets, precedence and names. Nothing here imports JAX until a spec builds.
-
-This package is in the wing of settings and storage.
-"""
+"""The settings and storage wing's specs and presets. Nothing imports JAX until a spec builds."""
 
 # The shipped parts come first: their settings are the fields of `Config`.
 from tempdiv.config import shipped as shipped

@@ -1,8 +1,6 @@
-"""The machine's devices: finding them, and spreading work over them.
+"""The floor of the mathematics wing: finding the machine's devices, and spreading work over them.
 
 The names in `__init__.pyi` are imported on first use, so finding the hardware starts no JAX.
-
-This package is in the wing of mathematics.
 """
 
 import lazy_loader

@@ -1,8 +1,6 @@
-"""Instruments, the subjects that they measure, and the conditions that those are tested under.
+"""The results wing's instruments, the subjects that they measure, and their test conditions.
 
 Nothing here imports JAX until it measures, which keeps `--help` quick.
-
-This package is in the wing of results.
 """
 
 # Importing an instrument's file declares it.

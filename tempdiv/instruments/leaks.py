@@ -49,11 +49,8 @@ class _Probe(NamedTuple):
 class Guard:
     """Stands between a function and every measurement of it.
 
-    Args:
-        outputs: Calls the function on a whole batch.
-        name: The function's name.
-        vocab_size: V on tokens and classes, and otherwise None.
-        counting: Shows the progress of some passes over a batch, given its size and their number.
+    `outputs` calls the function on a whole batch, and `counting` shows the progress of some passes
+    over one, given its size and their number. `vocab_size` is None if the labels are real.
     """
 
     def __init__(

@@ -81,17 +81,17 @@ def with_verdict(subject: Subject, metrics: Metrics) -> dict[str, Any]:
     same_step = next((row for row in subject.history if row["step"] == subject.step), {})
     last = {"phase_number": same_step.get("phase_number"), **metrics}
     own_metrics = subject.experiment.measuring.metrics
-    return {**metrics, **judged([*earlier, last], subject.problem, own_metrics)._asdict()}
+    return {**metrics, **judge_run([*earlier, last], subject.problem, own_metrics)._asdict()}
 
 
-def judged(history: Sequence[Metrics], problem: Problem, own: Iterable[str]) -> Judgement:
+def judge_run(history: Sequence[Metrics], problem: Problem, own: Iterable[str]) -> Judgement:
     """A run's `score`, `reading` and `late`. `own` are the names of the user's metrics."""
     rows = [with_own_aside(row, own) for row in history]
     return judge(rows, problem.scale, problem.roles)
 
 
 def explained(report: Metrics, problem: Problem) -> str:
-    """The evidence and the verdict, from a model's metrics and what `judged` adds to them."""
+    """The evidence and the verdict, from a model's metrics and what `judge_run` adds to them."""
     conclusions = filter(None, [in_words(report, problem), closeness(report)])
     return "\n".join([evidence(report, problem), *map(paragraph, conclusions)])
 
@@ -126,7 +126,7 @@ def evidence(metrics: Metrics, problem: Problem) -> str:
 
 
 def in_words(metrics: Metrics, problem: Problem) -> str:
-    """The verdict on a model, from its metrics and what `judged` adds to them."""
+    """The verdict on a model, from its metrics and what `judge_run` adds to them."""
     reading = metrics["reading"]
     if has_failed(metrics):
         return "Training has failed: the model's error is far above any reference's."

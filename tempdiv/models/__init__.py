@@ -1,7 +1,4 @@
-"""The transformer and its heads.
-
-This package is in the wing of mathematics.
-"""
+"""The mathematics wing's transformer, and its heads."""
 
 from tempdiv.models.heads import AbstractHead, CategoricalHead, GaussianHead, MixtureHead, PointHead
 from tempdiv.models.transformer import Architecture, Trace, Transformer

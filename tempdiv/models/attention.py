@@ -34,10 +34,9 @@ class Cache(eqx.Module):
         )
 
 
-class Attention(AbstractMixer):
-    """Causal multi-head self-attention. If `rotary`, it turns queries and keys by position."""
+class AbstractAttention(AbstractMixer):
+    """A mixer that has only the layers for its queries, keys and values, and for its output."""
 
-    is_recurrent: ClassVar[bool] = False
     qkv: Linear
     out: Linear
     num_heads: int = eqx.field(static=True)
@@ -49,6 +48,12 @@ class Attention(AbstractMixer):
         self.out = Linear(size, size, style.residual, bias=style.all_biases, key=out_key)
         self.num_heads = num_heads
         self.rotary = rotary
+
+
+class Attention(AbstractAttention):
+    """Causal multi-head self-attention. If `rotary`, it turns queries and keys by position."""
+
+    is_recurrent: ClassVar[bool] = False
 
     def __call__(
         self,

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from tempdiv.models.attention import AbstractAttention
 from tempdiv.models.layers import Linear, Style, uniform
 from tempdiv.models.mixers import AbstractMixer, Mixed, join_heads, rotate, split_heads
 
@@ -27,24 +28,12 @@ class Sums(eqx.Module):
     keys: Float[Array, "rows size"]
 
 
-class LinearAttention(AbstractMixer):
+class LinearAttention(AbstractAttention):
     """oᵢ = Σⱼ φ(qᵢ)·φ(kⱼ) vⱼ / Σⱼ φ(qᵢ)·φ(kⱼ), over j ≤ i, with φ = elu + 1.
 
     That is Katharopoulos et al.'s (2020). If `rotary`, the features are turned in the numerator
     alone, as Su et al. (2021) do, so that the denominator stays positive.
     """
-
-    qkv: Linear
-    out: Linear
-    num_heads: int = eqx.field(static=True)
-    rotary: bool = eqx.field(static=True)
-
-    def __init__(self, size: int, num_heads: int, style: Style, rotary: bool, *, key: PRNGKeyArray):
-        qkv_key, out_key = jax.random.split(key)
-        self.qkv = Linear(size, 3 * size, style.weights, bias=style.all_biases, key=qkv_key)
-        self.out = Linear(size, size, style.residual, bias=style.all_biases, key=out_key)
-        self.num_heads = num_heads
-        self.rotary = rotary
 
     def __call__(
         self,

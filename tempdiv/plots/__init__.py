@@ -1,9 +1,7 @@
-"""Figures of what the instruments return. `tempdiv.figure` and `tempdiv.plot` draw folders.
+"""The results wing's figures. `tempdiv.figure` and `tempdiv.plot` draw folders.
 
 The names in `__init__.pyi` are imported on first use, so a process can unpickle a figure without
 importing JAX.
-
-This package is in the wing of results.
 """
 
 import lazy_loader

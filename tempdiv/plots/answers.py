@@ -150,9 +150,9 @@ def _range_in_words(curves: Mapping[str, Curve], measure: Measure) -> str:
 def _threshold_in_words(curve: Curve) -> str:
     def place(size: float) -> str:
         if size == 0:
-            return f"below {curve.trained[0]:.0f}"
+            return f"below {curve.distinct_sizes[0]:.0f}"
         if size == math.inf:
-            return f"above {curve.trained[-1]:.0f}"
+            return f"above {curve.distinct_sizes[-1]:.0f}"
         return f"{size:.1f}" if size < 100 else f"{size:.0f}"
 
     estimate, low, high = curve.threshold

@@ -15,11 +15,11 @@ from tempdiv.thresholds.curve import Curve
 def crossings_figure(curves: Mapping[str, Curve], measure: Measure) -> Figure:
     """Each named curve's runs and their means, and its threshold. At least one must have runs."""
     figure, ((ax,),) = style.panels(1, 1, (6.0, 3.8))
-    sizes = sorted({size for curve in curves.values() for size in curve.trained})
+    sizes = sorted({size for curve in curves.values() for size in curve.distinct_sizes})
     for (name, curve), look in zip(curves.items(), style.distinct_looks(len(curves)), strict=True):
         colour = look.pop("color")
         errors = pd.Series(curve.values).groupby(curve.sizes).sem()
-        ax.errorbar(curve.trained, curve.means, errors, color=colour, label=name, **look)
+        ax.errorbar(curve.distinct_sizes, curve.means, errors, color=colour, label=name, **look)
         ax.scatter(curve.sizes, curve.values, 9, colour, alpha=0.4, linewidths=0)
         if (found := curve.threshold).is_found:
             low, high = np.clip([found.low, found.high], sizes[0], sizes[-1])

@@ -1,7 +1,4 @@
-"""Problems: what is known about a process under a prior.
-
-This package is in the wing of mathematics.
-"""
+"""The mathematics wing's problems: what is known about a process under a prior."""
 
 from tempdiv.problems.base import Problem, Roles, pose
 from tempdiv.problems.classes import Classes

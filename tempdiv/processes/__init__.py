@@ -1,7 +1,4 @@
-"""Processes: a task in, a sequence out.
-
-This package is in the wing of mathematics.
-"""
+"""The mathematics wing's processes: a task in, a sequence out."""
 
 from tempdiv.processes.base import AbstractProcess, Sequence, Targets
 from tempdiv.processes.classes import Classes

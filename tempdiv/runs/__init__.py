@@ -1,6 +1,4 @@
-"""The driver: it trains a run into its folder, and calls the instruments that the run asks for.
+"""The running wing's driver, which opens a run and trains it into its folder.
 
 This file imports nothing, so that a command can handle signals before JAX has started.
-
-This package is in the wing of running.
 """

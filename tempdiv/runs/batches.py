@@ -111,7 +111,9 @@ def _each_batch(experiment: Experiment, key: PRNGKeyArray) -> Iterator[Batch]:
         count = _count_at_once(in_phase)
         for begin in range(first, last, count):
             steps = np.arange(begin, begin + count, dtype=np.int32)
-            state, drawn = _draw(in_phase, key, state, phases.clock(start), steps, np.int32(last))
+            state, drawn = _draw(
+                in_phase, key, state, phases.offsets_only(start), steps, np.int32(last)
+            )
             xs, ys, tasks, weights = map(np.array, drawn)
             labels = ys.astype(np.int64) if ys.dtype.kind == "i" else ys
             for i, step in enumerate(range(begin, min(begin + count, last))):

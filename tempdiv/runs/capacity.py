@@ -29,7 +29,7 @@ class _Use(NamedTuple):
     flags: str
 
 
-def sizes(record: Record) -> str:
+def size_flags(record: Record) -> str:
     """The flags that may set the size of a run's arrays: those of its own parts too."""
     flags = ["--batch-size", "--num-examples", "--task-diversity"]
     for spec in record.specs():

@@ -12,7 +12,7 @@ from tempdiv.analysis.measures import with_own_aside
 from tempdiv.analysis.verdict import Judgement
 from tempdiv.config import Config
 from tempdiv.errors import InputError
-from tempdiv.instruments.verdict import judged
+from tempdiv.instruments.verdict import judge_run
 from tempdiv.runs import computing, signals, stretches
 from tempdiv.runs.opening import OpenRun, open_runs
 from tempdiv.runs.origin import blank_checkpoint
@@ -89,10 +89,10 @@ def run(
     places = place_seeds(record, out, seeds)
     choices = {"force_restart": force_restart, "same_version": same_version}
     with signals.deferred(), open_runs(places, experiment, **choices) as runs:
-        return finish(runs, on_progress, on_metrics, on_loss)
+        return train_to_end(runs, on_progress, on_metrics, on_loss)
 
 
-def finish(
+def train_to_end(
     runs: list[OpenRun],
     on_progress: Callable[[int, int], None],
     on_metrics: Callable[[dict[str, Any]], None],
@@ -103,8 +103,8 @@ def finish(
     is_shared = all(run.experiment is first.experiment for run in runs)
     layout = stretches.Layout.of(len(runs) if is_shared else 1, first.experiment.batch_size)
     compiling = []
-    if first.begins and first.experiment.num_steps:  # While the first state is computed.
-        blank = blank_checkpoint(first.experiment, first.begins, first.record)
+    if first.initial and first.experiment.num_steps:  # While the first state is computed.
+        blank = blank_checkpoint(first.experiment, first.initial, first.record)
         compiling = computing.compile_ahead(layout.program([blank], [0]), evaluation(blank))
     recorders = [Recorder(run, on_metrics) for run in runs]
     trained = [recorder.active for recorder in recorders]
@@ -112,7 +112,7 @@ def finish(
     def report() -> None:
         under_way = [recorder for recorder in recorders if recorder.active and recorder.step]
         if under_way:
-            losses = [float(recorder.now.state.loss) for recorder in under_way]
+            losses = [float(recorder.latest.state.loss) for recorder in under_way]
             on_loss(sum(losses) / len(losses))
         done = sum(recorder.done for recorder in recorders)
         on_progress(done, len(recorders) * first.experiment.num_steps)
@@ -128,5 +128,5 @@ def _outcome(recorder: Recorder, trained: bool) -> Outcome:
     history = folder.lines().after(recorder.step / 2) or [folder.lines().last()]
     own = experiment.measuring.metrics
     metrics = with_own_aside(history[-1], own) | folder.final()
-    verdict = judged(history if recorder.status.state == "done" else [], experiment.posed, own)
+    verdict = judge_run(history if recorder.status.state == "done" else [], experiment.posed, own)
     return Outcome(folder.path, recorder.record.seed, recorder.status, metrics, trained, verdict)

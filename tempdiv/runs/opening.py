@@ -15,7 +15,7 @@ from tempdiv.errors import InputError, within_memory
 from tempdiv.instruments.memory import require_rules
 from tempdiv.runs import origin
 from tempdiv.runs.building import build_seeds, trace
-from tempdiv.runs.capacity import check_memory, sizes
+from tempdiv.runs.capacity import check_memory, size_flags
 from tempdiv.store import checkpoint, files, locks, products, versions
 from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.store.folder import RunFolder
@@ -30,19 +30,19 @@ class OpenRun:
     """A run that may train in its folder.
 
     It goes on from the checkpoint that is `stored` there. A new run has none, and has its
-    experiment as it `begins`, with any weights and tasks from the files that it names.
+    `initial` experiment, with any weights and tasks from the files that it names.
     """
 
     folder: RunFolder
     record: Record
     experiment: Experiment
-    begins: Experiment | None = None
+    initial: Experiment | None = None
     stored: Checkpoint | None = None
 
     def first_state(self) -> Checkpoint:
         """For a new run, this compiles and computes."""
-        begins = self.begins or self.experiment
-        return self.stored or origin.first_checkpoint(self.experiment, begins, self.record)
+        initial = self.initial or self.experiment
+        return self.stored or origin.first_checkpoint(self.experiment, initial, self.record)
 
 
 @contextlib.contextmanager
@@ -72,10 +72,10 @@ def open_runs(
         check_memory(record, len(places))
     make_room(experiments[0])
 
-    with within_memory(sizes(record)), contextlib.ExitStack() as held:
+    with within_memory(size_flags(record)), contextlib.ExitStack() as held:
         runs = [OpenRun(*place, own) for place, own in zip(places, experiments, strict=True)]
         runs = [_with_start(run, force_restart) for run in runs]
-        if first_new := next((run for run in runs if run.begins), None):
+        if first_new := next((run for run in runs if run.initial), None):
             _check_parts(first_new)
         for run in runs:
             if not dry_run:
@@ -105,18 +105,18 @@ def _with_start(run: OpenRun, force_restart: bool) -> OpenRun:
     """A new run reads the files that it starts from."""
     if run.folder.checkpoint.exists() and not force_restart:
         return run
-    return dataclasses.replace(run, begins=origin.started(run.experiment, run.record))
+    return dataclasses.replace(run, initial=origin.started(run.experiment, run.record))
 
 
 def _check_parts(run: OpenRun) -> None:
     """Parts that do not fit together are found now, when that costs nothing on disk."""
-    begins = run.begins or run.experiment
-    origin.blank_checkpoint(run.experiment, begins, run.record)
+    initial = run.initial or run.experiment
+    origin.blank_checkpoint(run.experiment, initial, run.record)
     run.experiment.posed.check_references()
     if run.record.memory_size:
         require_rules(run.experiment.posed)
     if not all(spec.is_shipped() for spec in run.record.specs()):
-        trace(begins)
+        trace(initial)
     check_draws(run.experiment, all_calls)
 
 

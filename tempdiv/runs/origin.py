@@ -106,19 +106,19 @@ def _leaf_shapes(model: Any) -> list[tuple[int, ...] | None]:
     return [getattr(leaf, "shape", None) for leaf in jax.tree.leaves(model)]
 
 
-def first_checkpoint(experiment: Experiment, begun: Experiment, record: Record) -> Checkpoint:
-    """The run before any update. `begun` is the experiment as it has `started`."""
+def first_checkpoint(experiment: Experiment, initial: Experiment, record: Record) -> Checkpoint:
+    """The run before any update. `initial` is the experiment as it has `started`."""
     sources = _fingerprints(record)
     key = jax.random.key(record.seed)
-    state = computing.compute(lambda: jax.device_get(jit_quickly(training.init)(begun, key)))
+    state = computing.compute(lambda: jax.device_get(jit_quickly(training.init)(initial, key)))
     return Checkpoint(
         experiment.during(0), state, 0, record.seed, record.config, sources, keys.generator()
     )
 
 
-def blank_checkpoint(experiment: Experiment, begun: Experiment, record: Record) -> Checkpoint:
+def blank_checkpoint(experiment: Experiment, initial: Experiment, record: Record) -> Checkpoint:
     """`first_checkpoint` with zeros for its arrays, which takes no compilation."""
-    shapes = eqx.filter_eval_shape(training.init, begun, jax.random.key(record.seed))
+    shapes = eqx.filter_eval_shape(training.init, initial, jax.random.key(record.seed))
     return Checkpoint(experiment.during(0), jax.tree.map(_zeros, shapes), 0, record.seed)
 
 

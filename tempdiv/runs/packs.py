@@ -16,7 +16,7 @@ from tempdiv.devices.machine import allow_open_files
 from tempdiv.errors import TooLarge, within_memory
 from tempdiv.runs import signals, stretches
 from tempdiv.runs.building import build_seeds
-from tempdiv.runs.capacity import check_memory, sizes
+from tempdiv.runs.capacity import check_memory, size_flags
 from tempdiv.runs.opening import open_runs
 from tempdiv.runs.recorder import Recorder
 from tempdiv.store.seeds import place_seeds
@@ -66,7 +66,7 @@ def _attempt(
                     experiments |= zip(seeds, build_seeds(seeds), strict=True)
                 opening = open_runs(place_seeds(config, path), experiments[config])
                 (run,) = stack.enter_context(opening)
-                with within_memory(sizes(config)):
+                with within_memory(size_flags(config)):
                     _join(groups, Recorder(run, functools.partial(on_metrics, path)))
             except Exception as error:
                 errors[path] = error
@@ -80,7 +80,9 @@ def _attempt(
                         errors[recorder.folder.path] = error
                     will_go_on = isinstance(error, TooLarge) and len(runs) > 1
                     if will_go_on and recorder.status.state == "failed":
-                        recorder.note("stopped", "its pack did not fit in memory, and was halved")
+                        recorder.set_status(
+                            "stopped", "its pack did not fit in memory, and was halved"
+                        )
     return errors
 
 
@@ -102,7 +104,7 @@ def _signature(recorder: Recorder) -> Any:
     """What runs must have in common to share a program."""
     experiment = recorder.experiment
     # A state's shapes change with the phase, and then only the files that it began from tell.
-    began = sorted(recorder.now.origin or ()) if experiment.phases else recorder.now.state
+    began = sorted(recorder.latest.origin or ()) if experiment.phases else recorder.latest.state
     parts = stretches.unmeasured(experiment), began
     shapes = jax.tree.map(lambda x: (x.shape, x.dtype) if eqx.is_array(x) else x, parts)
     return jax.tree.flatten(shapes)

@@ -16,7 +16,7 @@ from tempdiv.devices.programs import jit_quickly
 from tempdiv.errors import within_memory
 from tempdiv.instruments.base import floats
 from tempdiv.keys import is_key
-from tempdiv.runs.capacity import sizes
+from tempdiv.runs.capacity import size_flags
 from tempdiv.runs.computing import compute
 from tempdiv.runs.opening import OpenRun
 from tempdiv.runs.reports import final_report
@@ -51,7 +51,7 @@ class Recorder:
         self.status = folder.recorded_status()
         self.saved_at = time.monotonic()
         self.warned_of_weights = self.warned_of_walk = False
-        self.now = run.first_state()
+        self.latest = run.first_state()
 
         steps = [row["step"] for row in folder.rows() if row["step"] <= self.step]
         self.measured = self.step in steps
@@ -65,7 +65,7 @@ class Recorder:
 
     @property
     def step(self) -> int:
-        return self.now.step
+        return self.latest.step
 
     @property
     def done(self) -> int:
@@ -78,9 +78,10 @@ class Recorder:
         All the runs that are launched as one `pack` record the same name for it.
         """
         files.check_writable(self.folder.path)
-        before, now = self.folder.config(), self.record
-        if before and before.num_steps < now.num_steps:  # First, lest it seem to have finished.
-            self.note("running")
+        self.saved_at = time.monotonic()  # It may have waited for other seeds.
+        before = self.folder.config()
+        if before and before.num_steps < self.record.num_steps:  # First, lest it seem finished.
+            self.set_status("running")
             self.folder.forget_final()
         self.folder.write_config(self.record)
         self.folder.write_references(self.experiment.posed.roles, self.experiment.posed.scale)
@@ -94,9 +95,9 @@ class Recorder:
         """That of the next update."""
         return self.experiment.phase_of(self.step)
 
-    def ready(self) -> Checkpoint:
-        """What the next update starts from. At a boundary, `now` is still of the phase before."""
-        now, whole = self.now, self.experiment
+    def next_start(self) -> Checkpoint:
+        """What the next update starts from. At a boundary, `latest` is of the phase before."""
+        now, whole = self.latest, self.experiment
         if self.step not in whole.boundaries:
             return now
         state = compute(lambda: jax.device_get(training.enter(whole, now.key, now.state, now.step)))
@@ -107,7 +108,7 @@ class Recorder:
         event = int(self.events[np.searchsorted(self.events, self.step, side="right")])
         return min(event - self.step, period - self.step % period)
 
-    def arrive(self, state: TrainState, step: int) -> None:
+    def accept(self, state: TrainState, step: int) -> None:
         """Take the state that training has reached, unless it is no longer finite."""
         # Some of Optax's states hold ∞ on purpose.
         moments = state.opt_state if isinstance(self.experiment.optimiser, training.Adam) else None
@@ -117,17 +118,17 @@ class Recorder:
             return
         experiment, since = self.experiment.during(step - 1), last_renewal(self.experiment, step)
         self.measured = False
-        self.now = dataclasses.replace(
-            self.now, experiment=experiment, state=state, step=step, since=since
+        self.latest = dataclasses.replace(
+            self.latest, experiment=experiment, state=state, step=step, since=since
         )
         self._measure_and_save()
 
     def save(self, state: State, message: str = "") -> None:
-        checkpoint.save(self.folder.checkpoint, self.now)
+        checkpoint.save(self.folder.checkpoint, self.latest)
         self.status = dataclasses.replace(self.status, rows=self.num_rows)
-        self.note(state, message)
+        self.set_status(state, message)
 
-    def note(self, state: State, message: str = "") -> None:
+    def set_status(self, state: State, message: str = "") -> None:
         now = time.monotonic()
         seconds = round(self.status.seconds + now - self.saved_at, 2)
         self.saved_at = now
@@ -137,7 +138,7 @@ class Recorder:
 
     def _measure_and_save(self) -> None:
         if self.step in self.kept:
-            checkpoint.save(self.folder.kept_checkpoint(self.step), self.now)
+            checkpoint.save(self.folder.kept_checkpoint(self.step), self.latest)
         if not self.measured and (self.step in self.evaluations or self.step in self.snapshots):
             row = self._measure()
             files.append_json(self.folder.metrics, row)
@@ -175,12 +176,12 @@ class Recorder:
         )
 
     def _measure(self) -> dict[str, Any]:
-        now = self.now
+        now = self.latest
         metrics: dict[str, Any] = {"train_loss": now.state.loss}
         if self.experiment.phases:
             metrics["phase_number"] = np.asarray(self.experiment.phase_of(self.step - 1) + 1)
         if self.step in self.evaluations:
-            with within_memory(f"--eval-batch-size, {sizes(self.record)}"):
+            with within_memory(f"--eval-batch-size, {size_flags(self.record)}"):
                 metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
             self._watch_weights(metrics.get("effective_sample_size"))
             self._watch_walk(metrics)
@@ -198,9 +199,9 @@ class Recorder:
         while lacking := self.folder.lacks(self.record):
             name = min(lacking)
             held = self.folder.final()
-            measure = functools.partial(final_report, self.now, name, self.record, held)
+            measure = functools.partial(final_report, self.latest, name, self.record, held)
             size_flag = flag(name) if name.endswith("_size") else "--eval-batch-size"
-            with within_memory(f"{size_flag}, {sizes(self.record)}"):
+            with within_memory(f"{size_flag}, {size_flags(self.record)}"):
                 self.folder.add_final(compute(measure))
 
     def _watch_weights(self, effective: Any) -> None:

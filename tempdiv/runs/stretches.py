@@ -20,13 +20,13 @@ from tempdiv.devices.tunings import tuning
 from tempdiv.errors import explain, within_memory
 from tempdiv.keys import is_key
 from tempdiv.runs import computing
-from tempdiv.runs.capacity import sizes
+from tempdiv.runs.capacity import size_flags
 from tempdiv.runs.recorder import Recorder
 from tempdiv.schedules import Start
 from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.training import Experiment, TrainState
 from tempdiv.training.loop import advance_pack, advance_seeds
-from tempdiv.training.phases import clock
+from tempdiv.training.phases import offsets_only
 
 _STRETCH_SECONDS = 2.0
 
@@ -50,7 +50,7 @@ class Stretch:
     def next_length(self) -> int:
         """The number of updates that the next stretch should have."""
         seconds = max(_STRETCH_SECONDS, _COMPUTING_PER_COPYING * self.copying_seconds)
-        return _whole_checks(_whole_checks(self.length) * seconds / self.computing_seconds)
+        return _whole_blocks(_whole_blocks(self.length) * seconds / self.computing_seconds)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Layout:
         else:
             advance = advance_seeds
             experiment = unmeasured(runs[0].experiment)
-        states = [_started(run.state, clock(run.state.start)) for run in filled]
+        states = [_with_start(run.state, offsets_only(run.state.start)) for run in filled]
         stacked = jax.tree.map(_stack, *states)
         return functools.partial(advance, experiment, self.num_teams, seeds, stacked, starts, stops)
 
@@ -100,12 +100,12 @@ class Layout:
         ends = []
         for i, run in enumerate(runs):
             state = jax.tree.map(lambda x, i=i: x[i] if is_key(x) else np.array(x[i]), states)
-            ends.append((_started(state, run.state.start), int(steps[i])))
+            ends.append((_with_start(state, run.state.start), int(steps[i])))
         copying_seconds = time.monotonic() - began - computing_seconds
         return Stretch(ends, max(lengths), computing_seconds, copying_seconds)
 
 
-def _started(state: TrainState, start: Start | None) -> TrainState:
+def _with_start(state: TrainState, start: Start | None) -> TrainState:
     return TrainState(state.model, state.opt_state, state.task_state, state.loss, start)
 
 
@@ -117,7 +117,7 @@ def unmeasured(experiment: Experiment) -> Experiment:
 def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]) -> None:
     """Take every active run to its end. Whatever stops that, they are saved first."""
     try:
-        flags = sizes(recorders[0].record)
+        flags = size_flags(recorders[0].record)
         if len(recorders) > 1:
             count_flag = "--pack" if layout.is_pack else "--seeds"
             flags = f"{count_flag}, {flags}"
@@ -134,8 +134,8 @@ def seconds_per_step(start: Checkpoint, layout: Layout) -> float:
     def advance(length: int) -> Stretch:
         return layout.advance([start] * layout.slots, [length] * layout.slots)
 
-    advance(_whole_checks(1))  # This one compiles.
-    stretch = advance(advance(_whole_checks(1)).next_length)
+    advance(_whole_blocks(1))  # This one compiles.
+    stretch = advance(advance(_whole_blocks(1)).next_length)
     _, done = stretch.ends[0]
     return (stretch.computing_seconds + stretch.copying_seconds) / done
 
@@ -145,7 +145,7 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
     for recorder in recorders:
         if recorder.active:
             recorder.begin(pack)
-    length = _whole_checks(1)
+    length = _whole_blocks(1)
     while active := [recorder for recorder in recorders if recorder.active]:
         report()
         # Where all fit, each keeps its slot to the end. Otherwise those behind take a turn.
@@ -155,7 +155,9 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
         # Phases may differ in shape. Runs that are a phase ahead wait, as finished ones do.
         unfinished = [recorder for recorder in turn if recorder.active]
         phase = min(recorder.phase for recorder in unfinished)
-        going = {recorder: recorder.ready() for recorder in unfinished if recorder.phase == phase}
+        going = {
+            recorder: recorder.next_start() for recorder in unfinished if recorder.phase == phase
+        }
         steps = min(length, *(recorder.steps_to_next_event() for recorder in going))
 
         spare = next(iter(going.values()))
@@ -165,10 +167,10 @@ def _train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]
         length = stretch.next_length
         for recorder, (state, step) in zip(turn, stretch.ends, strict=True):
             if recorder in going:
-                recorder.arrive(state, step)
+                recorder.accept(state, step)
 
 
-def _whole_checks(steps: float) -> int:
+def _whole_blocks(steps: float) -> int:
     """Rounded up to a number of updates of which none is thrown away."""
     unit = tuning().steps_per_check
     return unit * math.ceil(steps / unit)
@@ -190,4 +192,4 @@ def _save_unfinished(recorders: list[Recorder], cause: BaseException) -> None:
         with contextlib.suppress(OSError):  # The cause, a full disk say, matters more.
             recorder.save("failed", explain(cause))
         with contextlib.suppress(OSError):
-            recorder.note("failed", explain(cause))
+            recorder.set_status("failed", explain(cause))

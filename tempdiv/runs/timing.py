@@ -9,7 +9,7 @@ from tempdiv.config import Config
 from tempdiv.config.build import build
 from tempdiv.errors import TooLarge, within_memory
 from tempdiv.runs import stretches
-from tempdiv.runs.capacity import check_memory, sizes
+from tempdiv.runs.capacity import check_memory, size_flags
 from tempdiv.runs.recorder import evaluation
 from tempdiv.store.checkpoint import Checkpoint
 from tempdiv.training import Experiment
@@ -27,7 +27,7 @@ def time_pack(config: Config, count: int) -> tuple[float, float, float]:
     If the pack does not fit in memory, the part of it that fits is timed.
     """
     try:
-        with within_memory(f"--eval-batch-size, {sizes(config)}"):
+        with within_memory(f"--eval-batch-size, {size_flags(config)}"):
             return _time(config, count)
     except TooLarge:
         if count == 1:

@@ -1,7 +1,4 @@
-"""Schedules: which tasks exist at each step of training.
-
-This package is in the wing of mathematics.
-"""
+"""The mathematics wing's schedules: which tasks exist at each step of training."""
 
 from tempdiv.schedules.base import (
     AbstractSchedule,

@@ -65,7 +65,7 @@ def _inherited(source: Config, step: int) -> Layer:
     return last.model_dump(exclude=not_inherited)
 
 
-def revised(config: Config, changes: Layer) -> Config:
+def with_changes(config: Config, changes: Layer) -> Config:
     """A stored run's settings with `changes`, in which more steps extend it."""
     changes = dict(changes)
     config = config.extended(changes.pop("num_steps", config.num_steps))
@@ -77,7 +77,7 @@ def revised(config: Config, changes: Layer) -> Config:
     return kept.model_copy(update={"tasks": changes.get("tasks", config.tasks)})
 
 
-def stored(path: str | os.PathLike) -> tuple[Config, list[RunFolder]]:
+def stored_config(path: str | os.PathLike) -> tuple[Config, list[RunFolder]]:
     """The settings of a run or of a folder's first seed, and the folders that share them."""
     folders = [RunFolder(run) for run in header.seeds_in(path).values()] or [RunFolder(path)]
     records = [record for folder in folders if (record := folder.config())]

@@ -1,4 +1,1 @@
-"""Grids of runs, and the launchers that train them.
-
-This package is in the wing of running.
-"""
+"""The running wing's grids of runs, and the launchers that train them."""

@@ -38,6 +38,7 @@ class Allocation(NamedTuple):
     @classmethod
     def of(cls, sweep: Sweep, workers: int | None, pack: int | None, device: str) -> "Allocation":
         size = None if pack is None else count("--pack", pack, 1, MOST_SEEDS)
+        workers = None if workers is None else count("--workers", workers, 1, 2**16)
         hardware.refuse_if_held()
         machine = Hardware.probed(device)
         if machine.platform == "cpu":  # A worker's share of it.

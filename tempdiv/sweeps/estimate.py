@@ -14,21 +14,12 @@ from tempdiv.runs import signals
 from tempdiv.store.folder import RunFolder
 from tempdiv.store.seeds import check_place, place_seeds
 from tempdiv.store.sweeps import Sweep
+from tempdiv.sweeps import messages
 from tempdiv.sweeps.allocation import Allocation
 from tempdiv.sweeps.folder import (
     check_versions,
     packs_left,
     unfinished,
-)
-from tempdiv.sweeps.messages import (
-    Answer,
-    Check,
-    Died,
-    Failed,
-    Order,
-    StoredRuns,
-    Time,
-    Timing,
 )
 from tempdiv.sweeps.packs import shape
 from tempdiv.sweeps.pool import Pool
@@ -51,7 +42,7 @@ def dry_run(sweep: Sweep, root: Path, allocation: Allocation, for_cluster: bool 
             to_check[stands_for] = folder.path, config
     with signals.deferred(), contextlib.closing(Pool(allocation.shares, sweep.plugins())) as pool:
         if to_check:
-            _ask(pool, Check(_stored(dict(to_check.values())), must_fit=not for_cluster))
+            _ask(pool, messages.Check(_stored(dict(to_check.values())), must_fit=not for_cluster))
         return _estimate_seconds(sweep, root, allocation, pool)
 
 
@@ -97,7 +88,9 @@ def _time_each_kind(
         mean = statistics.fmean(_first(pack).num_tasks for pack in alike)
         ranks = [(_step_cost(run), abs(run.num_tasks - mean)) for run in map(_first, alike)]
         pack = alike[ranks.index(min(ranks))]
-        compiling, update, evaluation = cast(Timing, _ask(pool, Time(_stored(pack))))
+        compiling, update, evaluation = cast(
+            messages.Timing, _ask(pool, messages.Time(_stored(pack)))
+        )
         config = _first(pack)
         evaluation_cost = config.eval_batch_size * _sequence_cost(config)
         rates[kind] = compiling, update / _step_cost(config), evaluation / evaluation_cost
@@ -114,17 +107,17 @@ def _kind(config: Config) -> frozenset:
     return frozenset((name, value) for name, value in shape(config) if name in words)
 
 
-def _stored(runs: dict[Path, Config]) -> StoredRuns:
+def _stored(runs: dict[Path, Config]) -> messages.StoredRuns:
     return {path: for_file(config) for path, config in runs.items()}
 
 
-def _ask(pool: Pool, order: Order) -> Answer:
+def _ask(pool: Pool, order: messages.Order) -> messages.Answer:
     """The first worker's answer to an `order` that trains nothing."""
     pool.send(0, order)
     match pool.receive():
-        case _, Died() as death:
+        case _, messages.Died() as death:
             raise InputError(f"The dry run failed: {death.cause}.")
-        case _, Failed(cause):
+        case _, messages.Failed(cause):
             raise InputError(cause)
         case _, answer:
             return answer

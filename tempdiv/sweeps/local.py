@@ -15,6 +15,7 @@ from tempdiv.errors import InputError, explain
 from tempdiv.runs import signals
 from tempdiv.store.folder import RunFolder, Status
 from tempdiv.store.sweeps import Sweep
+from tempdiv.sweeps import messages
 from tempdiv.sweeps.allocation import Allocation
 from tempdiv.sweeps.folder import (
     declare_same_versions,
@@ -25,14 +26,6 @@ from tempdiv.sweeps.folder import (
     unfinished,
 )
 from tempdiv.sweeps.job import record_failure
-from tempdiv.sweeps.messages import (
-    Died,
-    Failed,
-    Finished,
-    Measured,
-    Progress,
-    Train,
-)
 from tempdiv.sweeps.pool import Pool
 
 
@@ -109,20 +102,21 @@ def run_allocated(
             for worker in idle[: len(waiting)]:
                 busy[worker] = waiting.pop(0)
                 runs = {root / name: for_file(sweep.runs[name]) for name in busy[worker]}
-                pool.send(worker, Train(runs))
+                pool.send(worker, messages.Train(runs))
             worker, answer = pool.receive()
+            is_pack = len(busy.get(worker, [])) > 1
             match answer:
-                case Progress(reached):
+                case messages.Progress(reached):
                     steps |= {names[path]: step for path, step in reached.items()}
                     on_progress(sum(steps.values()), sum(lengths.values()))
-                case Measured(path, row):
+                case messages.Measured(path, row):
                     on_metrics(row | {"run": names[path]})
-                case Died(status) if status == -signal.SIGKILL and len(busy.get(worker, [])) > 1:
+                case messages.Died(status) if status == -signal.SIGKILL and is_pack:
                     # That is how the system ends a process that takes too much of its memory.
                     pack = busy.pop(worker)
                     halves = pack[: len(pack) // 2], pack[len(pack) // 2 :]
                     waiting[:0] = [half for half in halves if left.keys() & half]
-                case Finished() | Failed() | Died():
+                case messages.Finished() | messages.Failed() | messages.Died():
                     for name in (name for name in busy.pop(worker, []) if name in left):
                         ended[name] = _end(root / name, left[name], answer)
                         steps[name] = lengths[name]
@@ -144,15 +138,17 @@ def _blaming_the_launcher(under_way: Callable[[], Iterable[Path]]) -> Iterator[N
         raise
 
 
-def _end(path: Path, config: Config, answer: Finished | Failed | Died) -> Status:
+def _end(
+    path: Path, config: Config, answer: messages.Finished | messages.Failed | messages.Died
+) -> Status:
     """A run's status, after a worker's last answer about its pack."""
     folder = RunFolder(path)
     match answer:
-        case Finished(failures):
+        case messages.Finished(failures):
             failure = failures.get(path)
-        case Failed(cause):
+        case messages.Failed(cause):
             failure = cause
-        case Died():
+        case messages.Died():
             failure = has_work(folder, config) and record_failure(path, config, answer.cause)
     status = folder.status()
     if not failure:

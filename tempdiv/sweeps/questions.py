@@ -15,7 +15,7 @@ from tempdiv.config.precedence import parse_layer
 from tempdiv.config.values import above, blaming, count
 from tempdiv.errors import InputError
 from tempdiv.plots.output import file_name
-from tempdiv.store.configuring import revised
+from tempdiv.store.configuring import with_changes
 from tempdiv.store.header import seeds_in
 from tempdiv.store.record import Record
 from tempdiv.store.sweeps import Sweep
@@ -32,7 +32,7 @@ _MOST_CONFIGURATIONS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Configuration:
+class RunsOverM:
     """The runs that differ from `config` only in M and the seed. Its own are the first of each."""
 
     preset: str
@@ -64,7 +64,7 @@ class Configuration:
 
     def run(self, root: Path, size: int, seed: int) -> tuple[str, Config]:
         """The folder that a sweep would give this run, and its settings."""
-        config = revised(self.config, {"task_diversity": size, "seed": seed})
+        config = with_changes(self.config, {"task_diversity": size, "seed": seed})
         return f"{name_in(root, folder_name(self.preset, config), config)}/seed-{seed}", config
 
     @functools.cached_property
@@ -75,7 +75,7 @@ class Configuration:
         objections: dict[int, str | None] = {}
         for size in sorted(size for size in sizes if size <= max(start, _MOST_TASKS)):
             try:
-                revised(self.config, {"task_diversity": size})
+                with_changes(self.config, {"task_diversity": size})
                 objections[size] = None
             except InputError as error:
                 objections[size] = str(error)
@@ -87,7 +87,7 @@ class Question:
     """`name` is that of its sweep. Each threshold is set against that of its control."""
 
     name: str
-    configurations: list[Configuration]
+    configurations: list[RunsOverM]
     controls: list[int]
     measure: Measure
     within: float
@@ -102,7 +102,7 @@ class Question:
             )
         # A folder's name begins with its preset, which may differ among a file's grids.
         configurations = [
-            Configuration(name.partition("_")[0], config) for name, config in sweep.runs.items()
+            RunsOverM(name.partition("_")[0], config) for name, config in sweep.runs.items()
         ]
         if len(_distinct(configurations)) < len(configurations):
             raise InputError(
@@ -143,7 +143,7 @@ class Question:
             count("--max-runs", max_runs, 8, 10_000),
         )
 
-    def search(self, configuration: Configuration) -> Search:
+    def search(self, configuration: RunsOverM) -> Search:
         sizes = [size for size, objection in configuration.objections.items() if not objection]
         return Search(sizes, configuration.config.num_tasks, self.within)
 
@@ -167,7 +167,7 @@ def _in_common(record: Record | None) -> dict[str, Any]:
     return {name: value for name, value in columns if name not in free and value is not None}
 
 
-def _distinct(configurations: list[Configuration]) -> list[Configuration]:
+def _distinct(configurations: list[RunsOverM]) -> list[RunsOverM]:
     return list(
         {
             repr(sorted(configuration.settings.items())): configuration
@@ -176,7 +176,7 @@ def _distinct(configurations: list[Configuration]) -> list[Configuration]:
     )
 
 
-def _control(configuration: Configuration, versus: Choice) -> Configuration:
+def _control(configuration: RunsOverM, versus: Choice) -> RunsOverM:
     changes = parse_layer({name.replace("-", "_"): x for name, x in pairs(versus, "--versus")})
     config = Config.of(configuration.config.given(), changes)
-    return Configuration(configuration.preset, simplified(config))
+    return RunsOverM(configuration.preset, simplified(config))

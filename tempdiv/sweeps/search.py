@@ -1,4 +1,4 @@
-"""Finding thresholds in rounds, each of which is a sweep: `tempdiv threshold`."""
+"""Conclusion thresholds in rounds, each of which is a sweep: `tempdiv threshold`."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
 from tempdiv.sweeps.allocation import Allocation, divide_machine
 from tempdiv.sweeps.folder import declare_same_versions, packs_left, register
-from tempdiv.sweeps.questions import Configuration, Question
+from tempdiv.sweeps.questions import Question, RunsOverM
 from tempdiv.tables.reading import read
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.screening import is_off_prior
@@ -32,7 +32,7 @@ from tempdiv.thresholds.ratio import ratio
 _ROUND = 0.25
 
 
-class Finding(NamedTuple):
+class Conclusion(NamedTuple):
     """How a search has ended: in a word or two, and in a sentence."""
 
     name: str
@@ -56,13 +56,13 @@ class SearchState(NamedTuple):
         trouble: A finding that ends the search, whatever the curve says.
     """
 
-    configuration: Configuration
+    configuration: RunsOverM
     curve: Curve
     runs: dict[str, Config]
     unfinished: list[str]
     diverged: list[str]
     occupied: set[str]
-    trouble: Finding | None
+    trouble: Conclusion | None
 
 
 class Round(NamedTuple):
@@ -84,7 +84,7 @@ def survey(question: Question, root: Path) -> list[SearchState]:
 
 
 def _state(
-    question: Question, configuration: Configuration, everything: Runs, listed: list[str]
+    question: Question, configuration: RunsOverM, everything: Runs, listed: list[str]
 ) -> SearchState:
     alike = everything.where(
         everything["run"].map(everything.records).map(configuration.has),
@@ -98,11 +98,13 @@ def _state(
     trouble = None
     if in_the_way := diverged.where(diverged["task_diversity"] > _harmless_up_to(curve)):
         reason = f"{in_the_way['run'].iloc[0]} diverged: try a lower learning rate."
-        trouble = Finding("diverged", reason)
+        trouble = Conclusion("diverged", reason)
     elif is_off_prior(own).any():
-        trouble = Finding("no measure", "Its training tasks are plainly not from its prior.")
+        trouble = Conclusion("no measure", "Its training tasks are plainly not from its prior.")
     elif own.where(~has_value, state="done"):
-        trouble = Finding("no measure", f"Its runs have no {question.measure.name} on new tasks.")
+        trouble = Conclusion(
+            "no measure", f"Its runs have no {question.measure.name} on new tasks."
+        )
 
     ended = set(alike.where(alike["state"].isin(["done", "diverged"]))["run"])
     of_other_settings = set(everything["run"]) - set(alike["run"])
@@ -123,8 +125,8 @@ def _harmless_up_to(curve: Curve) -> float:
     if not len(curve):
         return 0
     if curve.threshold.estimate == 0:  # The crossing may yet be found above such a run.
-        return curve.trained[0] / 4
-    return min(curve.threshold.estimate, curve.trained[-1]) / 2
+        return curve.distinct_sizes[0] / 4
+    return min(curve.threshold.estimate, curve.distinct_sizes[-1]) / 2
 
 
 def next_round(
@@ -180,18 +182,18 @@ def search_here(
     at_once = (machine.workers or len(usable_cores())) * (machine.pack or 1)
     most_in_a_round = len(question.configurations) * math.ceil(question.max_runs * _ROUND)
     tried: set[str] = set()
-    while (now := next_round(question, root, at_once, tried)).to_train:
-        on_round(now.to_train)
-        allocation = Allocation.of(now.sweep, *machine)
+    while (this_round := next_round(question, root, at_once, tried)).to_train:
+        on_round(this_round.to_train)
+        allocation = Allocation.of(this_round.sweep, *machine)
         # A run's share of the machine decides its rounding, so it must not follow what is left.
         shares = divide_machine(allocation.hardware, most_in_a_round, machine.workers)
-        packs = packs_left(allocation.packs, now.to_train, root)
+        packs = packs_left(allocation.packs, this_round.to_train, root)
         allocation = Allocation(allocation.hardware, packs, shares)
-        local.run_allocated(now.sweep, root, allocation, on_progress, on_finish, on_metrics)
-        tried.update(now.to_train)
+        local.run_allocated(this_round.sweep, root, allocation, on_progress, on_finish, on_metrics)
+        tried.update(this_round.to_train)
         if allocation.hardware.platform != "cpu" and not machine.pack:
             at_once = math.inf  # An accelerator takes whole packs.
-    register(now.sweep, root)
+    register(this_round.sweep, root)
 
 
 def declare_same(question: Question, root: Path) -> None:
@@ -226,27 +228,29 @@ def answer(question: Question, root: Path) -> tuple[pd.DataFrame, list[Path]]:
     return table, write(root / "figures", [(question.name, product) for product in products])
 
 
-def _finding(question: Question, state: SearchState, root: Path) -> Finding:
+def _finding(question: Question, state: SearchState, root: Path) -> Conclusion:
     if state.trouble:
         return state.trouble
     if state.unfinished:
         status = RunFolder(root / state.unfinished[0]).status()
         cause = f": {status.message}" if status.message else "."
-        return Finding("unfinished", f"{state.unfinished[0]} is {status.state}{cause}")
+        return Conclusion("unfinished", f"{state.unfinished[0]} is {status.state}{cause}")
     name, reason = _of_curve(question, state)
     if state.diverged:
         reason += f" Left out, since they diverged far below: {', '.join(state.diverged)}."
-    return Finding(name, reason)
+    return Conclusion(name, reason)
 
 
-def _of_curve(question: Question, state: SearchState) -> Finding:
+def _of_curve(question: Question, state: SearchState) -> Conclusion:
     curve, mean = state.curve, f"The mean {question.measure.name}"
     name = question.search(state.configuration).finding(curve)
-    span = f"from M = {curve.trained[0]:,.0f} to {curve.trained[-1]:,.0f}"
+    span = f"from M = {curve.distinct_sizes[0]:,.0f} to {curve.distinct_sizes[-1]:,.0f}"
     side = "below" if curve.threshold.estimate == 0 else "above"
     no_crossing = f"{mean} does not rise through {curve.level:g} and stay there, {span}."
     if name == "no crossing" and (objection := _objection_beyond(state, side)):
-        return Finding("out of range", f"{no_crossing} No M {side} those is allowed: {objection}")
+        return Conclusion(
+            "out of range", f"{no_crossing} No M {side} those is allowed: {objection}"
+        )
 
     spent = f"It stopped at --max-runs {question.max_runs}, having trained {span}"
     if curve.threshold.is_found:
@@ -260,12 +264,12 @@ def _of_curve(question: Question, state: SearchState) -> Finding:
         "crosses twice": f"{mean} crosses {curve.level:g} more than once, {span}.",
         "too few runs": too_few_runs,
     }
-    return Finding(name, reasons[name])
+    return Conclusion(name, reasons[name])
 
 
 def _objection_beyond(state: SearchState, side: str) -> str | None:
     """Why the other settings rule out the next M on this side of those that were trained."""
-    objections, trained = state.configuration.objections, state.curve.trained
+    objections, trained = state.configuration.objections, state.curve.distinct_sizes
     if side == "above":
         return objections.get(min((x for x in objections if x > trained[-1]), default=0))
     return objections.get(max((x for x in objections if x < trained[0]), default=0))

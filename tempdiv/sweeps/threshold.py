@@ -9,10 +9,8 @@ import pandas as pd
 from tempdiv._common.given import as_path
 from tempdiv._common.progress import OnProgress, ignore
 from tempdiv.config import Config
-from tempdiv.config.general import MOST_SEEDS
 from tempdiv.config.naming import folder_name
 from tempdiv.config.precedence import preset_name
-from tempdiv.config.values import count
 from tempdiv.errors import InputError
 from tempdiv.store.configuring import configure
 from tempdiv.store.sweeps import Sweep
@@ -67,22 +65,18 @@ def threshold(
     if source is not None and settings:
         raise InputError(f"{min(settings)} does not apply with a sweep file: put it in {source}.")
     preset = settings.pop("preset", None)
-    sweep = of_file(source) if source is not None else of_one(preset, configure(preset, **settings))
+    if source is None:
+        sweep = of_one(preset, configure(preset, **settings))
+    else:
+        sweep = read_grid(as_path(source), known_figures=())
     question = Question.of(sweep, by, within, max_runs, versus)
-    machine = search.Machine(
-        None if workers is None else count("--workers", workers, 1, 2**16),
-        None if pack is None else count("--pack", pack, 1, MOST_SEEDS),
-    )
+    machine = search.Machine(workers, pack)
     root = as_path(out)
     if same_version:
         search.declare_same(question, root)
     search.search_here(question, root, machine, on_progress)
     table, _ = search.answer(question, root)
     return table
-
-
-def of_file(source: str | os.PathLike) -> Sweep:
-    return read_grid(as_path(source), known_figures=())
 
 
 def of_one(preset: str | None, config: Config) -> Sweep:

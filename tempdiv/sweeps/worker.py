@@ -19,23 +19,12 @@ from tempdiv.devices.machine import keep_to, to_parent
 from tempdiv.errors import explain
 from tempdiv.runs.signals import Interrupted
 from tempdiv.store.seeds import place_seeds
+from tempdiv.sweeps import messages
 from tempdiv.sweeps.job import carry_out
-from tempdiv.sweeps.messages import (
-    Answer,
-    Check,
-    Failed,
-    Finished,
-    Measured,
-    Order,
-    Progress,
-    SetUp,
-    Time,
-    Timing,
-)
 
 
 def main(launcher: Connection, cores: list[int]) -> None:
-    def send(answer: Answer) -> None:
+    def send(answer: messages.Answer) -> None:
         with contextlib.suppress(ConnectionError):
             launcher.send(answer)
 
@@ -48,7 +37,7 @@ def main(launcher: Connection, cores: list[int]) -> None:
     from tempdiv.devices.startup import use_all_cores
 
     use_all_cores()
-    set_up: SetUp = orders.get()
+    set_up: messages.SetUp = orders.get()
     while True:
         order = orders.get()
         try:
@@ -56,30 +45,30 @@ def main(launcher: Connection, cores: list[int]) -> None:
             load_plugins(*set_up.plugins)
             send(_obey(order, send))
         except (Exception, SystemExit) as error:
-            send(Failed(explain(error)))
+            send(messages.Failed(explain(error)))
         except Interrupted as stop:
             os._exit(128 + stop.signal)
 
 
-def _obey(order: Order, send: Callable[[Answer], None]) -> Answer:
+def _obey(order: messages.Order, send: Callable[[messages.Answer], None]) -> messages.Answer:
     """The last answer to an order. Any earlier ones go to `send`."""
     from tempdiv.runs.opening import open_runs
     from tempdiv.runs.timing import time_pack
 
     runs = {path: Config.stored(fields) for path, fields in order.runs.items()}
     match order:
-        case Check():
+        case messages.Check():
             for path, config in runs.items():
                 with open_runs(place_seeds(config, path), dry_run=True, must_fit=order.must_fit):
                     pass
-            return Finished({})
-        case Time():
-            return Timing(*time_pack(next(iter(runs.values())), len(runs)))
-    return Finished(
+            return messages.Finished({})
+        case messages.Time():
+            return messages.Timing(*time_pack(next(iter(runs.values())), len(runs)))
+    return messages.Finished(
         carry_out(
             runs,
-            on_progress=lambda steps: send(Progress(steps)),
-            on_metrics=lambda path, row: send(Measured(path, row)),
+            on_progress=lambda steps: send(messages.Progress(steps)),
+            on_metrics=lambda path, row: send(messages.Measured(path, row)),
         )
     )
 

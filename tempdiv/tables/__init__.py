@@ -1,4 +1,1 @@
-"""Runs as DataFrames, and families, thresholds and fits across runs.
-
-This package is in the wing of results.
-"""
+"""The results wing's tables: runs as DataFrames, and their means, flags and thresholds."""

@@ -72,7 +72,9 @@ def read(
     table = siblings.table.join(found)
     table = with_measures(table.astype({"flag": object, "score": float, "validation_loss": float}))
     runs = siblings.holding(table.assign(doubt=screening.doubts(table)))
-    runs = screening.judged(runs, searches, {name: x.late_errors for name, x in outcomes.items()})
+    runs = screening.with_flags(
+        runs, searches, {name: x.late_errors for name, x in outcomes.items()}
+    )
     if "flagged" in (str(name).lower() for name in as_list(exclude)):
         is_excluded |= runs["flag"].notna().reindex(is_excluded.index, fill_value=False)
     runs = chosen(runs, where)

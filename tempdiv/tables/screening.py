@@ -39,7 +39,7 @@ def is_off_prior(runs: Runs) -> pd.Series:
     return pd.Series(measures.is_off_prior(runs.table), runs.table.index)
 
 
-def judged(runs: Runs, searches: Iterable[list[str]], errors: Mapping[str, pd.Series]) -> Runs:
+def with_flags(runs: Runs, searches: Iterable[list[str]], errors: Mapping[str, pd.Series]) -> Runs:
     """With `converged`, `flag` and `chosen`.
 
     `searches` name the runs of sweeps with `best_of`, and `errors` are each run's `id_mse` by step,

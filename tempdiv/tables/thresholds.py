@@ -34,7 +34,7 @@ def thresholds(runs: Runs) -> dict[str, float]:
     numbers = []
     for measure in MEASURES:
         curve = curve_of(runs, measure)
-        trained = curve.trained.tolist() or [math.nan]
+        trained = curve.distinct_sizes.tolist() or [math.nan]
         numbers += [*curve.threshold, trained[0], trained[-1]]
     return dict(zip(THRESHOLD_COLUMNS, numbers, strict=True))
 

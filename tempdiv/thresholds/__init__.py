@@ -1,4 +1,4 @@
-"""The threshold: the M from which the mean score stays above its level.
+"""The mathematics wing's threshold: the M from which the mean score stays above its level.
 
 - `curve` holds what the runs of one configuration measured, and finds their threshold.
 - `fit` is the smooth curve near the crossing, on which the estimate and its interval rest.
@@ -7,6 +7,4 @@
 
 This is statistics on plain numbers. `tables.thresholds` makes curves of stored runs, and
 `sweeps.search` trains the runs that a search asks for.
-
-This package is in the wing of mathematics.
 """

@@ -67,21 +67,22 @@ class Curve:
         return Curve(self.sizes[kept], self.seeds[kept], self.values[kept], self.level)
 
     @functools.cached_property
-    def trained(self) -> Float[np.ndarray, " sizes"]:
+    def distinct_sizes(self) -> Float[np.ndarray, " sizes"]:
         """Each M that has a run, in ascending order."""
         return np.unique(self.sizes)
 
     @functools.cached_property
     def means(self) -> Float[np.ndarray, " sizes"]:
         """The mean over seeds at each of those."""
-        return np.array([self.values[self.sizes == size].mean() for size in self.trained])
+        return np.array([self.values[self.sizes == size].mean() for size in self.distinct_sizes])
 
     def near(self, size: float) -> "Curve":
         """The runs within reach of this M, and at least those of the sizes on either side."""
-        is_near = np.abs(np.log2(self.trained / size)) <= _REACH
-        above = np.clip(np.searchsorted(self.trained, size), 1, max(len(self.trained) - 1, 1))
+        distinct = self.distinct_sizes
+        is_near = np.abs(np.log2(distinct / size)) <= _REACH
+        above = np.clip(np.searchsorted(distinct, size), 1, max(len(distinct) - 1, 1))
         is_near[above - 1 : above + 1] = True
-        return self.only(np.isin(self.sizes, self.trained[is_near]))
+        return self.only(np.isin(self.sizes, distinct[is_near]))
 
     def fit(self, centre: float) -> Fit:
         """Of all its runs, with x = 0 at the M `centre`."""
@@ -95,26 +96,28 @@ class Curve:
         """
         if not len(self):
             return NO_THRESHOLD
-        found = Threshold(crossing(self.trained, self.means, self.level), math.nan, math.nan)
+        found = Threshold(crossing(self.distinct_sizes, self.means, self.level), math.nan, math.nan)
         near, centre = self, found.estimate
         for _ in range(_REFITS):  # Each fit is centred on the crossing of the one before.
-            centre = float(np.clip(found.estimate, near.trained[0], near.trained[-1]))
+            centre = float(np.clip(found.estimate, near.distinct_sizes[0], near.distinct_sizes[-1]))
             near = self.near(centre)
             if not near.can_be_fitted():
                 return found
-            found = near._fitted(centre)
+            found = near._threshold_from_fit(centre)
 
-        is_cut_short = (found.low == 0 and near.trained[0] > self.trained[0]) or (
-            found.high == math.inf and near.trained[-1] < self.trained[-1]
-        )
-        return self._fitted(centre) if is_cut_short else found
+        # An end that lies beyond the near runs may yet be bounded by the others.
+        is_open_below = found.low == 0 and near.sizes.min() > self.sizes.min()
+        is_open_above = found.high == math.inf and near.sizes.max() < self.sizes.max()
+        return self._threshold_from_fit(centre) if is_open_below or is_open_above else found
 
     def can_be_fitted(self) -> bool:
-        return len(self) >= _FEWEST_RUNS and len(self.trained) > 1 and len(set(self.seeds)) > 1
+        return (
+            len(self) >= _FEWEST_RUNS and len(self.distinct_sizes) > 1 and len(set(self.seeds)) > 1
+        )
 
-    def _fitted(self, centre: float) -> Threshold:
-        sizes = np.geomspace(self.trained[0], self.trained[-1], 129)
-        above = self.fit(centre).chance_above(np.log2(sizes / centre), 0)
+    def _threshold_from_fit(self, centre: float) -> Threshold:
+        sizes = np.geomspace(self.distinct_sizes[0], self.distinct_sizes[-1], 129)
+        above = self.fit(centre).chance_above(np.log2(sizes / centre))
         estimate = crossing(sizes, above, 0.5)
 
         # Each end is the first M, going outwards, at which the curve is surely off the level.

@@ -15,7 +15,7 @@ import math
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 _DEGREE = 5
 # The prior's standard deviation of the term in xᵏ is the curve's slope times this to the k − 1.
@@ -26,11 +26,11 @@ _LEAST_SLOPE = 0.03
 
 # The hypotheses about the noise: its standard deviation, and its correlation within a seed. The
 # least is below any that real runs have, and keeps an interval from having no width.
-_SPREADS = np.geomspace(0.004, 1.5, 24)
+_NOISE_STDS = np.geomspace(0.004, 1.5, 24)
 _CORRELATIONS = np.array([0.05, 0.35, 0.65, 0.85, 0.96, 0.993])
 # Stationary seeds usually differ by about this much, and less noise than that needs more evidence.
 # Otherwise a search would tend to stop just when its few runs happen to agree.
-_USUAL_SPREAD = 0.05
+_USUAL_NOISE = 0.05
 
 Doublings = Float[np.ndarray, " points"]
 
@@ -39,8 +39,8 @@ Doublings = Float[np.ndarray, " points"]
 class Fit:
     """The posterior of the polynomial's terms, as a mixture over hypotheses about the noise."""
 
-    chances: Float[np.ndarray, " hypotheses"]
-    spreads: Float[np.ndarray, " hypotheses"]
+    posterior: Float[np.ndarray, " hypotheses"]
+    noise_stds: Float[np.ndarray, " hypotheses"]
     means: Float[np.ndarray, "hypotheses terms"]
     covariances: Float[np.ndarray, "hypotheses terms terms"]
     bend_scales: Float[np.ndarray, " bending_terms"]
@@ -50,7 +50,7 @@ class Fit:
         cls,
         xs: Float[np.ndarray, " runs"],
         ys: Float[np.ndarray, " runs"],
-        seeds: Int[np.ndarray, " runs"],
+        seeds: Float[np.ndarray, " runs"],
     ) -> Self:
         """Fit values `ys` at `xs`, which must not all be the same."""
         slope = max(abs(np.polyfit(xs, ys, 1, w=np.exp(-np.abs(xs)))[0]), _LEAST_SLOPE)
@@ -58,44 +58,45 @@ class Fit:
         prior_precision = np.diag([0, 0, *bend_scales**-2])
 
         products, log_determinants = _whitened_products(np.column_stack([_powers(xs), ys]), seeds)
-        spreads = np.repeat(_SPREADS, len(_CORRELATIONS))
-        products = np.tile(products, (len(_SPREADS), 1, 1)) / spreads[:, None, None] ** 2
-        with_ys, of_ys = products[:, :-1, -1], products[:, -1, -1]
+        noise_stds = np.repeat(_NOISE_STDS, len(_CORRELATIONS))
+        products = np.tile(products, (len(_NOISE_STDS), 1, 1)) / noise_stds[:, None, None] ** 2
+        terms_by_values, values_squared = products[:, :-1, -1], products[:, -1, -1]
         covariances = np.linalg.inv(products[:, :-1, :-1] + prior_precision)
-        means = np.einsum("hij,hj->hi", covariances, with_ys)
+        means = np.einsum("hij,hj->hi", covariances, terms_by_values)
 
         # Minus twice the log of each hypothesis's marginal likelihood, up to a constant.
-        deviance = of_ys - np.sum(means * with_ys, axis=1) - np.linalg.slogdet(covariances)[1]
-        deviance += 2 * len(ys) * np.log(spreads) + np.tile(log_determinants, len(_SPREADS))
-        prior = np.minimum(spreads / _USUAL_SPREAD, 1) ** 2
-        chances = prior * np.exp((deviance.min() - deviance) / 2)
-        return cls(chances / chances.sum(), spreads, means, covariances, bend_scales)
+        residuals = values_squared - np.sum(means * terms_by_values, axis=1)
+        deviance = residuals - np.linalg.slogdet(covariances)[1]
+        deviance += 2 * len(ys) * np.log(noise_stds) + np.tile(log_determinants, len(_NOISE_STDS))
+        prior = np.minimum(noise_stds / _USUAL_NOISE, 1) ** 2
+        posterior = prior * np.exp((deviance.min() - deviance) / 2)
+        return cls(posterior / posterior.sum(), noise_stds, means, covariances, bend_scales)
 
     @property
     def terms(self) -> Float[np.ndarray, " terms"]:
         """The posterior mean of a, b and the bending terms."""
-        return self.chances @ self.means
+        return self.posterior @ self.means
 
-    def chance_above(self, xs: Doublings, level: float) -> Float[np.ndarray, " points"]:
-        """The chance that the mean over all seeds is above `level` at each of `xs`."""
+    def chance_above(self, xs: Doublings) -> Float[np.ndarray, " points"]:
+        """The chance that the mean over all seeds is above 0 at each of `xs`."""
         from scipy import special  # Importing it would slow the start of every command.
 
-        powers, likely = _powers(xs), self.chances > 1e-5
+        powers, likely = _powers(xs), self.posterior > 1e-5
         variances = np.sum(powers @ self.covariances[likely] * powers, axis=2)
-        above = special.ndtr((self.means[likely] @ powers.T - level) / np.sqrt(variances))
-        return self.chances[likely] @ above / self.chances[likely].sum()
+        above = special.ndtr(self.means[likely] @ powers.T / np.sqrt(variances))
+        return self.posterior[likely] @ above / self.posterior[likely].sum()
 
     def bend_errors(self) -> Float[np.ndarray, " bending_terms"]:
         """How far a typical value of each bending term would pull the fit off at x = 0."""
-        return self.chances @ self.covariances[:, 0, 2:] / self.bend_scales
+        return self.posterior @ self.covariances[:, 0, 2:] / self.bend_scales
 
     def best_place(self, places: Doublings, planned: Doublings, targets: Doublings) -> int:
         """Which of `places` for a new seed, beside those `planned`, tells most about `targets`."""
-        likeliest = self.chances.argmax()
+        likeliest = self.posterior.argmax()
         precision = np.linalg.inv(self.covariances[likeliest])
 
         def variance_left(place: float) -> float:
-            added = _powers(np.append(planned, place)) / self.spreads[likeliest]
+            added = _powers(np.append(planned, place)) / self.noise_stds[likeliest]
             covariance = np.linalg.inv(precision + added.T @ added)
             return np.trace(_powers(targets) @ covariance @ _powers(targets).T)
 
@@ -107,7 +108,7 @@ def _powers(xs: Doublings) -> Float[np.ndarray, "points terms"]:
 
 
 def _whitened_products(
-    columns: Float[np.ndarray, "runs n"], seeds: Int[np.ndarray, " runs"]
+    columns: Float[np.ndarray, "runs n"], seeds: Float[np.ndarray, " runs"]
 ) -> tuple[Float[np.ndarray, "correlations n n"], Float[np.ndarray, " correlations"]]:
     """CᵀR⁻¹C and log det R, where R has a correlation between runs of one seed, and else none.
 

@@ -61,7 +61,7 @@ def _errors(
 
     def height_without(seed: float) -> float:
         rest = curve.only(curve.seeds != seed)
-        return rest.fit(threshold).terms[0] if len(rest.trained) > 1 else math.nan
+        return rest.fit(threshold).terms[0] if len(rest.distinct_sizes) > 1 else math.nan
 
     heights = np.array([height_without(seed) for seed in seeds])
     return (height - heights) / slope, fit.bend_errors() / slope

@@ -37,9 +37,9 @@ class Search(NamedTuple):
             return "too few runs" if self.next_sizes(curve, 1) else "no crossing"
         if math.isnan(found.low):
             return "too few runs"
-        if _early_passes(curve):
-            return "too few runs" if _unconfirmed(curve, _early_passes(curve)) else "crosses twice"
-        return "narrow" if found.high <= self.within * found.low else "wide"
+        if early := _early_passes(curve):
+            return "too few runs" if _unconfirmed(curve, early) else "crosses twice"
+        return "narrow" if self._is_settled(curve) else "wide"
 
     def next_sizes(self, curve: Curve, count: int) -> list[int]:
         """The M of each of up to `count` more runs. There are none once the search is over."""
@@ -54,7 +54,7 @@ class Search(NamedTuple):
         found = curve.threshold
         if not found.is_found:
             # One odd seed at the end of the range must not decide that there is no crossing.
-            end = curve.trained[-1 if found.estimate else 0]
+            end = curve.distinct_sizes[-1 if found.estimate else 0]
             yield from self._beyond(curve, found.estimate) or _unconfirmed(curve, [end])
         elif early := _early_passes(curve):
             yield from _unconfirmed(curve, early)
@@ -71,7 +71,7 @@ class Search(NamedTuple):
 
     def _beyond(self, curve: Curve, end: float) -> list[int]:
         """Sizes past those that were trained, towards 0 or ∞, in doublings."""
-        last, factor = (curve.trained[-1], 2) if end else (curve.trained[0], 0.5)
+        last, factor = (curve.distinct_sizes[-1], 2) if end else (curve.distinct_sizes[0], 0.5)
         sizes = dict.fromkeys(self._nearest(last * factor**x) for x in range(1, _STRIDE + 1))
         return [size for size in sizes if (size > last if end else size < last)]
 
@@ -91,8 +91,8 @@ class Search(NamedTuple):
 
 def _early_passes(curve: Curve) -> list[float]:
     """The sizes well below the threshold at which the mean is above the level even so."""
-    is_early = curve.trained < curve.threshold.low / 2
-    return list(curve.trained[is_early & (curve.means > curve.level)])
+    is_early = curve.distinct_sizes < curve.threshold.low / 2
+    return list(curve.distinct_sizes[is_early & (curve.means > curve.level)])
 
 
 def _unconfirmed(curve: Curve, sizes: list[float]) -> list[int]:

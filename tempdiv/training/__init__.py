@@ -1,7 +1,4 @@
-"""Training, as pure functions of an experiment and a key.
-
-This package is in the wing of mathematics.
-"""
+"""The top of the mathematics wing: training, as pure functions of an experiment and a key."""
 
 from tempdiv.training.diversity import effective_diversity
 from tempdiv.training.experiment import Experiment, Measuring, Phase, Scaled

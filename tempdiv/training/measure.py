@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from tempdiv import priors
 from tempdiv.analysis.attention import head_scores, mean_attention
 from tempdiv.analysis.distances import compare, is_distance, summarise
-from tempdiv.analysis.measures import is_behind_verdict
+from tempdiv.analysis.measures import is_reserved
 from tempdiv.analysis.misfit import NUM_DRAWS, misfit
 from tempdiv.devices import spreading
 from tempdiv.devices.precision import full_precision
@@ -187,7 +187,7 @@ def _users_metrics(
         value = jnp.asarray(metric(model, experiment.posed.shown(tasks)), jnp.float32)
         if value.ndim:
             raise InputError(f"The metric {name} has shape {value.shape}: return one number.")
-        is_taken = name in {*taken, "step", "train_loss", "seed", "run"} or is_behind_verdict(name)
+        is_taken = name in {*taken, "step", "train_loss", "seed", "run"} or is_reserved(name)
         metrics[f"metric_{name}" if is_taken else name] = value
     return metrics
 

@@ -88,10 +88,10 @@ def renew(
     """The state and the start of the schedule that takes over at one of the `renewals`."""
     before, after = (experiment.during(t).schedule for t in (step - 1, step))
     same_drift = (experiment.phases or ())[experiment.phase_of(step) - 1].same_drift
-    return _hand_over(before, after, same_drift, key, state, clock(start), np.int32(step))
+    return _hand_over(before, after, same_drift, key, state, offsets_only(start), np.int32(step))
 
 
-def clock(start: Start | None) -> Start:
+def offsets_only(start: Start | None) -> Start:
     """All that an update reads of a start, in one form, so that runs and phases share programs."""
     return Start(None, stream_step(0, start), schedule_step(0, start))
 

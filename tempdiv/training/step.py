@@ -97,15 +97,15 @@ def gradient(
     """The mean loss of the batch of update `t`, and its gradient in the model's weights."""
     size, importance = experiment.batch_size, batches.importance(experiment, key, tasks, t)
 
-    def micro_batch(indices: Int[Array, " n"], weights: Float[Array, " n"]) -> tuple[Array, PyTree]:
+    def micro_batch(indices: Int[Array, " n"], mask: Float[Array, " n"]) -> tuple[Array, PyTree]:
         batch = jax.vmap(lambda i: batches.sequence(experiment, key, tasks, t, i))(indices)
-        weights *= importance[indices]
+        loss_weights = mask * importance[indices]
 
         def loss(model: AbstractPredictor) -> Float[Array, ""]:
             with model_precision():
                 prediction = model.predict(batch.xs, batch.ys)
             losses = prediction.loss(batch.ys)
-            return jnp.sum(losses.reshape(len(weights), -1).mean(axis=1) * weights) / size
+            return jnp.sum(losses.reshape(len(mask), -1).mean(axis=1) * loss_weights) / size
 
         return eqx.filter_value_and_grad(loss)(model)
 

@@ -17,7 +17,7 @@ from tempdiv import analysis, bayes, priors, problems, processes, training
 from tempdiv.analysis.verdict import judge, late_evaluations
 from tempdiv.config import precedence
 from tempdiv.distributions import Categorical, Point, finite_log
-from tempdiv.instruments.verdict import closeness, in_words, judged
+from tempdiv.instruments.verdict import closeness, in_words, judge_run
 from tempdiv.predictors import AbstractPredictor
 from tempdiv.training.measure import new_sequence
 
@@ -82,7 +82,7 @@ def read(preset, name):
 
 
 def words_for(metrics, problem):
-    return in_words(metrics | judged([metrics], problem, ())._asdict(), problem)
+    return in_words(metrics | judge_run([metrics], problem, ())._asdict(), problem)
 
 
 def regression_rules(xs, ys, tasks):
