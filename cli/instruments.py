@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,8 +16,11 @@ from tempdiv.errors import InputError, either, suggest, within_memory
 from tempdiv.instruments import Instrument, Subject
 
 from .assembly import keyword, with_parameters
-from .output import AsJson, print_json
+from .output import AsJson, Where, print_json
 from .settings import new_run, option_for
+
+if TYPE_CHECKING:
+    from tempdiv.instruments.running import CommandResult
 
 _OUTSIDE = "A model outside tempdiv"
 _OWN = "own_"
@@ -25,7 +28,7 @@ _OWN = "own_"
 Checkpoint = Annotated[
     Path | None,
     typer.Argument(
-        help="A .eqx file or a run's folder; or its `checkpoints`, for each of those.",
+        help="A .eqx file or a run's folder; or its `checkpoints` or a sweep, for each of those.",
         metavar="CKPT",
         show_default=False,
     ),
@@ -57,6 +60,7 @@ def command_of(kind: type[Instrument]) -> Callable[..., None]:
         predict_batch_size: str | None,
         as_json: bool,
         settings: dict[str, Any],
+        where: list[str] | None = None,
         **own: Any,
     ) -> None:
         instrument = kind.of({name.removeprefix(_OWN): value for name, value in own.items()})
@@ -69,7 +73,7 @@ def command_of(kind: type[Instrument]) -> Callable[..., None]:
             run = _wrapped(predictor, settings, config, predict_batch_size)
         given = [name.removeprefix(_OWN) for name, value in own.items() if value is not None]
         with within_memory(_sizes(kind, given, is_wrapped=predictor is not None)):
-            _measure(instrument, run, out, as_json)
+            _measure(instrument, run, out, where, as_json)
 
     parameters = [keyword("checkpoint", Checkpoint)]
     for name, setting in kind.settings().items():
@@ -81,6 +85,8 @@ def command_of(kind: type[Instrument]) -> Callable[..., None]:
         *(keyword(name, option) for name, option in _outside_flags(bool(kind.needs)).items()),
         keyword("settings", Any),
     ]
+    if "where" not in kind.settings():
+        parameters.append(keyword("where", Where))
     command.__doc__ = kind.__doc__ or f"Measure {kind.name}."
     return with_parameters(command, parameters)
 
@@ -150,9 +156,24 @@ def _wrapped(
         return tempdiv.wrap(getattr(module, name), config, **sizes)
 
 
-def _measure(instrument: Instrument, run: Path | Subject, out: Path | None, as_json: bool) -> None:
+def _measure(
+    instrument: Instrument,
+    run: Path | Subject,
+    out: Path | None,
+    where: list[str] | None,
+    as_json: bool,
+) -> None:
     from tempdiv.instruments import running
     from tempdiv.store import header
+
+    if running.holds_runs(run, where) and isinstance(run, Path):
+        from tempdiv.plots.requests import usual_folder
+
+        tempdiv.use_all_cores()
+        with show_progress("runs") as progress:
+            out = out or usual_folder([run], where)
+            _, outcome = running.measure_all(instrument, run, out, where, progress)
+        return _print(instrument, outcome, "runs", as_json)
 
     is_series = isinstance(run, Path) and header.is_series(run)
     if isinstance(run, Subject):
@@ -179,24 +200,30 @@ def _measure(instrument: Instrument, run: Path | Subject, out: Path | None, as_j
         else:
             progress = stack.enter_context(show_progress())
             outcome = running.measure_one(instrument, run, picture, progress)
+    _print(instrument, outcome, "checkpoints" if is_series else None, as_json)
 
-    _warn(outcome.reports, is_series)
+
+def _print(
+    instrument: Instrument, outcome: "CommandResult", several: str | None, as_json: bool
+) -> None:
+    """`several` is "runs" or "checkpoints" if it measured those, and is then their key in JSON."""
+    _warn(outcome.reports, several)
     written = {label: str(path) for label, path in outcome.files.items()}
     if as_json:
-        each = {"checkpoints": outcome.reports} if is_series else {}
-        print_json(outcome.reports[-1] | each | written)
+        last = {} if several == "runs" else outcome.reports[-1]
+        print_json(last | ({several: outcome.reports} if several else {}) | written)
     else:
         lines = (f"{label.capitalize()}: {path}" for label, path in written.items())
         print(text.blocks(outcome.text, "\n".join(lines)))
     raise typer.Exit(1 if any(map(instrument.has_failed, outcome.reports)) else 0)
 
 
-def _warn(reports: list[dict[str, Any]], is_series: bool) -> None:
-    """Each warning once, with the steps that it applies to."""
-    steps: dict[str, list[str]] = {}
+def _warn(reports: list[dict[str, Any]], several: str | None) -> None:
+    """Each warning once, with the runs or the steps that it applies to."""
+    key, words = ("run", " in ") if several == "runs" else ("step", " at step ")
+    places: dict[str, list[str]] = {}
     for report in reports:
         for warning in report.get("warnings", []):
-            steps.setdefault(warning, []).append(str(report["step"]))
-    for warning, own in steps.items():
-        where = f" at step {', '.join(own)}" if is_series else ""
-        text.warn(f"Warning{where}: {warning}")
+            places.setdefault(warning, []).append(str(report[key]))
+    for warning, own in places.items():
+        text.warn(f"Warning{words + ', '.join(own) if several else ''}: {warning}")

@@ -79,7 +79,8 @@ def errors_under(condition, value, experiment, state):
     """The program with which `tempdiv eval` measures a test condition, for a caller to trace."""
     source, key = condition.source(experiment.posed, value), condition.key(jax.random.key(0))
     trial = trials.Trial(condition, source, jax.numpy.float32(value), key)
-    return trials._errors(experiment, state.model, state.tasks, trial)
+    count = experiment.measuring.eval_batch_size
+    return trials._errors(experiment, state.model, state.tasks, trial, count)
 
 
 def assert_same_run(folder, other):

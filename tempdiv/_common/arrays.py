@@ -30,12 +30,12 @@ def checked_tasks(tasks: Any, label: str) -> Float[np.ndarray, " M *task"]:
     return reals(tasks, label)
 
 
-def read_prompt(path: str | os.PathLike, names: tuple[str, ...]) -> Any:
-    """These arrays of an .npz file or, for one name, that array."""
+def read_named(path: str | os.PathLike, names: tuple[str, ...], what: str) -> Any:
+    """These arrays of an .npz file or, for one name, that array. Errors call the file `what`."""
     call = f"numpy.savez(file, {', '.join(f'{x}={x}' for x in names)})"
-    with _reading(path, "prompt", "an .npz", call) as file, np.lib.npyio.NpzFile(file) as arrays:
+    with _reading(path, what, "an .npz", call) as file, np.lib.npyio.NpzFile(file) as arrays:
         for name in (x for x in names if x not in arrays):
-            raise InputError(f"The prompt {path} has no array {name}. Save it with {call}.")
+            raise InputError(f"The {what} {path} has no array {name}. Save it with {call}.")
         return operator.itemgetter(*names)(arrays)
 
 

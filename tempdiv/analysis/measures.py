@@ -16,7 +16,7 @@ USUAL_ROLES = Roles()
 
 _RESERVED = re.compile(
     r"(id|ood)_(skill|gap|off_line|residual|from_blind|(delta|gap|weight)_\w+|\w+_share)"
-    r"|prior_misfit|score|reading|late|state|checkpoint|memory|shifts"
+    r"|prior_misfit|score|reading|late|state|checkpoint|memory|shifts|data"
 )
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -33,7 +34,7 @@ class Readout(eqx.Module):
         weights: Their probabilities given the prompt.
         metrics: `energy_to_prior` and, if there is a task set, `energy_to_tasks`. Each has a
             `_floor`, which is what the exact rule scores, since estimating a task adds noise to
-            every sample.
+            every sample. `tempdiv.pmc` adds more.
         exact: Those rules' own samples, under "prior" and "tasks".
         draws: The tasks from the prior, or from its posterior, that the distances are to.
     """
@@ -97,19 +98,33 @@ def roll_out_outside(
     length: int,
     prompt: Sequence | None,
 ) -> Float[Array, " count *task"]:
-    """`roll_out` for a model that JAX cannot trace, with the same random numbers.
-
-    All rollouts move on together, so `predict` is called once for each position. The labels that
-    are not drawn yet are 0.
-    """
+    """`roll_out` for a model that JAX cannot trace, with the same random numbers."""
     prompt = posed.prompt() if prompt is None else prompt
-    begin = functools.partial(_begin_rollout, jax.random.split(key, 3)[0], posed, length)
+    begin = functools.partial(begin_rollout, jax.random.split(key, 3)[0], posed, length)
     new_xs, label_keys = jax.jit(jax.vmap(begin))(jnp.arange(count))
     xs = jax.vmap(lambda own: jnp.concatenate([prompt.xs, own]))(new_xs)
-    ys = jnp.tile(jnp.pad(prompt.ys, (0, length))[None], (count, 1))
-    for k in range(len(prompt.ys), ys.shape[1]):
-        ys = _add_labels(label_keys, predict(xs, ys), ys, jnp.int32(k))
+    ys = continue_outside(predict, label_keys, xs, jnp.tile(prompt.ys[None], (count, 1)))
     return jax.jit(jax.vmap(lambda x, y: posed.estimate_task(x, y)))(new_xs, ys[:, -length:])
+
+
+def continue_outside(
+    predict: Callable[[Array, Array], AbstractPrediction],
+    keys: Array,
+    xs: Float[Array, "count K D"],
+    prompts: Real[Array, "count P"],
+) -> Real[Array, "count K"]:
+    """All rollouts move on together, with a call for each position. Later labels are then 0."""
+    ys = jnp.pad(prompts, [(0, 0), (0, xs.shape[1] - prompts.shape[1])])
+    for k in range(prompts.shape[1], xs.shape[1]):
+        ys = _add_labels(keys, predict(xs, ys), ys, jnp.int32(k))
+    return ys
+
+
+def rule_for_prior(posed: problems.Problem, key: PRNGKeyArray) -> Any:
+    """The exact rule or, with no closed form, the memoriser of very many tasks. It may be None."""
+    if (general := posed.generaliser()) is None and posed.has("memoriser"):
+        return posed.memoriser(priors.draw(posed.prior, key, _LARGEST_EXACT_SET))
+    return general
 
 
 @jax.jit
@@ -120,7 +135,7 @@ def _add_labels(
     return ys.at[:, k].set(jax.vmap(draw_label, (0, 0, None))(keys, at_k, k))
 
 
-def _begin_rollout(
+def begin_rollout(
     key: PRNGKeyArray, posed: problems.Problem, length: int, index: Int[Array, ""]
 ) -> tuple[Float[Array, "length D"], PRNGKeyArray]:
     """A rollout's inputs, and the key of its labels."""
@@ -142,9 +157,7 @@ def judge(
     prompt = posed.prompt() if prompt is None else prompt
     rollout_key, prior_key, set_key = jax.random.split(key, 3)
     has_rules = posed.has("memoriser") or len(prompt.xs)
-    general = posed.generaliser()
-    if general is None and has_rules and not len(prompt.xs):
-        general = posed.memoriser(priors.draw(prior, set_key, _LARGEST_EXACT_SET))
+    general = posed.generaliser() if len(prompt.xs) else rule_for_prior(posed, set_key)
     finite = knowing(chances, posed.memoriser)(tasks) if has_rules and len(tasks) else None
 
     rules = {name: x for name, x in [("prior", general), ("tasks", finite)] if x is not None}
@@ -204,7 +217,7 @@ def _sample_each(
     """All get the same inputs and keys, so one loop draws those and one estimator is compiled."""
 
     def fit(index: Int[Array, ""]) -> Float[Array, " predictors *task"]:
-        xs, label_key = _begin_rollout(key, posed, length, index)
+        xs, label_key = begin_rollout(key, posed, length, index)
         all_xs = jnp.concatenate([prompt.xs, xs])
         labels = jnp.stack([x.rollout(label_key, all_xs, prompt.ys)[-length:] for x in predictors])
         return jax.lax.map(lambda ys: posed.estimate_task(xs, ys), labels)

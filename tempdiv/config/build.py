@@ -10,6 +10,7 @@ from tempdiv.config import specs
 from tempdiv.config.configuration import Config
 from tempdiv.devices.precision import full_precision
 from tempdiv.priors import AbstractPrior
+from tempdiv.processes import AbstractProcess
 from tempdiv.training import Adam, Experiment, Measuring, Phase, Scaled
 from tempdiv.training.optimiser import AbstractOptimiser
 
@@ -28,7 +29,7 @@ def build(config: Config) -> Experiment:
     zipf = config.general("zipf")
     return Experiment(
         schedule=_schedule(first_stage, prior),
-        process=process,
+        process=_process(first_stage) if config.phase else process,
         make_model=make_model,
         optimiser=_optimiser(config, first_stage, _lengths(config)[0]),
         num_steps=config.last_step,
@@ -62,6 +63,10 @@ def _lengths(config: Config) -> list[int]:
     return [*(config.extended_from or ()), config.num_steps]
 
 
+def _process(stage: Config) -> AbstractProcess:
+    return stage.spec(specs.ProblemSpec).build(stage)
+
+
 def _schedule(stage: Config, prior: AbstractPrior) -> schedules.AbstractSchedule:
     spec = stage.spec(specs.ScheduleSpec)
     moving = stage.moving_tasks
@@ -92,13 +97,14 @@ def _phases(config: Config, prior: AbstractPrior) -> tuple[Phase, ...] | None:
     for (before, own), stage in zip(neighbours, stages[1:], strict=True):
         step += before["num_steps"]
         given_in_either = {*before, *own}
-        goes_on = given_in_either <= {"num_steps", "learning_rate"}
+        goes_on = given_in_either <= {"num_steps", "learning_rate", "num_examples"}
         schedule = None if goes_on else _schedule(stage, prior)
         # Two of Optax's optimisers never share a program, so one is kept while its rate holds.
         keeps_rate = stage.learning_rate == before.get("learning_rate", config.learning_rate)
         optimiser = None if keeps_rate else _optimiser(config, stage, lengths[0])
         same_drift = "nonstat" not in given_in_either
-        phases.append(Phase(step, schedule, optimiser, same_drift))
+        process = _process(stage) if "num_examples" in given_in_either else None
+        phases.append(Phase(step, schedule, optimiser, same_drift, process))
     if config.lr_schedule == "cosine":  # It has reached 0, so an extension takes a longer one.
         for step, length in itertools.pairwise(lengths):
             phases.append(Phase(step, optimiser=_optimiser(config, stages[-1], length)))

@@ -107,7 +107,7 @@ class General(BaseModel):
     )
     num_steps: int = setting("T, the updates.", between=(1, MOST_STEPS), short="T")
     phase: tuple[values.Table, ...] | None = setting(
-        "The run's phases, each with its num_steps and its own drift, M or learning rate. "
+        "The run's phases, each with its num_steps and its own drift, M, K or learning rate. "
         "In a --config file, write [[phase]] tables.",
         None,
         parse=values.tables,

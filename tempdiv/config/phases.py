@@ -8,7 +8,7 @@ from tempdiv.config.precedence import Layer, parse_layer
 from tempdiv.config.values import MOST_STEPS, Table, frozen
 from tempdiv.errors import InputError
 
-_OWN = ["num_steps", "task_diversity", "learning_rate", "moving_tasks"]
+_OWN = ["num_steps", "task_diversity", "num_examples", "learning_rate", "moving_tasks"]
 
 
 def completed(run: Layer, settle: Callable[[Layer], Layer]) -> tuple[Table, ...]:
@@ -23,7 +23,7 @@ def completed(run: Layer, settle: Callable[[Layer], Layer]) -> tuple[Table, ...]
         for name in own.keys() - {*_OWN, *drift}:
             raise InputError(
                 f"phase {number}: {name} cannot change during a run. A phase has num_steps, and "
-                "its own drift, M, moving_tasks or learning_rate."
+                "its own drift, M, K, moving_tasks or learning_rate."
             )
         if "num_steps" not in own:
             raise InputError(f"phase {number} has no num_steps: give each phase its length.")
@@ -51,6 +51,8 @@ def decided_by(completed: Sequence[Mapping[str, Any]], run: Layer) -> dict[str, 
     if decided.get("task_diversity") == "inf":  # The run's drift is for the other phases.
         sizes = (phase["task_diversity"] for phase in reversed(completed))
         decided["task_diversity"] = next((size for size in sizes if size != "inf"), "inf")
+    if "num_examples" in decided:  # The run's K is the most that its model can read.
+        decided["num_examples"] = max(phase["num_examples"] for phase in completed)
     if "nonstat" in decided:
         decided["nonstat"] = "none"
     return decided

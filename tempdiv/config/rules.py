@@ -26,6 +26,22 @@ def settle_length(stack: Stack) -> None:
             stack.drop("keep_checkpoints", "num_steps", "give steps within the run")
 
 
+def check_phase_lengths(values: dict[str, Any]) -> None:
+    """Refuse a phase's own K if the model, frozen sequences or snapshots cannot have it."""
+    longest = values["num_examples"]
+    has_snapshots = values.get("pmc_period") or values.get("pmc_window")
+    for number, phase in enumerate(values["phase"], 1):
+        if (length := phase.get("num_examples", longest)) > longest:
+            remedy = "give the run that K, since it is the most that its model reads"
+        elif length != longest and values.get("sequences_per_task"):
+            remedy = "leave out --sequences-per-task, whose frozen sequences have one length"
+        elif length < (values.get("pmc_length") or longest) and length < longest and has_snapshots:
+            remedy = f"give a --pmc-length of at most {length}"
+        else:
+            continue
+        raise InputError(f"phase {number} has K = {length}, and the run has {longest}: {remedy}.")
+
+
 def settle_data(stack: Stack) -> None:
     values = stack.values
     if values.get("init_from") and values.get("init_scale"):

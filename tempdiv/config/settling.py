@@ -147,6 +147,7 @@ def _settle_phases(stack: Stack) -> None:
                     "leave it out, and change it there."
                 )
             stack.set(name, value, stack.layer_of["phase"])
+    rules.check_phase_lengths(stack.values)
     if stack.values.get("tasks") and "task_diversity" in completed[0]:
         raise InputError("--tasks gives the first phase its M: leave that out of the phase.")
 

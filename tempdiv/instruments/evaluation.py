@@ -35,6 +35,7 @@ def evaluate(
     eval_batch_size: int | str | None = None,
     seed: int | str | None = None,
     figure: str | os.PathLike | None = None,
+    data: Any = None,
     **conditions: Any,
 ) -> dict[str, Any]:
     """Measure a model's error, its share and its skill, beside the references.
@@ -46,6 +47,8 @@ def evaluate(
             default they are those of the run's own evaluation.
         figure: A .png, .pdf or .svg file, in which to draw the error against the position. Its
             numbers go in a CSV file beside it.
+        data: Your own sequences to test on: `(xs, ys)`, the tokens alone, or an .npz file that
+            holds those. Each array has an axis of sequences, and then one of examples.
         **conditions: Test conditions, named as the flags of `tempdiv eval` are: `shift`,
             `input_scale`, `input_skew`, `input_rank`, `noise_var`, `concentration`, `length`,
             `switch_at`, `swap_labels`, `query_seen`, and those of plugins. Each takes one number or
@@ -58,15 +61,15 @@ def evaluate(
         - `shifts` has a report for each `shift`, and `prompts` one for each value of any other
           condition, with its `kind` and `value`. A report has `mse_best`, `mse_mean`, `mse_last`
           and `by_position`, and under `references` the same for each reference and baseline.
+        - `data` has such a report for your own sequences.
 
     Example:
         >>> metrics = tempdiv.evaluate("runs/first", switch_at=4)
         >>> sorted(metrics["prompts"][0]["references"])
         ['bayes', 'dmmse', 'least_squares', 'restarted_ridge', 'ridge']
     """
-    return tempdiv.measure(
-        run, "eval", out=figure, eval_batch_size=eval_batch_size, seed=seed, **conditions
-    )
+    settings = {"eval_batch_size": eval_batch_size, "seed": seed, "data": data}
+    return tempdiv.measure(run, "eval", out=figure, **settings, **conditions)
 
 
 class Evaluation(Instrument):
@@ -86,6 +89,12 @@ class Evaluation(Instrument):
         "Sequences of each kind.", None, between=(1, 2**20), shown="the run's"
     )
     by_position: bool = setting("Show each of the K positions, too.", False)
+    data: Any = setting(
+        "Also test on your own sequences: arrays xs (N, K, D) and ys (N, K), or tokens (N, K).",
+        None,
+        parse=lambda given: given,  # The problem checks it.
+        placeholder="FILE.npz",
+    )
 
     @classmethod
     def settings(cls) -> dict[str, Setting]:
@@ -96,14 +105,18 @@ class Evaluation(Instrument):
         from tempdiv.instruments import trials
 
         subject = subject.sized(eval_batch_size=self.eval_batch_size)
+        given = dict(self)  # A plugin's condition may have the name `data`, and then takes it.
         asked = [
             (condition(), value)
             for name, condition in registry.TOOLS["condition"].items()
-            for value in (self.model_extra or {}).get(name, ())
+            for value in given.pop(name, None) or ()
         ]
         prepared = [trials.prepare(subject, condition, value) for condition, value in asked]
+        own = None if given.get("data") is None else trials.prepare_data(subject, self.data)
 
         report = _metrics(subject)
+        if own:
+            report["data"] = trials.errors_in(subject, own)
         for (condition, value), trial in zip(asked, prepared, strict=True):
             errors = trials.errors_in(subject, trial)
             if condition.name == Shift.name:
@@ -188,4 +201,7 @@ def _metrics(subject: Subject) -> Report:
 def _tests(report: Report) -> dict[str, Mapping[str, Any]]:
     """The errors under each test condition, by a title such as "shift 2"."""
     shifts = [{"kind": "shift", "value": x["shift"]} | x for x in report.get("shifts", [])]
-    return {f"{x['kind']} {x['value']:g}": x for x in [*shifts, *report.get("prompts", [])]}
+    tests = {f"{x['kind']} {x['value']:g}": x for x in [*shifts, *report.get("prompts", [])]}
+    if "data" in report:
+        tests["your data"] = {"kind": "data", "value": None} | report["data"]
+    return tests

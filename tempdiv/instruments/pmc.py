@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
 
 import tempdiv
 from tempdiv._common import text
@@ -51,7 +52,8 @@ def pmc(
     Returns:
         An `analysis.Readout`, with the `samples`, the training `tasks` and their `weights`. Its
         `metrics` are `energy_to_tasks` and `energy_to_prior`, the same for `wasserstein`, and for
-        each a `_floor`, which is what the exact rule scores.
+        each a `_floor`, which is what the exact rule scores. `martingale_gap` and `rollout_drift`
+        check the rollouts. Each has a `_floor` too, and fails if it is above its `_limit`.
 
     Example:
         >>> readout = tempdiv.pmc("runs/first", rollouts=200)
@@ -92,6 +94,8 @@ class PredictiveMonteCarlo(Instrument):
         import jax
         import numpy as np
 
+        from tempdiv.instruments import rollouts
+
         problem, process = subject.problem, subject.experiment.process
         problem.require("estimate_task")
         prompt = self._read_prompt(subject)
@@ -101,8 +105,9 @@ class PredictiveMonteCarlo(Instrument):
         if prompt is not None:
             problem.check_possible(prompt, subject.tasks)
 
-        if subject.outside:
-            readout = self._read_out(subject, subject.outside, length, prompt)
+        outside = subject.outside and _with_distributions(subject.outside)
+        if outside:
+            readout = self._read_out(subject, outside, length, prompt)
         else:
             sized = subject.sized(pmc_rollouts=self.rollouts, pmc_length=length).experiment
             model: Any = subject.model
@@ -112,13 +117,18 @@ class PredictiveMonteCarlo(Instrument):
             )
         readout = jax.device_get(readout)
         _check_defined(readout, is_prompted=prompt is not None)
-        return dataclasses.replace(readout, metrics=readout.metrics | _wasserstein(readout))
+        checks = rollouts.checked(subject, outside, prompt, self.rollouts, length)
+        return dataclasses.replace(
+            readout, metrics=readout.metrics | _wasserstein(readout) | checks
+        )
 
     def report(self, subject: Subject, result: Readout) -> Report:
         return floats(result.metrics)
 
     def text(self, subject: Subject, report: Report) -> str:
-        if not report:
+        from tempdiv.instruments import rollouts
+
+        if not report.keys() & {"energy_to_tasks", "energy_to_prior"}:
             return (
                 "There is no distance: this run has no task set, and its prior no exact posterior."
             )
@@ -126,6 +136,7 @@ class PredictiveMonteCarlo(Instrument):
             self._distances(report, "energy", "energy"),
             self._distances(report, "wasserstein", "sliced Wasserstein"),
             "The floor is what the exact Bayes predictor scores with the same rollouts.",
+            rollouts.in_words(report),
         ]
         if self.prompt is None and report.keys() >= {"energy_to_tasks", "energy_to_prior"}:
             parts.append(_nearer(report))
@@ -145,15 +156,15 @@ class PredictiveMonteCarlo(Instrument):
         }
 
     def _read_prompt(self, subject: Subject) -> Sequence | None:
-        from tempdiv._common.arrays import read_prompt
+        from tempdiv._common.arrays import read_named
 
         given = self.prompt
         if isinstance(given, str | os.PathLike):
-            given = read_prompt(given, subject.problem.prompt_arrays)
+            given = read_named(given, subject.problem.prompt_arrays, "prompt")
         return None if given is None else subject.problem.prompt(given)
 
     def _read_out(
-        self, subject: Subject, function: Outside, length: int, prompt: Sequence | None
+        self, subject: Subject, predict: Callable, length: int, prompt: Sequence | None
     ) -> Readout:
         """`training.snapshot`, for a wrapped function."""
         import numpy as np
@@ -163,18 +174,9 @@ class PredictiveMonteCarlo(Instrument):
         from tempdiv.keys import Stream
         from tempdiv.training.snapshots import judge_samples
 
-        def predict(xs: Any, ys: Any) -> Any:
-            prediction = function.predict_undrawn(xs, ys)
-            if isinstance(prediction, tempdiv.distributions.Point):
-                raise InputError(
-                    f"The function {function.name} returns only means, from which no label can be "
-                    "drawn: for rollouts, return (means, variances)."
-                )
-            return prediction
-
         step, problem = np.int32(subject.step), subject.problem
         key = Stream.ROLLOUTS.key(subject.key, step)
-        with function.counting(self.rollouts, passes=length):
+        with cast("Outside", subject.outside).counting(self.rollouts, passes=length):
             samples = roll_out_outside(predict, key, problem, self.rollouts, length, prompt)
         judge = jit_quickly(judge_samples)
         known = subject.tasks, subject.experiment.chances(subject.tasks)
@@ -189,6 +191,21 @@ class PredictiveMonteCarlo(Instrument):
         ]
         heading = f"{title} distance from the implicit {self.file_name()}"
         return text.table([heading, "model", "floor"], rows)
+
+
+def _with_distributions(function: Outside) -> Callable:
+    """The function on sequences whose later labels are not drawn yet. Means alone will not do."""
+
+    def predict(xs: Any, ys: Any) -> Any:
+        prediction = function.predict_undrawn(xs, ys)
+        if isinstance(prediction, tempdiv.distributions.Point):
+            raise InputError(
+                f"The function {function.name} returns only means, from which no label can be "
+                "drawn: for rollouts, return (means, variances)."
+            )
+        return prediction
+
+    return predict
 
 
 def _wasserstein(readout: Readout) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import tempdiv
 from tempdiv._common import text
@@ -17,10 +18,14 @@ from tempdiv.errors import InputError, either, suggest
 from tempdiv.instruments.base import Instrument, Report, Series
 from tempdiv.instruments.subject import Subject
 from tempdiv.store import files, header
+from tempdiv.store.folder import RunFolder
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tempdiv.instruments.base import Files
     from tempdiv.instruments.subject import Measurable
+    from tempdiv.tables.choosing import Choice
 
 _PICTURES = (".png", ".pdf", ".svg")
 
@@ -47,20 +52,24 @@ def measure(
     *,
     out: str | os.PathLike | None = None,
     on_progress: OnProgress = ignore,
+    where: Choice = None,
     **settings: Any,
 ) -> Any:
     """Measure a subject with any instrument, by its name.
 
     Args:
         run: A checkpoint, the path of one, or a function that `wrap` has made a subject of.
+            Given a folder of several runs, it measures each that has finished.
         instrument: The name of its command: "eval", "pmc", "memory", "llc", "attention", or one
             of a plugin's.
         out: The picture's file, or a folder for it. Without this nothing is written.
         on_progress: Is called with the work that is done, and the work in all.
+        where: In such a folder, only the runs with these settings, such as `{"M": [4, 16]}`.
         **settings: The instrument's own, named as its flags are.
 
     Returns:
         The instrument's result, such as the metrics of "eval" or the patterns of "attention".
+        For a folder of runs it is a table, with each run's settings and its main numbers.
 
     Example:
         >>> patterns = tempdiv.measure("runs/first", "attention", sequences=64)
@@ -71,7 +80,11 @@ def measure(
     known = registry.TOOLS["instrument"]
     if instrument not in known:
         raise InputError(f"{instrument} is not an instrument. {suggest(instrument, known)}")
+    if "where" in known[instrument].settings():  # A plugin's own setting keeps that name.
+        settings, where = settings | {"where": where}, None
     chosen = known[instrument].of(settings)
+    if holds_runs(run, where):
+        return measure_all(chosen, as_path(cast(Path, run)), out, where, on_progress)[0]
     picture = None if out is None else picture_path(chosen, as_path(out), chosen.file_name())
     subject, result = _take(chosen, run, on_progress)
     if picture:
@@ -112,6 +125,62 @@ def measure_kept(
     series = Series(results, reports, pd.DataFrame(rows, columns=names))
     written = _write(instrument, instrument.series_files(series), picture) if picture else {}
     return CommandResult([_labelled(x["step"], x, written) for x in reports], shown, written)
+
+
+def holds_runs(run: object, where: Choice) -> bool:
+    """Whether this is a folder with runs below it. Only then can `where` choose among them."""
+    if isinstance(run, str | Path) and (path := as_path(run)).is_dir():
+        folder = RunFolder(path)
+        if not (folder.has_begun() or folder.checkpoint.exists() or header.is_series(path)):
+            return True
+    if where:
+        raise InputError("--where chooses among the runs in a folder: leave it out for one model.")
+    return False
+
+
+def measure_all(
+    instrument: Instrument,
+    root: Path,
+    out: str | os.PathLike | None,
+    where: Choice,
+    on_progress: OnProgress,
+) -> tuple[pd.DataFrame, CommandResult]:
+    """What it does with each finished run below `root`. The table goes to the folder `out`."""
+    import pandas as pd
+
+    from tempdiv.plots.output import write
+    from tempdiv.tables.axes import varied
+    from tempdiv.tables.printing import as_lines
+    from tempdiv.tables.reading import read
+
+    every_run = read([root], where=where)
+    if not (runs := every_run.where(state="done")):
+        raise InputError(f"No run in {root} has finished: `tempdiv status` says why.")
+    if left_out := every_run.where(every_run["state"] != "done"):
+        logging.getLogger("tempdiv").warning(
+            f"{len(left_out)} of the {len(every_run)} runs are not done, such as "
+            f"{left_out['run'].iloc[0]}, and are left out."
+        )
+    reports, rows = [], []
+    for number, name in enumerate(runs["run"]):
+        on_progress(number, len(runs))
+        subject, result = _take(instrument, root / name, ignore)
+        report = instrument.report(subject, result)
+        reports.append({"run": name} | _labelled(subject.step, report))
+        rows.append(instrument.row(subject, report))
+
+    named = runs.table[["run", *runs.settings, "seed", "drift"]].dropna(axis=1, how="all")
+    numbers = pd.DataFrame(rows, named.index).dropna(axis=1, how="all")
+    numbers = numbers.rename(columns=lambda x: f"metric_{x}" if x in named else x)
+    table = named.join(numbers).reset_index(drop=True)
+    files = {}
+    if out is not None:
+        out, flag = as_path(out), _flag(instrument)
+        is_file = out.suffix.lower() in (".csv", *_PICTURES)
+        folder, stem = (out.parent, out.stem) if is_file else (out, instrument.file_name())
+        (files["table"],) = write(folder, [(stem, table)], named=out.name, flag=flag)
+    shown = as_lines(table[[*varied(runs), "seed", *numbers.columns]])
+    return table, CommandResult(reports, shown, files)
 
 
 def picture_path(instrument: Instrument, out: Path, name: str) -> Destination:

@@ -17,11 +17,13 @@ from tempdiv.devices import spreading
 from tempdiv.devices.precision import full_precision
 from tempdiv.errors import InputError, explain
 from tempdiv.instruments.base import floats
-from tempdiv.instruments.conditions import Condition
+from tempdiv.instruments.conditions import Condition, Length
+from tempdiv.instruments.data import as_batch
 from tempdiv.instruments.subject import Subject
 from tempdiv.predictors import AbstractPredictor, Recorded
 from tempdiv.problems import Problem
 from tempdiv.processes import Sequence, Targets
+from tempdiv.processes.tokens import vocabulary
 from tempdiv.training import Experiment
 from tempdiv.training.measure import all_references
 
@@ -29,7 +31,8 @@ from tempdiv.training.measure import all_references
 class Trial(eqx.Module):
     """A test condition at one value. Other values share its compiled programs if they can.
 
-    One on training tasks has the function `pick`, from a key to the task of a sequence.
+    One on training tasks has the function `pick`, from a key to the task of a sequence. One on
+    a user's own sequences has those as `data`.
     """
 
     condition: Condition = eqx.field(static=True)
@@ -37,8 +40,12 @@ class Trial(eqx.Module):
     value: Array
     key: PRNGKeyArray
     pick: Callable[[PRNGKeyArray], Array] | None = None
+    data: Sequence | None = None
 
     def draw(self, index: Int[Array, ""]) -> tuple[Sequence, Targets]:
+        if self.data is not None:
+            own = jax.tree.map(lambda x: x[index], self.data)
+            return own, Targets.of_labels(own.ys, vocabulary(self.source.process.tokeniser))
         key = jax.random.fold_in(self.key, index)
         if self.pick is None:
             return self.condition.draw(self.source, key, self.value)
@@ -76,6 +83,12 @@ def prepare(subject: Subject, condition: Condition, value: float) -> Trial:
     return trial
 
 
+def prepare_data(subject: Subject, given: Any) -> Trial:
+    """The trial of a user's own sequences, if the subject can take their length."""
+    data = as_batch(given, subject.problem)
+    return dataclasses.replace(prepare(subject, Length(), data.ys.shape[1]), data=data)
+
+
 def errors_in(subject: Subject, trial: Trial) -> dict[str, Any]:
     """The model's best, mean and last error, and under `references` the same for each of those."""
     experiment, length = subject.experiment, trial.source.process.num_examples
@@ -83,9 +96,9 @@ def errors_in(subject: Subject, trial: Trial) -> dict[str, Any]:
     if length != process.num_examples:
         process = process.resized(length)
     experiment = dataclasses.replace(experiment, process=process)
-    count = experiment.measuring.eval_batch_size
+    count = experiment.measuring.eval_batch_size if trial.data is None else len(trial.data.ys)
     model = subject.traceable(functools.partial(_sequences, trial, count))
-    curves = jax.device_get(_errors(experiment, model, subject.tasks, trial))
+    curves = jax.device_get(_errors(experiment, model, subject.tasks, trial, count))
     errors = {name: _summarise(own) for name, own in curves.items()}
     return {**errors.pop("model"), "references": errors}
 
@@ -102,10 +115,10 @@ def _errors(
     model: AbstractPredictor | Recorded,
     tasks: Float[Array, "M dim"],
     trial: Trial,
+    count: int,
 ) -> dict[str, dict[str, Float[Array, " K"]]]:
     references = all_references(experiment, tasks)
     references |= trial.condition.references(trial.source, dict(references), trial.value)
-    count = experiment.measuring.eval_batch_size
     return target_errors(model, references, lambda index: trial.draw(index), count)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import equinox as eqx
@@ -27,6 +27,8 @@ from tempdiv.processes.tokens import vocabulary
 # is compiled apart, which is what limits their number: a short one would never repay that.
 _CACHE_STAGES = 4
 _SHORTEST_STAGE = 16
+
+Edit = Callable[[int, Array], ArrayLike]
 
 
 class Architecture(eqx.Module):
@@ -117,7 +119,7 @@ class Trace(eqx.Module):
     """
 
     attention: Float[Array, "blocks heads tokens tokens"] | None
-    residual: Float[Array, "blocks+1 tokens E"]
+    residual: Float[Array, "layers tokens E"]
     prediction: AbstractPrediction
 
 
@@ -174,9 +176,22 @@ class Transformer(AbstractPredictor):
         """Whether its mixer has a matrix of attention for each head."""
         return self.blocks[0].attention.has_attention
 
-    def trace(self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"]) -> Trace:
-        """`model(xs, ys)`, with every block's attention and residual stream at every token."""
-        everywhere, _, patterns, streams = self._forward(self._tokens(xs, ys), slice(None), None, 0)
+    def trace(
+        self, xs: Float[Array, "K D"], ys: Real[Array, " K *label"], edit: Edit | None = None
+    ) -> Trace:
+        """`model(xs, ys)`, with every block's attention and residual stream at every token.
+
+        Args:
+            xs: The inputs of one sequence.
+            ys: Its labels.
+            edit: A function `edit(layer, residual)`, which returns the residual stream to go on
+                with. `layer` is a plain number that indexes `Trace.residual`.
+
+        Returns:
+            The `Trace`, whose residual streams are the edited ones.
+        """
+        tokens = self._tokens(xs, ys)
+        everywhere, _, patterns, streams = self._forward(tokens, slice(None), None, 0, edit)
         prediction = jax.tree.map(lambda x: x[:: self.tokeniser.tokens_per_example], everywhere)
         attention = jnp.stack(patterns) if self.has_attention else None
         return Trace(attention, jnp.stack(streams), prediction)
@@ -292,6 +307,7 @@ class Transformer(AbstractPredictor):
         wanted: slice,
         caches: list[PyTree] | None,
         position: Int[ArrayLike, ""],
+        edit: Edit | None = None,
     ) -> tuple[AbstractPrediction, list[PyTree], list[Any], list[Array]]:
         """The one forward pass. It also gives each block's attention, and the residual streams."""
         with self._arithmetic():
@@ -299,11 +315,13 @@ class Transformer(AbstractPredictor):
             if self.positions is not None:
                 positions = jax.lax.dynamic_slice_in_dim(self.positions, position, x.shape[-2])
                 x += jnp.broadcast_to(positions, x.shape)
+            x = _edited(x, 0, edit)
             new_caches, patterns, streams = [], [], [x]
             for block, cache in itertools.zip_longest(self.blocks, caches or []):
                 # Nothing attends to the last block's outputs, so it computes only the wanted ones.
                 is_last = len(new_caches) == len(self.blocks) - 1
                 x, cache, pattern = block(x, wanted if is_last else slice(None), cache, position)
+                x = _edited(x, len(streams), edit)
                 new_caches.append(cache)
                 patterns.append(pattern)
                 streams.append(x)
@@ -316,3 +334,16 @@ class Transformer(AbstractPredictor):
         if self.precision == "default":
             return model_precision()
         return jax.default_matmul_precision(self.precision)
+
+
+def _edited(residual: Array, layer: int, edit: Edit | None) -> Array:
+    if edit is None:
+        return residual
+    edited = edit(layer, residual)
+    if np.shape(edited) != residual.shape:
+        found = "nothing" if edited is None else f"shape {np.shape(edited)}"
+        raise InputError(
+            f"At layer {layer}, `edit` returns {found}: return the residual stream, of shape "
+            f"{residual.shape}, at every layer."
+        )
+    return jnp.asarray(edited, residual.dtype)

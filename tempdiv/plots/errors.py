@@ -13,6 +13,7 @@ from tempdiv.problems import Roles
 from tempdiv.problems.base import label
 
 _COLUMNS = 3
+_TITLES = {"own_prior": "its own prior", "data": "your data"}
 _OTHER_COLOURS = [style.POOL, style.ALERT, "#56B4E9", style.GREY]
 _OTHER_DASHES = ["--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))]
 
@@ -41,7 +42,7 @@ def _draw_test(ax: Axes, rows: pd.DataFrame, looks: dict[str, dict[str, Any]]) -
         ax.plot(own["position"], own["mse"], marker=marker, **looks[str(name)])
     if kind == "switch_at":
         ax.axvline(value + 0.5, color=style.GREY, linewidth=1, zorder=0)
-    title = "its own prior" if kind == "own_prior" else f"{kind.replace('_', ' ')} {value:g}"
+    title = _TITLES.get(kind) or f"{kind.replace('_', ' ')} {value:g}"
     ax.set_title(title, size="medium")
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 

@@ -103,9 +103,9 @@ def _checked(stream: Iterator[Batch]) -> Iterator[Batch]:
 def _each_batch(experiment: Experiment, key: PRNGKeyArray) -> Iterator[Batch]:
     start = experiment.start
     state = jax.tree.map(jnp.asarray, schedules.begin(experiment.schedule, key, start))
-    edges = [0, *phases.renewals(experiment), experiment.num_steps]
+    edges = [0, *experiment.boundaries, experiment.num_steps]
     for first, last in itertools.pairwise(edges):
-        if first:
+        if first in phases.renewals(experiment):
             state, start = phases.renew(experiment, key, state, start, first)
         in_phase = experiment.during(first)
         count = _count_at_once(in_phase)

@@ -71,12 +71,17 @@ def started(experiment: Experiment, record: Record) -> Experiment:
     source = checkpoint.load(header.locate(record.init_from, record.seed))
     settings = record.given()
     shaping = [name for name, setting in registry.of_run(settings).items() if setting.is_shaping]
+    if settings.get("positions") != "learned":  # Otherwise the model has a vector for each place.
+        shaping.remove("num_examples")
     for name in shaping:
         theirs, ours = dict(source.config or {}).get(name), settings.get(name)
         if theirs != ours:
+            remedy = "--preset and the model's settings"
+            if name == "num_examples":
+                remedy = "K, or go on from a model with --positions rope or none"
             raise InputError(
                 f"{flag(name)} is {ours}, but the model in {record.init_from} has {theirs}: "
-                "with --init-from, leave out --preset and the model's settings."
+                f"with --init-from, leave out {remedy}."
             )
     # The new run's own model holds the weights, since its precision may differ.
     shapes = eqx.filter_eval_shape(experiment.make_model, source.key)

@@ -62,7 +62,7 @@ def _inherited(source: Config, step: int) -> Layer:
         not_inherited |= {"keep_checkpoints", "pmc_window"}
         if not last.pmc_period:
             not_inherited |= {"pmc_rollouts", "pmc_length"}
-    return last.model_dump(exclude=not_inherited)
+    return last.model_dump(exclude=not_inherited) | {"num_examples": source.num_examples}
 
 
 def with_changes(config: Config, changes: Layer) -> Config:

@@ -219,4 +219,5 @@ def _is_implied(part: Any, name: str, value: Any) -> bool:
     usual = {"precision": "default", "positions": "learned", "mixer": "softmax"}
     usual |= {"rotary": False, "repeats": False}
     is_usual = isinstance(value, str | bool) and usual.get(name) == value
+    is_usual |= name == "process" and value is None  # That of a phase.
     return is_shipped and (is_usual or name in ("sparse", "most_examples"))

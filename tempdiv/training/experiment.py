@@ -99,12 +99,14 @@ class Phase(eqx.Module):
         optimiser: It inherits the state of the one before.
         same_drift: Whether the schedule is the same drift on another set, and so keeps any clock
             that the one before had.
+        process: It may have another length, which the model must be able to read.
     """
 
     step: int = eqx.field(static=True)
     schedule: AbstractSchedule | None = None
     optimiser: AbstractOptimiser | optax.GradientTransformation | None = None
     same_drift: bool = eqx.field(static=True, default=False)
+    process: AbstractProcess | None = None
 
 
 class Experiment(eqx.Module):
@@ -160,13 +162,16 @@ class Experiment(eqx.Module):
         return bisect.bisect_right(self.boundaries, t)
 
     def during(self, t: int) -> "Experiment":
-        """With no phases, and the schedule and the optimiser of update `t`."""
+        """With no phases, and the schedule, the process and the optimiser of update `t`."""
         if not self.phases:
             return self
-        schedule, optimiser = self.schedule, self.optimiser
-        for phase in self.phases[: self.phase_of(t)]:
-            schedule, optimiser = phase.schedule or schedule, phase.optimiser or optimiser
-        return dataclasses.replace(self, schedule=schedule, optimiser=optimiser, phases=None)
+        changes = {
+            name: getattr(phase, name)
+            for phase in self.phases[: self.phase_of(t)]
+            for name in ("schedule", "process", "optimiser")
+            if getattr(phase, name) is not None
+        }
+        return dataclasses.replace(self, **changes, phases=None)
 
     def at(
         self, task_state: Any, t: Step, start: Start | None = None

@@ -63,3 +63,32 @@ def test_a_perfect_induction_head_scores_one_and_an_even_head_nothing():
     targets = tempdiv.experiment("small-markov").posed.attention_targets
     found = head_scores(Fixed(), targets, lambda i: processes.Sequence.of_tokens(tokens), 1)
     np.testing.assert_allclose(found["induction"], [[1, 0]], atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mixer", ["softmax", "linear", "gated", "lstm"])
+def test_an_edit_replaces_the_stream_under_jit_vmap_and_grad(mixer):
+    experiment = tempdiv.experiment("small", D=2, K=3, embed_size=8, mlp_size=8, num_blocks=2, mixer=mixer)
+    model = experiment.make_model(jax.random.key(0))
+    xs, ys = jax.random.normal(jax.random.key(1), (2, 3, 2)), jnp.arange(6.0).reshape(2, 3)
+
+    @jax.jit
+    def patched(amount, at):
+        """The first prompt's prediction, with a part of the second's stream at one layer."""
+        donor = model.trace(xs[1], ys[1]).residual
+
+        def edit(layer, residual):
+            return residual + amount * (layer == at) * (donor[layer] - residual)
+
+        return model.trace(xs[0], ys[0], edit=edit).prediction.mean()
+
+    layers = jnp.arange(len(model.blocks) + 1)
+    own, other = model.predict(xs, ys).mean()
+    np.testing.assert_allclose(patched(0.0, 1), own, atol=1e-5)
+    np.testing.assert_allclose(
+        jax.vmap(patched, (None, 0))(1.0, layers), [other] * len(layers), atol=1e-5
+    )
+    slope = float((patched(0.51, 1) - patched(0.49, 1)).sum()) / 0.02
+    assert jax.grad(lambda amount: patched(amount, 1).sum())(0.5) == pytest.approx(slope, abs=0.02)
+    with pytest.raises(tempdiv.InputError, match="At layer 0, `edit` returns nothing"):
+        model.trace(xs[0], ys[0], edit=lambda layer, residual: None)
