@@ -9,6 +9,7 @@ to 0.06. Here it is greatest at low M, and the noise is skewed towards poor seed
 """
 
 import argparse
+import dataclasses
 import itertools
 from pathlib import Path
 
@@ -60,7 +61,21 @@ def on_grid(run, step, seeds):
     return Curve.of(itertools.starmap(run, itertools.product(sizes, range(seeds))), 0.5)
 
 
+def either_way(run, falls):
+    """A search that is not told which way its curve goes, as with `--over`."""
+    values, start = ([1 / size for size in SIZES[::-1]], 1 / 8) if falls else (SIZES, 8)
+    search, rows = Search(values, start, within=1.5), []
+    while sizes := search.next_sizes(Curve.of(rows, 0.5, may_fall=True), min(2, 40 - len(rows))):
+        for seed, size in enumerate(sizes, len(rows)):
+            rows.append((size, *run(1 / size if falls else size, seed)[1:]))
+    curve = Curve.of(rows, 0.5, may_fall=True)
+    # The truth is stated for the rising twin, so a falling curve is turned back to be judged.
+    return dataclasses.replace(curve.mirrored, may_fall=True) if falls else curve
+
+
 DESIGNS = {
+    "either way, rising": lambda run: either_way(run, falls=False),
+    "either way, falling": lambda run: either_way(run, falls=True),
     "search, 2 at once": lambda run: searched(run, max_runs=40, at_once=2),
     "search, 10 at once": lambda run: searched(run, max_runs=40, at_once=10),
     "steps of 2, 3 seeds": lambda run: on_grid(run, step=2, seeds=3),

@@ -32,6 +32,9 @@ def threshold(
             metavar="[TOML]",
         ),
     ] = None,
+    over: Annotated[
+        str, typer.Option(help="The numeric setting to search, such as R or gamma.", metavar="NAME")
+    ] = "M",
     by: Annotated[
         str,
         typer.Option(
@@ -67,7 +70,7 @@ def threshold(
     launch: Launch,
     settings: dict[str, Any],
 ) -> None:
-    """Find the number of tasks from which a model generalises.
+    """Find the number of tasks, or any --over setting, from which a model generalises.
 
     Describe the runs by the flags of `train`, of which --M is only where the search starts, or by
     a sweep file. It trains in rounds, at the M that tell the most, and reuses any runs in OUT. Run
@@ -79,7 +82,7 @@ def threshold(
     from tempdiv.sweeps import search, slurm
     from tempdiv.sweeps.questions import Question
 
-    question = Question.of(_asked(source, config, settings), by, within, max_runs, versus)
+    question = Question.of(_asked(source, config, settings), over, by, within, max_runs, versus)
     if same_version:
         search.declare_same(question, out)
     if launch.slurm:
@@ -137,13 +140,16 @@ def _search_here(question: "Question", out: Path, launch: Launch) -> None:
 
 def _print_answer(rows: list[Row], question: "Question", files: list[Path]) -> None:
     from tempdiv.tables.thresholds import ratio_in_words
+    from tempdiv.tables.words import short_name
     from tempdiv.thresholds.curve import Threshold
 
     measure = question.measure
-    print(f"The M from which the mean {measure.name} on new tasks is above {measure.level:g}:\n")
+    setting, mean = short_name(question.over), f"the mean {measure.name} on new tasks"
+    claim = f"from which {mean} is above" if setting == "M" else f"at which {mean} crosses"
+    print(f"The {setting} {claim} {measure.level:g}:\n")
     numbers = ("threshold", "low", "high")
     cells = [(x["configuration"], *(rounded(x[name]) for name in numbers), x["runs"]) for x in rows]
-    print_table(["", "threshold M", "95% from", "to", "runs"], cells)
+    print_table(["", f"threshold {setting}", "95% from", "to", "runs"], cells)
     print()
     for row in rows:
         print(paragraph(f"{row['configuration']}:", row["reason"]))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from tempdiv._common.statistics import margin
@@ -115,6 +115,16 @@ def late_evaluations(history: Sequence[Row]) -> list[Row]:
         and row.get("phase_number") == last.get("phase_number")
     ]
     return [*late, last]
+
+
+def late_means(
+    steps: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"]
+) -> Float[np.ndarray, " n"]:
+    """At each evaluation of one phase, the score that its run would have if it ended there."""
+    ends = np.arange(1, len(steps) + 1)
+    starts = np.minimum(np.searchsorted(steps, (1 - LATE) * steps, side="right"), ends - 1)
+    totals = np.append(0, np.cumsum(scores))
+    return (totals[ends] - totals[starts]) / (ends - starts)
 
 
 def _short_of_generalising(metrics: Row, dim: int, roles: Roles) -> str:

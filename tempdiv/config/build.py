@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -26,7 +27,6 @@ def build(config: Config) -> Experiment:
     make_model = config.spec(specs.ModelSpec).build(config, process, head)
     if config.init_scale is not None:
         make_model = Scaled(make_model, jnp.asarray(config.init_scale, jnp.float32))
-    zipf = config.general("zipf")
     return Experiment(
         schedule=_schedule(first_stage, prior),
         process=_process(first_stage) if config.phase else process,
@@ -49,13 +49,18 @@ def build(config: Config) -> Experiment:
             delta_prompt_length=config.delta_prompt_length,
             delta_tail_start=config.delta_tail_start,
         ),
-        reweight=None if config.reweight is None else jnp.asarray(config.reweight, jnp.float32),
+        reweight=_array(config.reweight),
         sequences_per_task=config.sequences_per_task,
         problem=problem.problem(),
-        clip_norm=None if config.clip_norm is None else jnp.asarray(config.clip_norm, jnp.float32),
+        clip_norm=_array(config.clip_norm),
         phases=_phases(config, prior) if config.train else None,
-        zipf=None if zipf is None else jnp.asarray(zipf, jnp.float32),
+        zipf=_array(config.general("zipf")),
+        ema=_array(config.general("ema")),
     )
+
+
+def _array(setting: float | None) -> jax.Array | None:
+    return None if setting is None else jnp.asarray(setting, jnp.float32)
 
 
 def _lengths(config: Config) -> list[int]:
@@ -105,7 +110,7 @@ def _phases(config: Config, prior: AbstractPrior) -> tuple[Phase, ...] | None:
         same_drift = "nonstat" not in given_in_either
         process = _process(stage) if "num_examples" in given_in_either else None
         phases.append(Phase(step, schedule, optimiser, same_drift, process))
-    if config.lr_schedule == "cosine":  # It has reached 0, so an extension takes a longer one.
+    if config.lr_schedule != "constant":  # It has reached 0, so an extension takes a longer decay.
         for step, length in itertools.pairwise(lengths):
             phases.append(Phase(step, optimiser=_optimiser(config, stages[-1], length)))
     return tuple(phases) or None

@@ -122,8 +122,9 @@ class General(BaseModel):
     )
     batch_size: int = setting("B, the sequences in an update.", between=(1, 2**20), short="B")
     learning_rate: float = setting("η, the peak learning rate.", between=(1e-12, 1e38), short="lr")
-    lr_schedule: Literal["constant", "cosine"] = setting(
-        "The learning rate after the warm-up: constant or cosine.", "constant"
+    lr_schedule: Literal["constant", "cosine", "linear"] = setting(
+        "The learning rate after the warm-up: constant, or a cosine or linear decay to 0.",
+        "constant",
     )
     warmup_fraction: float = setting(
         "The part of the run in which the learning rate rises from 0.", 0.1, between=(0, 1)
@@ -134,6 +135,14 @@ class General(BaseModel):
         None,
         parse=values.norm,
         placeholder="NUMBER|none",
+    )
+    ema: float | None = setting(
+        "Keep a moving average of the weights with this decay, such as 0.999, as the run's model.",
+        None,
+        between=(0, 0.999999),
+        symbol="EMA decay",
+        neutral=0,
+        placeholder="DECAY",
     )
     optimiser: str = setting("What updates the weights", "adam")
     seed: int = setting(

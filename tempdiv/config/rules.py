@@ -47,8 +47,9 @@ def settle_data(stack: Stack) -> None:
     if values.get("init_from") and values.get("init_scale"):
         stack.drop("init_scale", "init_from", "start from new weights")
     values["reweight"] = values.get("reweight") or None
-    if values.get("zipf") == 0 and not stack.is_plugins("zipf"):
-        del values["zipf"]
+    for name in ("zipf", "ema"):
+        if values.get(name) == 0 and not stack.is_plugins(name):
+            del values[name]
     if values["task_diversity"] == "inf":
         stack.drop("zipf", "task_diversity", "give a finite M")
         if values["nonstat"] != "none":

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tempdiv._common.statistics import margin
+from tempdiv._common.text import rounded
+from tempdiv.analysis.measures import SCORE
 from tempdiv.plots import style
 from tempdiv.plots.page import Page, room_for, tick_at
 from tempdiv.tables.axes import THRESHOLDS, measure_of
@@ -16,6 +18,9 @@ from tempdiv.tables.comparison import Comparison
 from tempdiv.tables.labels import Labels
 from tempdiv.tables.thresholds import THRESHOLD_PARTS
 from tempdiv.tables.words import as_text, in_order, in_words
+
+# The crossings of more lines would hide each other.
+_MOST_MARKED = 4
 
 
 def comparison_figure(
@@ -49,6 +54,8 @@ def comparison_figure(
             for step in boundaries or ():
                 style.mark_phase(ax, step)
             _mark_levels(ax, found)
+            if found.crossings is not None and len(looks) <= _MOST_MARKED:
+                _mark_crossings(ax, crossings_in(found, own), own[[x, "_x"]], looks)
             if "_ceiling" in own:
                 style.mark_ceiling(ax, own.groupby("_x")["_ceiling"].mean())
             ax.set_title(title)
@@ -79,6 +86,35 @@ def panels_of(
     ordered = rows.sort_values(col, key=in_order, kind="stable", na_position="first")
     panels = ordered.groupby(col, dropna=False, sort=False)
     return [(labels.entry(in_words(col, value)), own) for value, own in panels]
+
+
+def crossings_in(found: Comparison, panel: pd.DataFrame) -> pd.DataFrame:
+    """Those of a comparison's `crossings` that belong to the panel with these rows."""
+    assert found.crossings is not None
+    if (col := found.axes.col) is None:
+        return found.crossings
+    return found.crossings[found.crossings[col].map(as_text) == as_text(panel[col].iloc[0])]
+
+
+def _mark_crossings(
+    ax: Axes, crossings: pd.DataFrame, axis: pd.DataFrame, looks: dict[str, dict[str, Any]]
+) -> None:
+    """Each with its value, and its 95% interval shaded. `axis` has values and their places."""
+    pairs = np.unique(axis.to_numpy(float), axis=0)
+    values, spots = pairs[(pairs[:, 0] > 0) & np.isfinite(pairs[:, 0])].T
+    for row in crossings[crossings["threshold"].between(0, np.inf, "neither")].to_dict("records"):
+        ends = np.clip([row["threshold"], row["low"], row["high"]], values.min(), values.max())
+        if not np.array_equal(values, spots):
+            ends = np.interp(np.log(ends), np.log(values), spots)
+        at, low, high = ends
+        colour = looks[row["series"]]["color"]
+        if not np.isnan(low):
+            ax.axvspan(low, high, color=colour, alpha=0.12, linewidth=0)
+        arrow = {"arrowstyle": "-", "color": colour, "linestyle": ":"}
+        text = str(rounded(row["threshold"]))
+        ax.annotate(
+            text, (at, SCORE.level), (at, 0.93), color=colour, ha="center", arrowprops=arrow
+        )
 
 
 def places(values: pd.Series) -> tuple[pd.Series, list[str]]:

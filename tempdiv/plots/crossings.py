@@ -1,6 +1,5 @@
-"""Curves over M, with the level that they must pass and the places where they do."""
+"""Curves over M or another setting, with the level that they must pass and where they do."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,10 +8,14 @@ from matplotlib.figure import Figure
 
 from tempdiv.analysis.measures import Measure
 from tempdiv.plots import style
+from tempdiv.plots.page import tick_at
+from tempdiv.tables.labels import Labels
 from tempdiv.thresholds.curve import Curve
 
 
-def crossings_figure(curves: Mapping[str, Curve], measure: Measure) -> Figure:
+def crossings_figure(
+    curves: Mapping[str, Curve], measure: Measure, over: str = "task_diversity"
+) -> Figure:
     """Each named curve's runs and their means, and its threshold. At least one must have runs."""
     figure, ((ax,),) = style.panels(1, 1, (6.0, 3.8))
     sizes = sorted({size for curve in curves.values() for size in curve.distinct_sizes})
@@ -26,8 +29,9 @@ def crossings_figure(curves: Mapping[str, Curve], measure: Measure) -> Figure:
             ax.axvspan(low, high, color=colour, alpha=0.15, linewidth=0)
             ax.axvline(found.estimate, color=colour, linewidth=1, linestyle=":")
     style.mark_level(ax, measure)
-    powers = range(int(np.log2(sizes[0])), math.ceil(np.log2(sizes[-1])) + 1)
-    style.diversity_axis(ax, [2**power for power in powers])
+    ax.set_xscale("log")
+    tick_at(ax.xaxis, sizes)
+    ax.set_xlabel(Labels().axis(over))
     ax.minorticks_off()
     ax.set_ylabel(f"{measure.name} on new tasks")
     style.legend(

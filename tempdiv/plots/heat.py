@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from tempdiv.analysis.measures import Measure
 from tempdiv.plots import style
-from tempdiv.plots.comparison import panels_of, places
+from tempdiv.plots.comparison import crossings_in, panels_of, places
 from tempdiv.plots.page import Page, tick_at
 from tempdiv.tables.axes import THRESHOLDS, measure_of
 from tempdiv.tables.comparison import Comparison
@@ -71,7 +71,8 @@ def heat_figure(
 ) -> Figure:
     """Colour a grid by a mean over seeds. A cell is empty where there is no run.
 
-    A contour shows where the score or the share crosses ½, or the skill ¾.
+    A line shows where the score or the share crosses ½, or the skill ¾. Over M and the step, that
+    is the threshold.
     """
     page, labels = page or Page(), labels or Labels()
     x, y, heat = found.axes.x, found.axes.y, found.axes.value
@@ -90,7 +91,9 @@ def heat_figure(
             means = own.groupby(["_y", "_x"])["_heat"].mean().unstack()
             means = means.reindex(index=up.centres, columns=across.centres).to_numpy(float)
             ax.pcolormesh(across.edges, up.edges, means, rasterized=True, **colours)
-            if measure and min(means.shape) > 1:
+            if found.crossings is not None:
+                _threshold_line(ax, crossings_in(found, own), x)
+            elif measure and min(means.shape) > 1:
                 _contour(ax, across, up, means, measure)
             _mark(ax, own, found)
             _label(ax, ax.xaxis, across, labels)
@@ -120,6 +123,13 @@ def _norm(name: str, values: pd.Series) -> Normalize:
     least, most = values.min(), values.max()
     is_wide = least > 0 and 30 * least < most
     return LogNorm(least, most) if is_wide else Normalize(least, most)
+
+
+def _threshold_line(ax: Axes, crossings: pd.DataFrame, x: str) -> None:
+    """It has a gap wherever the threshold lies beyond the M that were trained."""
+    found = crossings["threshold"].replace([0, np.inf], np.nan)
+    steps = crossings["step"]
+    ax.plot(*((steps, found) if x == "step" else (found, steps)), **_LEVEL)
 
 
 def _contour(ax: Axes, across: _Scale, up: _Scale, means: np.ndarray, measure: Measure) -> None:

@@ -106,7 +106,7 @@ class Layout:
 
 
 def _with_start(state: TrainState, start: Start | None) -> TrainState:
-    return TrainState(state.model, state.opt_state, state.task_state, state.loss, start)
+    return state.with_tasks(state.task_state, start)
 
 
 def unmeasured(experiment: Experiment) -> Experiment:

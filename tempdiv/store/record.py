@@ -84,6 +84,8 @@ class Parts(BaseModel):
         for field in dataclasses.fields(experiment):
             if field.name not in ("measuring", "present"):
                 parts |= _describe(field.name, getattr(experiment, field.name), ())
+        if experiment.ema is None:  # Stored runs without an average do not name it.
+            del parts["ema"]
         if experiment.references is None:  # Every stored run has this word for its problem's own.
             parts |= {"references": "references"}
         parts["eval_batch_size"] = experiment.measuring.eval_batch_size

@@ -1,4 +1,4 @@
-"""Conclusion thresholds in rounds, each of which is a sweep: `tempdiv threshold`."""
+"""Finding thresholds in rounds, each of which is a sweep: `tempdiv threshold`."""
 
 import itertools
 import math
@@ -20,11 +20,12 @@ from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
 from tempdiv.sweeps.allocation import Allocation, divide_machine
 from tempdiv.sweeps.folder import declare_same_versions, packs_left, register
-from tempdiv.sweeps.questions import Question, RunsOverM
+from tempdiv.sweeps.questions import Question, SearchedRuns
 from tempdiv.tables.reading import read
 from tempdiv.tables.runs import Runs
 from tempdiv.tables.screening import is_off_prior
 from tempdiv.tables.thresholds import curve_of
+from tempdiv.tables.words import as_text, short_name
 from tempdiv.thresholds.curve import NO_THRESHOLD, Curve
 from tempdiv.thresholds.ratio import ratio
 
@@ -56,7 +57,7 @@ class SearchState(NamedTuple):
         trouble: A finding that ends the search, whatever the curve says.
     """
 
-    configuration: RunsOverM
+    configuration: SearchedRuns
     curve: Curve
     runs: dict[str, Config]
     unfinished: list[str]
@@ -84,19 +85,19 @@ def survey(question: Question, root: Path) -> list[SearchState]:
 
 
 def _state(
-    question: Question, configuration: RunsOverM, everything: Runs, listed: list[str]
+    question: Question, configuration: SearchedRuns, everything: Runs, listed: list[str]
 ) -> SearchState:
     alike = everything.where(
         everything["run"].map(everything.records).map(configuration.has),
-        everything["task_diversity"] < math.inf,
+        everything.get(question.over).astype(float).between(0, math.inf, "neither"),
     )
     has_value = alike.get(question.measure.metric(alike.roles)).notna()
     is_telling = has_value | (alike["state"] == "diverged")
     own = alike.where(alike["run"].isin(listed) | is_telling).independent()
-    curve, diverged = curve_of(own, question.measure), own.where(state="diverged")
+    curve, diverged = curve_of(own, question.measure, question.over), own.where(state="diverged")
 
     trouble = None
-    if in_the_way := diverged.where(diverged["task_diversity"] > _harmless_up_to(curve)):
+    if in_the_way := diverged.where(_is_in_the_way(diverged.get(question.over), curve)):
         reason = f"{in_the_way['run'].iloc[0]} diverged: try a lower learning rate."
         trouble = Conclusion("diverged", reason)
     elif is_off_prior(own).any():
@@ -120,13 +121,15 @@ def _state(
     )
 
 
-def _harmless_up_to(curve: Curve) -> float:
-    """A run that diverged at this M or less would have been far below the crossing anyway."""
+def _is_in_the_way(sizes: pd.Series, curve: Curve) -> pd.Series:
+    """For runs that diverged at these M: all but those far short of the crossing anyway."""
+    if curve.falls:
+        return _is_in_the_way(1 / sizes, curve.mirrored)
     if not len(curve):
-        return 0
+        return sizes > 0
     if curve.threshold.estimate == 0:  # The crossing may yet be found above such a run.
-        return curve.distinct_sizes[0] / 4
-    return min(curve.threshold.estimate, curve.distinct_sizes[-1]) / 2
+        return sizes > curve.distinct_sizes[0] / 4
+    return sizes > min(curve.threshold.estimate, curve.distinct_sizes[-1]) / 2
 
 
 def next_round(
@@ -147,7 +150,7 @@ def next_round(
     return Round(Sweep(name=question.name, preset=preset, runs=runs), to_train)
 
 
-def _new_runs(state: SearchState, root: Path, sizes: list[int]) -> Iterator[tuple[str, Config]]:
+def _new_runs(state: SearchState, root: Path, sizes: list[float]) -> Iterator[tuple[str, Config]]:
     """A run at each of these M. Each has a new seed, since one seed's runs would err together."""
     used = {config.seed for config in state.runs.values()}
     unused = (seed for seed in itertools.count(state.configuration.config.seed) if seed not in used)
@@ -156,7 +159,7 @@ def _new_runs(state: SearchState, root: Path, sizes: list[int]) -> Iterator[tupl
         yield next((name, config) for name, config in candidates if name not in state.occupied)
 
 
-def _wanted(question: Question, state: SearchState, count: int) -> list[int]:
+def _wanted(question: Question, state: SearchState, count: int) -> list[float]:
     left = max(question.max_runs - len(state.runs), 0)
     return question.search(state.configuration).next_sizes(state.curve, min(count, left))
 
@@ -218,13 +221,14 @@ def answer(question: Question, root: Path) -> tuple[pd.DataFrame, list[Path]]:
             | {"runs": len(state.runs), "finding": finding.name, "reason": finding.reason}
             | {"control": None if control == place else labels[control]}
             | dict(zip(["ratio", "ratio_low", "ratio_high"], relative, strict=True))
-            | {"settings": {k: x for k, x in settings.items() if k != "task_diversity"}}
+            | {"settings": {k: x for k, x in settings.items() if k != question.over}}
         )
     table = pd.DataFrame(rows)
     curves = {label: state.curve for label, state in zip(labels, states, strict=True)}
     if not any(map(len, curves.values())):
         return table, []
-    products = [partial(crossings_figure, curves, question.measure), table.drop(columns="settings")]
+    figure = partial(crossings_figure, curves, question.measure, question.over)
+    products = [figure, table.drop(columns="settings")]
     return table, write(root / "figures", [(question.name, product) for product in products])
 
 
@@ -236,6 +240,9 @@ def _finding(question: Question, state: SearchState, root: Path) -> Conclusion:
         cause = f": {status.message}" if status.message else "."
         return Conclusion("unfinished", f"{state.unfinished[0]} is {status.state}{cause}")
     name, reason = _of_curve(question, state)
+    if name in ("narrow", "wide") and question.over != "task_diversity":
+        side = "below" if state.curve.falls else "above"
+        reason = f"The mean is over its level {side} the threshold. {reason}"
     if state.diverged:
         reason += f" Left out, since they diverged far below: {', '.join(state.diverged)}."
     return Conclusion(name, reason)
@@ -244,19 +251,20 @@ def _finding(question: Question, state: SearchState, root: Path) -> Conclusion:
 def _of_curve(question: Question, state: SearchState) -> Conclusion:
     curve, mean = state.curve, f"The mean {question.measure.name}"
     name = question.search(state.configuration).finding(curve)
-    span = f"from M = {curve.distinct_sizes[0]:,.0f} to {curve.distinct_sizes[-1]:,.0f}"
+    setting, (least, most) = short_name(question.over), curve.distinct_sizes[[0, -1]]
+    span = f"from {setting} = {as_text(float(least))} to {as_text(float(most))}"
+    way = "fall" if curve.falls else "rise"
     side = "below" if curve.threshold.estimate == 0 else "above"
-    no_crossing = f"{mean} does not rise through {curve.level:g} and stay there, {span}."
+    no_crossing = f"{mean} does not {way} through {curve.level:g} and stay there, {span}."
     if name == "no crossing" and (objection := _objection_beyond(state, side)):
-        return Conclusion(
-            "out of range", f"{no_crossing} No M {side} those is allowed: {objection}"
-        )
+        limit = f"No {setting} {side} those is allowed: {objection}"
+        return Conclusion("out of range", f"{no_crossing} {limit}")
 
     spent = f"It stopped at --max-runs {question.max_runs}, having trained {span}"
     if curve.threshold.is_found:
         too_few_runs = f"{spent}. That is too few to be sure of the crossing: raise it."
     else:
-        too_few_runs = f"{spent}. Any threshold lies {side} those: raise it, or give another --M."
+        too_few_runs = f"{spent}. Any threshold lies {side} those: raise it, or start elsewhere."
     reasons = {
         "narrow": f"The interval's ends are within a factor of {question.within:g}.",
         "wide": f"It stopped at --max-runs {question.max_runs}. More runs would narrow it.",

@@ -23,6 +23,7 @@ from tempdiv.tables.choosing import Choice
 def threshold(
     source: str | os.PathLike | None = None,
     *,
+    over: str = "M",
     by: str = "score",
     within: float = 1.5,
     max_runs: int = 40,
@@ -39,7 +40,9 @@ def threshold(
     It reuses the runs that are in `out`, and a second call goes on where the first stopped.
 
     Args:
-        source: A sweep file, each of whose cells is a configuration. It has no list of M.
+        source: A sweep file, each of whose cells is a configuration. It has no list of `over`.
+        over: The setting to search in the place of M, such as "R", "gamma" or "num_steps". The
+            score may rise or fall with it.
         by: The measure that must pass its level: "score", "skill" or "share".
         within: Stop once the ends of the 95% interval are within this factor of each other.
         max_runs: Or else stop at this many runs, for each threshold.
@@ -49,7 +52,8 @@ def threshold(
         pack: The most runs of one shape to train as one program.
         same_version: Declares that edits to the runs' plugins or first files alter no result.
         on_progress: Is called with the steps that are done, and the steps planned so far.
-        **settings: Without a file, the `preset` and any changes to it. M is where to start.
+        **settings: Without a file, the `preset` and any changes to it. The search starts at
+            its value of `over`.
 
     Returns:
         A table with a row for each `configuration`. It has its `settings`, its `threshold` from
@@ -69,7 +73,7 @@ def threshold(
         sweep = of_one(preset, configure(preset, **settings))
     else:
         sweep = read_grid(as_path(source), known_figures=())
-    question = Question.of(sweep, by, within, max_runs, versus)
+    question = Question.of(sweep, over, by, within, max_runs, versus)
     machine = search.Machine(workers, pack)
     root = as_path(out)
     if same_version:

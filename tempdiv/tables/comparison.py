@@ -1,18 +1,27 @@
 """Any runs along any settings or metrics: the table behind one figure."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tempdiv._common.statistics import margin
-from tempdiv.analysis.measures import SKILL
+from tempdiv.analysis.measures import MEASURES, SCORE, SKILL, Measure
 from tempdiv.config import registry
 from tempdiv.errors import InputError, either
 from tempdiv.tables.axes import MOST_PANELS, THRESHOLDS, Axes, is_measured, measure_of, varied
 from tempdiv.tables.controls import Versus, controls
 from tempdiv.tables.runs import Runs
+from tempdiv.tables.screening import is_off_prior
 from tempdiv.tables.settings import IN_PHASES
-from tempdiv.tables.thresholds import THRESHOLD_COLUMNS, thresholds
+from tempdiv.tables.thresholds import (
+    THRESHOLD_COLUMNS,
+    THRESHOLD_PARTS,
+    curve_of,
+    thresholds,
+    thresholds_by_step,
+)
 from tempdiv.tables.words import as_text, in_order, in_words
 
 
@@ -23,6 +32,10 @@ class Comparison(NamedTuple):
     `versus` names those in words, and each row has its own control's value as `_control`.
     A pair with a run that failed has no values, and `_is_lost`. The runs that have no control are
     left out, and counted as `unpaired`. Skills over M may have the exact memoriser's as `_ceiling`.
+
+    Its `crossings` are where the measure that it shows passes its level, if it can mark those.
+    Each has its `threshold`, `low` and `high`, its panel, and its `series` or, in a heat map, its
+    `step`.
     """
 
     axes: Axes
@@ -30,6 +43,7 @@ class Comparison(NamedTuple):
     is_scatter: bool
     versus: str = ""
     unpaired: int = 0
+    crossings: pd.DataFrame | None = None
 
     @property
     def shows_verdict(self) -> bool:
@@ -101,10 +115,38 @@ def compare(runs: Runs, axes: Axes, versus: Versus | None = None) -> Comparison:
     if versus:
         return _against(rows, axes, counting, versus)
     if axes.heat:
-        return _grid(rows, axes)
+        return _grid(rows, axes)._replace(crossings=_over_training(counting, axes))
     if _has_one_ceiling(rows, axes):
         rows = rows.assign(_ceiling=rows.get("ood_memoriser_skill"))
-    return _lines(rows, axes)
+    found = _lines(rows, axes)
+    return found._replace(crossings=_along_setting(rows, found))
+
+
+def _over_training(runs: Runs, axes: Axes) -> pd.DataFrame | None:
+    """The threshold at each step, for a heat map over M and the step."""
+    measure = measure_of(axes.value)
+    if measure is None or {axes.x, axes.y} != {"task_diversity", "step"}:
+        return None
+    table = _thresholds_of_groups(runs.where(state="done"), True, [measure])
+    if table.empty or np.isinf(runs["task_diversity"]).any():  # M then has places, and no scale.
+        return None
+    table = _at_neutral(table, [name for name in [axes.col] if name in table])
+    return table.rename(columns={measure.prefix + name: name for name in THRESHOLD_PARTS})
+
+
+def _along_setting(runs: Runs, found: Comparison) -> pd.DataFrame | None:
+    """Where each line of the score against a numeric setting crosses ½."""
+    x, y, _, col, _ = found.axes
+    is_numeric_setting = x in runs.settings and found.rows[x].dtype.kind in "fi"
+    if y != SCORE.name or not is_numeric_setting or found.is_scatter or is_off_prior(runs).any():
+        return None
+    # The figure's own rows have a stationary run at its place on an axis of drift.
+    rows, keys = found.rows.assign(seed=runs["seed"]), list(filter(None, ["series", col]))
+    crossings = [
+        (*names, *curve_of(runs.holding(own), SCORE, over=x).threshold)
+        for names, own in rows.groupby(keys, dropna=False)
+    ]
+    return pd.DataFrame(crossings, columns=[*keys, "threshold", "low", "high"])
 
 
 def _has_one_ceiling(runs: Runs, axes: Axes) -> bool:
@@ -291,7 +333,7 @@ def _at_neutral(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 def _thresholds(runs: Runs, named: list[str]) -> pd.DataFrame:
     """A row for each set of runs that differ only in M and the seed."""
     keys = set(runs.settings) - {"task_diversity"}
-    if unusable := set(named) - {*keys, *THRESHOLDS, "drift", "folder"}:
+    if unusable := set(named) - {*keys, *THRESHOLDS, "drift", "folder", "step"}:
         name = next(iter(unusable))
         raise InputError(
             f"A threshold is found over M and the seeds, so it has no {name}: give a setting."
@@ -303,7 +345,12 @@ def _thresholds(runs: Runs, named: list[str]) -> pd.DataFrame:
         )
     if "folder" in named:
         finished = finished.told_apart_by([*runs.settings, "folder"])
-    return pd.DataFrame(
-        {**own.table.iloc[0], "task_diversity": None, **thresholds(own)}
-        for _, own in finished.group(but=["task_diversity"])
-    )
+    return _thresholds_of_groups(finished, "step" in named, MEASURES)
+
+
+def _thresholds_of_groups(runs: Runs, by_step: bool, measures: Iterable[Measure]) -> pd.DataFrame:
+    rows = []
+    for _, own in runs.group(but=["task_diversity"]):
+        found = thresholds_by_step(own, measures) if by_step else [thresholds(own, measures)]
+        rows += [{**own.table.iloc[0], "task_diversity": None, **numbers} for numbers in found]
+    return pd.DataFrame(rows)

@@ -41,24 +41,32 @@ class Threshold(NamedTuple):
         """Whether it lies among the M that were trained."""
         return 0 < self.estimate < math.inf
 
+    def reciprocal(self) -> "Threshold":
+        with np.errstate(divide="ignore"):
+            return Threshold(*(1 / np.array([self.estimate, self.high, self.low])).tolist())
+
 
 NO_THRESHOLD = Threshold(math.nan, math.nan, math.nan)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Curve:
-    """For each run of one configuration: its M, its seed, and a value that should pass `level`."""
+    """For each run of one configuration: its M, its seed, and a value that should pass `level`.
+
+    Another positive setting may stand for M. The values then `may_fall` as it grows.
+    """
 
     sizes: Float[np.ndarray, " runs"]
     seeds: Float[np.ndarray, " runs"]
     values: Float[np.ndarray, " runs"]
     level: float
+    may_fall: bool = False
 
     @classmethod
-    def of(cls, runs: Iterable[ArrayLike], level: float) -> Self:
+    def of(cls, runs: Iterable[ArrayLike], level: float, may_fall: bool = False) -> Self:
         """From each run's M, seed and value."""
         sizes, seeds, values = np.array(list(runs), float).reshape(-1, 3).T
-        return cls(sizes, seeds, values, level)
+        return cls(sizes, seeds, values, level, may_fall)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -75,6 +83,17 @@ class Curve:
     def means(self) -> Float[np.ndarray, " sizes"]:
         """The mean over seeds at each of those."""
         return np.array([self.values[self.sizes == size].mean() for size in self.distinct_sizes])
+
+    @functools.cached_property
+    def falls(self) -> bool:
+        """Whether it may, and the line through all its means does."""
+        has_slope = self.may_fall and len(self.distinct_sizes) > 1
+        return has_slope and np.polyfit(np.log(self.distinct_sizes), self.means, 1)[0] < 0
+
+    @functools.cached_property
+    def mirrored(self) -> "Curve":
+        """Against the reciprocal sizes, along which a falling curve rises."""
+        return Curve(1 / self.sizes, self.seeds, self.values, self.level)
 
     def near(self, size: float) -> "Curve":
         """The runs within reach of this M, and at least those of the sizes on either side."""
@@ -96,6 +115,8 @@ class Curve:
         """
         if not len(self):
             return NO_THRESHOLD
+        if self.falls:
+            return self.mirrored.threshold.reciprocal()
         found = Threshold(crossing(self.distinct_sizes, self.means, self.level), math.nan, math.nan)
         near, centre = self, found.estimate
         for _ in range(_REFITS):  # Each fit is centred on the crossing of the one before.

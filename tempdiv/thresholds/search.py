@@ -20,18 +20,20 @@ _STRIDE = 4
 
 
 class Search(NamedTuple):
-    """It looks among `sizes`, from the M `start`, for where a curve rises through its level.
+    """It looks among `sizes`, from the M `start`, for where a curve crosses its level.
 
     The sizes ascend in steps of about √2. The search is content with an interval whose ends are
     `within` that factor of each other.
     """
 
-    sizes: Sequence[int]
-    start: int
+    sizes: Sequence[float]
+    start: float
     within: float
 
     def finding(self, curve: Curve) -> Finding:
         """What these runs show. Only a "narrow" or a "wide" finding has a threshold."""
+        if curve.falls:
+            return self._mirrored().finding(curve.mirrored)
         found = curve.threshold
         if not found.is_found:
             return "too few runs" if self.next_sizes(curve, 1) else "no crossing"
@@ -41,11 +43,18 @@ class Search(NamedTuple):
             return "too few runs" if _unconfirmed(curve, early) else "crosses twice"
         return "narrow" if self._is_settled(curve) else "wide"
 
-    def next_sizes(self, curve: Curve, count: int) -> list[int]:
+    def next_sizes(self, curve: Curve, count: int) -> list[float]:
         """The M of each of up to `count` more runs. There are none once the search is over."""
+        if curve.falls:
+            reciprocals = self._mirrored().next_sizes(curve.mirrored, count)
+            originals = {1 / size: size for size in [*curve.distinct_sizes, *self.sizes]}
+            return [originals[size] for size in reciprocals]
         return list(itertools.islice(self._most_useful_first(curve), count))
 
-    def _most_useful_first(self, curve: Curve) -> Iterator[int]:
+    def _mirrored(self) -> "Search":
+        return Search([1 / size for size in reversed(self.sizes)], 1 / self.start, self.within)
+
+    def _most_useful_first(self, curve: Curve) -> Iterator[float]:
         """Each later run is chosen as if the earlier ones will surprise nobody."""
         if not len(curve):
             # A preset's M is usually under its threshold.
@@ -66,16 +75,16 @@ class Search(NamedTuple):
         has_enough = len(curve.near(found.estimate)) >= _FEWEST_NEAR
         return has_enough and found.high <= self.within * found.low
 
-    def _nearest(self, size: float) -> int:
+    def _nearest(self, size: float) -> float:
         return min(self.sizes, key=lambda other: abs(math.log(other / size)))
 
-    def _beyond(self, curve: Curve, end: float) -> list[int]:
+    def _beyond(self, curve: Curve, end: float) -> list[float]:
         """Sizes past those that were trained, towards 0 or ∞, in doublings."""
         last, factor = (curve.distinct_sizes[-1], 2) if end else (curve.distinct_sizes[0], 0.5)
         sizes = dict.fromkeys(self._nearest(last * factor**x) for x in range(1, _STRIDE + 1))
         return [size for size in sizes if (size > last if end else size < last)]
 
-    def _narrowing(self, curve: Curve) -> Iterator[int]:
+    def _narrowing(self, curve: Curve) -> Iterator[float]:
         """Again and again, the M at which one more run would narrow the interval most."""
         estimate = curve.threshold.estimate
         fit = curve.near(estimate).fit(estimate)
@@ -95,10 +104,10 @@ def _early_passes(curve: Curve) -> list[float]:
     return list(curve.distinct_sizes[is_early & (curve.means > curve.level)])
 
 
-def _unconfirmed(curve: Curve, sizes: list[float]) -> list[int]:
+def _unconfirmed(curve: Curve, sizes: list[float]) -> list[float]:
     """The runs that would give each of these sizes enough seeds, a seed of each in turn."""
     return [
-        int(size)
+        size
         for count in range(_SEEDS_TO_CONFIRM)
         for size in sizes
         if np.sum(curve.sizes == size) <= count

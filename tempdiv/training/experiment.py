@@ -133,6 +133,7 @@ class Experiment(eqx.Module):
         phases: Those after the first.
         zipf: A, with which the task in place r = 1, 2, … is drawn with a chance ∝ r^(−A).
         present: The task distribution in force, which `at` sets.
+        ema: The decay of a moving average of the weights, which is then the run's model.
     """
 
     schedule: AbstractSchedule
@@ -151,6 +152,7 @@ class Experiment(eqx.Module):
     phases: tuple[Phase, ...] | None = None
     zipf: Float[ArrayLike, ""] | None = None
     present: TaskDistribution | None = None
+    ema: Float[ArrayLike, ""] | None = None
 
     @property
     def boundaries(self) -> list[int]:

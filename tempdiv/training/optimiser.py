@@ -1,7 +1,7 @@
 """The papers' optimiser, and stochastic gradient descent at the same learning rates."""
 
 import abc
-from typing import Literal
+from typing import Literal, get_args
 
 import equinox as eqx
 import jax
@@ -14,9 +14,11 @@ from tempdiv.training.matrices import BLOCKS, ranks
 
 _EPSILON = 1e-8
 
+Decay = Literal["constant", "cosine", "linear"]
+
 
 class AbstractOptimiser(eqx.Module):
-    """An optimiser whose rate rises linearly from 0, and then stays or decays to 0 as a cosine.
+    """An optimiser whose rate rises linearly from 0, and then stays, or decays to 0.
 
     It has Optax's interface. Its numbers are arrays, so changing one does not recompile and `vmap`
     can range over it.
@@ -25,14 +27,14 @@ class AbstractOptimiser(eqx.Module):
     learning_rate: Float[Array, ""]
     warmup_steps: Float[Array, ""]
     num_steps: int = eqx.field(static=True)
-    schedule: Literal["constant", "cosine"] = eqx.field(static=True)
+    schedule: Decay = eqx.field(static=True)
 
     def __init__(
         self,
         learning_rate: float | Float[ArrayLike, ""],
         num_steps: int,
         warmup_fraction: float | Float[ArrayLike, ""],
-        schedule: Literal["constant", "cosine"],
+        schedule: Decay,
     ):
         self.learning_rate = jnp.asarray(learning_rate, jnp.float32)
         self.warmup_steps = jnp.asarray(warmup_fraction, jnp.float32) * num_steps
@@ -40,15 +42,16 @@ class AbstractOptimiser(eqx.Module):
         self.schedule = schedule
 
     def __check_init__(self):
-        if self.schedule not in ("constant", "cosine"):
-            raise InputError(f"schedule is {self.schedule}: give constant or cosine.")
+        if self.schedule not in get_args(Decay):
+            raise InputError(f"schedule is {self.schedule}: give constant, cosine or linear.")
 
     def rate(self, t: Int[ArrayLike, ""]) -> Float[Array, ""]:
         """The learning rate of update t = 0, 1, …"""
         factor = 1.0
-        if self.schedule == "cosine":
+        if self.schedule != "constant":
             progress = (t - self.warmup_steps) / jnp.maximum(self.num_steps - self.warmup_steps, 1)
-            factor = (1 + jnp.cos(jnp.pi * progress)) / 2
+            is_linear = self.schedule == "linear"
+            factor = 1 - progress if is_linear else (1 + jnp.cos(jnp.pi * progress)) / 2
         warming = t / jnp.maximum(self.warmup_steps, 1)
         return self.learning_rate * jnp.where(t < self.warmup_steps, warming, factor)
 
@@ -62,7 +65,7 @@ class AbstractOptimiser(eqx.Module):
 
 
 class Adam(AbstractOptimiser):
-    """Adam with a linear warm-up from 0, and then a constant rate or a cosine decay to 0.
+    """Adam with a linear warm-up from 0, and then a constant rate or a decay to 0.
 
     With a `weight_decay` it is AdamW, which decays the matrices in a model's `blocks` and nothing
     else or, where there are none such, all of its matrices.
@@ -71,7 +74,7 @@ class Adam(AbstractOptimiser):
         learning_rate: The peak rate.
         num_steps: The length of the run, at whose end a decay reaches 0.
         warmup_fraction: The part of the run in which the rate rises.
-        schedule: "constant" or "cosine".
+        schedule: "constant", "cosine" or "linear".
         weight_decay: λ, or None for plain Adam.
         beta1: β₁, the decay of the gradient's running mean.
         beta2: β₂, the decay of the running mean of its square.
@@ -87,7 +90,7 @@ class Adam(AbstractOptimiser):
         learning_rate: float | Float[ArrayLike, ""],
         num_steps: int,
         warmup_fraction: float | Float[ArrayLike, ""] = 0.1,
-        schedule: Literal["constant", "cosine"] = "constant",
+        schedule: Decay = "constant",
         weight_decay: float | Float[ArrayLike, ""] | None = None,
         beta1: float | Float[ArrayLike, ""] = 0.9,
         beta2: float | Float[ArrayLike, ""] = 0.999,
@@ -126,7 +129,7 @@ class Sgd(AbstractOptimiser):
         learning_rate: The peak of the rate η.
         num_steps: The length of the run, at whose end a decay reaches 0.
         warmup_fraction: The part of the run in which the rate rises.
-        schedule: "constant" or "cosine".
+        schedule: "constant", "cosine" or "linear".
         momentum: μ, or 0 for plain descent.
     """
 
@@ -137,7 +140,7 @@ class Sgd(AbstractOptimiser):
         learning_rate: float | Float[ArrayLike, ""],
         num_steps: int,
         warmup_fraction: float | Float[ArrayLike, ""] = 0.1,
-        schedule: Literal["constant", "cosine"] = "constant",
+        schedule: Decay = "constant",
         momentum: float | Float[ArrayLike, ""] = 0.0,
     ):
         super().__init__(learning_rate, num_steps, warmup_fraction, schedule)

@@ -46,8 +46,7 @@ def enter(experiment: Experiment, key: PRNGKeyArray, state: TrainState, step: in
     """
     if step not in renewals(experiment):
         return state
-    task_state, start = renew(experiment, key, state.task_state, state.start, step)
-    return TrainState(state.model, state.opt_state, task_state, state.loss, start)
+    return state.with_tasks(*renew(experiment, key, state.task_state, state.start, step))
 
 
 def replay(

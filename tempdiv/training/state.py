@@ -22,6 +22,7 @@ class TrainState(eqx.Module):
         task_state: The schedule's state.
         loss: The loss of the last batch.
         start: How the run starts, if not from its key alone.
+        average: A moving average of the model's weights, if the run keeps one.
     """
 
     weights: PyTree
@@ -29,6 +30,7 @@ class TrainState(eqx.Module):
     task_state: Any
     loss: Float[Array, "*seeds"]
     start: Start | None
+    average: PyTree
     _others: tuple[tuple[Any, ...], Any] | None = eqx.field(static=True, repr=False)
 
     def __init__(
@@ -38,6 +40,7 @@ class TrainState(eqx.Module):
         task_state: Any,
         loss: Float[Array, "*seeds"],
         start: Start | None = None,
+        average: PyTree = None,
     ):
         self.weights, others = eqx.partition(model, eqx.is_array)
         leaves, structure = jax.tree.flatten(others)
@@ -46,13 +49,28 @@ class TrainState(eqx.Module):
         self.task_state = task_state
         self.loss = loss
         self.start = start
+        self.average = average
 
     @property
     def model(self) -> AbstractPredictor:
+        """The run's model, which has the averaged weights if the run keeps those."""
+        if self.average is None:
+            return self.unaveraged
+        return eqx.combine(self.average, self.unaveraged)
+
+    @property
+    def unaveraged(self) -> AbstractPredictor:
+        """The model that the optimiser moves."""
         if self._others is None:
             return self.weights
         leaves, structure = self._others
         return eqx.combine(self.weights, structure.unflatten(leaves))
+
+    def with_tasks(self, task_state: Any, start: Start | None) -> "TrainState":
+        """The same model and optimiser, under another state of the schedule."""
+        return TrainState(
+            self.unaveraged, self.opt_state, task_state, self.loss, start, self.average
+        )
 
     @property
     def tasks(self) -> Float[Array, "*seeds M dim"]:

@@ -39,12 +39,14 @@ def init(experiment: Experiment, key: PRNGKeyArray) -> TrainState:
             f"The model is a {type(model).__name__}: make it a subclass of "
             "`tempdiv.predictors.AbstractPredictor`."
         )
-    opt_state = experiment.optimiser.init(eqx.filter(model, eqx.is_inexact_array))
+    params = eqx.filter(model, eqx.is_inexact_array)
+    opt_state = jax.tree.map(_storable, experiment.optimiser.init(params))
     task_state = jax.tree.map(
         jnp.asarray, schedules.begin(experiment.schedule, key, experiment.start)
     )
     loss = jnp.zeros((), jnp.float32)
-    return TrainState(model, jax.tree.map(_storable, opt_state), task_state, loss, experiment.start)
+    average = None if experiment.ema is None else params
+    return TrainState(model, opt_state, task_state, loss, experiment.start, average)
 
 
 def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) -> TrainState:
@@ -63,7 +65,7 @@ def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) 
         raise InputError("This experiment has phases: use `train`, or give `experiment.during(t)`.")
     task_state = schedules.advance(experiment.schedule, key, state.task_state, t, state.start)
     now, tasks = experiment.at(task_state, t, state.start)
-    params, rest = eqx.partition(state.model, eqx.is_inexact_array)
+    params, rest = eqx.partition(state.unaveraged, eqx.is_inexact_array)
 
     def loss_and_gradient(params: PyTree) -> tuple[Float[Array, ""], PyTree]:
         model = eqx.combine(params, rest)
@@ -83,8 +85,19 @@ def step(experiment: Experiment, key: PRNGKeyArray, state: TrainState, t: Step) 
         extras = {"value": loss, "grad": grads, "value_fn": tangent}
     with model_precision():
         updates, opt_state = experiment.optimiser.update(grads, state.opt_state, params, **extras)
-    model = eqx.apply_updates(state.model, updates)
-    return TrainState(model, opt_state, task_state, loss, state.start)
+    model = eqx.apply_updates(state.unaveraged, updates)
+    average = None if experiment.ema is None else _averaged(state, model, experiment.ema, t)
+    return TrainState(model, opt_state, task_state, loss, state.start, average)
+
+
+def _averaged(state: TrainState, model: AbstractPredictor, decay: Any, t: Step) -> PyTree:
+    """The mean of the weights after updates 0 to t, in which those after i have decay ** (t − i).
+
+    It is corrected as Adam's moments are, so the first random weights do not linger in it.
+    """
+    newest = (decay - 1) / jnp.expm1((t + 1) * jnp.log(decay))
+    params = eqx.filter(model, eqx.is_inexact_array)
+    return optax.tree.cast_like(optax.incremental_update(params, state.average, newest), params)
 
 
 def gradient(

@@ -68,7 +68,9 @@ def test_a_perfect_induction_head_scores_one_and_an_even_head_nothing():
 @pytest.mark.slow
 @pytest.mark.parametrize("mixer", ["softmax", "linear", "gated", "lstm"])
 def test_an_edit_replaces_the_stream_under_jit_vmap_and_grad(mixer):
-    experiment = tempdiv.experiment("small", D=2, K=3, embed_size=8, mlp_size=8, num_blocks=2, mixer=mixer)
+    experiment = tempdiv.experiment(
+        "small", D=2, K=3, embed_size=8, mlp_size=8, num_blocks=2, mixer=mixer
+    )
     model = experiment.make_model(jax.random.key(0))
     xs, ys = jax.random.normal(jax.random.key(1), (2, 3, 2)), jnp.arange(6.0).reshape(2, 3)
 

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import tempdiv
 from tempdiv import InputError, priors, problems, processes
-from tempdiv.sweeps.questions import RunsOverM
+from tempdiv.sweeps.questions import SearchedRuns
 
 pytestmark = pytest.mark.unchecked
 
@@ -178,7 +178,7 @@ def test_a_problem_with_inputs_is_not_given_a_prior_over_probabilities_unasked()
 
 
 def test_a_search_tries_only_whole_groups_of_classes():
-    searched = RunsOverM("small-classes", tempdiv.configure("small-classes", M=20))
+    searched = SearchedRuns("small-classes", tempdiv.configure("small-classes", M=20))
     assert list(searched.objections)[:7] == [4, 8, 16, 20, 28, 40, 56]
 
 

@@ -201,6 +201,8 @@ def test_on_a_cluster_each_call_submits_a_round(command, monkeypatch, trainer):
         (["--versus=R"], "", "NAME=VALUE"),
         (["--R=5", "--versus=M=4"], "", "changes nothing"),
         (["--by=loss"], "", "skill"),
+        (["--over=mixer"], "", "no numeric setting"),
+        (["--over=ema"], "", "give --ema one"),
         (["--within=1"], "", "above 1"),
         (["--max-runs=3"], "", "--max-runs is 3"),
     ],
@@ -242,3 +244,33 @@ def test_a_real_search_resumes_its_last_run_bit_for_bit(launch, tmp_path):
     whole = last.rename("whole")
     launch("threshold", "tiny.toml", "--out=out", cwd=tmp_path).communicate()
     assert_same_run(last, whole)
+
+
+@pytest.mark.parametrize(
+    ("over", "column", "truth", "slope"),
+    [
+        ("R", "num_resamples", 300, 0.1),
+        ("num-steps", "num_steps", 5000, -0.1),
+        ("gamma", "mala_step_size", 0.003, 0.1),
+    ],
+)
+def test_any_setting_is_searched_whichever_way_the_score_goes(
+    command, trainer, over, column, truth, slope
+):
+    def end(folder, config):
+        noise = 0.005 * (-1) ** config.seed
+        finish(
+            folder,
+            config,
+            0.5 + slope * np.log2(getattr(config, column) / truth) + noise,
+            skill=0.99,
+        )
+
+    trainer.ending = end
+    status, output, _ = command("threshold", f"--over={over}", "--out=out", "--json")
+    (found,) = json.loads(output)["thresholds"]
+    assert (status, found["finding"], column in found["settings"]) == (0, "narrow", False)
+    assert found["low"] < truth < found["high"] and ("below the" in found["reason"]) == (slope < 0)
+    assert set(tempdiv.results("out")["task_diversity"]) == {8}
+    (mark,) = tempdiv.figure("out", x=over).axes[0].texts
+    assert mark.xy[0] == pytest.approx(found["threshold"])
