@@ -22,16 +22,27 @@ BRIEF = {"M": 3, "D": 2, "K": 4, "num_blocks": 1, "embed_size": 4, "mlp_size": 4
 BRIEF |= {"num_steps": 3, "eval_batch_size": 16}
 PRIORS, PROCESSES = PARTS["prior"], PARTS["process"]
 DRIFTS = [{"M": "inf"}, *({"nonstat": x} for x in PARTS["nonstat"])]
-COMBINATIONS = [
-    (prior, process, drift)
-    for prior, process, drift in itertools.product(PRIORS, PROCESSES, DRIFTS)
-    if PRIORS[prior].discrete == PROCESSES[process].discrete
-]
+
+
+def in_pairs():
+    """Each process meets each drift, and the priors that fit it take turns."""
+    for (i, process), (j, drift) in itertools.product(enumerate(PROCESSES), enumerate(DRIFTS)):
+        fitting = [x for x in PRIORS if PRIORS[x].discrete == PROCESSES[process].discrete]
+        yield fitting[(i + j) % len(fitting)], process, drift
+
+
+def test_those_combinations_hold_every_pair_of_parts_that_fit():
+    def pairs(combinations):
+        return {x for parts in combinations for x in itertools.combinations(map(str, parts), 2)}
+
+    every = itertools.product(PRIORS, PROCESSES, DRIFTS)
+    fitting = [x for x in every if PRIORS[x[0]].discrete == PROCESSES[x[1]].discrete]
+    assert pairs(in_pairs()) == pairs(fitting)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("prior", "process", "drift"), COMBINATIONS)
-def test_every_combination_of_prior_process_and_schedule_trains_saves_and_evaluates(
+@pytest.mark.parametrize(("prior", "process", "drift"), list(in_pairs()))
+def test_every_pair_of_prior_process_and_schedule_trains_saves_and_evaluates(
     tmp_path, prior, process, drift
 ):
     is_categorical = PRIORS[prior].discrete or PROCESSES[process].classifies

@@ -11,6 +11,7 @@ import tempdiv
 from tempdiv import analysis, processes, training
 from tempdiv.analysis.distances import compare
 from tempdiv.analysis.memory import fit_memory
+from tempdiv.analysis.verdict import judge
 from tempdiv.distributions import Categorical
 from tempdiv.instruments.verdict import in_words
 from tempdiv.predictors import AbstractPredictor
@@ -70,9 +71,9 @@ def test_a_known_mixture_is_recovered_and_a_model_that_ignores_order_is_called_s
         weights = dict(zip(names, np.roll(np.float32([0.7, 0.1, 0.05, 0.15]), leader), strict=True))
         metrics, _ = training.evaluate(experiment, KEY, Blended(problem, tasks, weights), tasks, 0)
         assert {x: metrics[f"ood_weight_{x}"] for x in names} == pytest.approx(weights, abs=1e-3)
-        reading = analysis.reading(metrics, problem.scale, problem.roles)
-        assert reading == name
-        assert ("ignores order" in in_words(reading, metrics, problem)) == (leader > 1)
+        judged = metrics | judge([metrics], problem.scale, problem.roles)._asdict()
+        assert judged["reading"] == name
+        assert ("ignores order" in in_words(judged, problem)) == (leader > 1)
 
 
 def test_given_probabilities_are_the_runs_tasks():

@@ -35,6 +35,21 @@ def test_each_stopping_signal_saves_and_the_same_command_resumes(launch, finishe
 
 
 @pytest.mark.slow
+def test_a_killed_run_resumes_bit_for_bit_with_the_compilers_optimisation_on(launch, tmp_path):
+    """Every other test turns that off, to compile sooner. Users have it on."""
+    shipped = {name: x for name, x in os.environ.items() if name != "XLA_FLAGS"}
+    words = "train", *flags(checkpoint_period=37, ema=0.99, num_steps=6000), "--out"
+    assert launch(*words, tmp_path / "whole", env=shipped).wait() == 0
+
+    process = launch(*words, tmp_path / "killed", env=shipped)
+    wait_until(lambda: saved_step(tmp_path / "killed") > 100, process)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL and saved_step(tmp_path / "killed") < 6000
+    assert launch(*words, tmp_path / "killed", env=shipped).wait() == 0
+    assert_same_run(tmp_path / "killed", tmp_path / "whole")
+
+
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_change_no_bit(launch, tmp_path):
     """With saves this frequent, half of the time goes on them, and many kills land in one."""
     tempdiv.run(tiny(), tmp_path / "whole", seeds=3)

@@ -96,9 +96,11 @@ def test_a_name_that_cannot_be_drawn_is_refused(decays, names, message):
 @pytest.mark.slow
 def test_a_sweep_gets_a_few_figures_named_after_what_it_varies(decays, tmp_path, figures):
     drawn = {Path(x).stem for x in tempdiv.plot(decays, tmp_path) if x.suffix == ".png"}
-    by_setting = {f"runs_{x}_by_M_weight_decay" for x in ["skill", "share", "ood_loss", "id_loss"]}
-    assert drawn == by_setting | {
-        "runs_skill_by_step_weight_decay_M",
+    measures = ["score", "skill", "share", "ood_loss", "id_loss"]
+    assert drawn == {f"runs_{x}_by_M_weight_decay" for x in measures} | {
+        "answer",
+        "runs_score_by_step_weight_decay_M",
+        "runs_share_threshold_by_weight_decay",
         "runs_skill_threshold_by_weight_decay",
         "runs_threshold_by_weight_decay",
     }

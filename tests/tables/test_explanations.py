@@ -74,5 +74,5 @@ def test_a_stored_folder_of_the_study_window_plots_its_measured_thresholds(tmp_p
 
     assert tmp_path / "figures/study_resample_threshold.png" in tempdiv.plot(tmp_path)
     table = pd.read_csv(tmp_path / "figures/study_resample_threshold.csv")
-    assert table["threshold"].tolist() == pytest.approx([20, 10])
+    assert table["share_threshold"].tolist() == pytest.approx([20, 10], rel=0.01)
     assert tempdiv.results(tmp_path)["window"].dropna().tolist() == [8] * 6

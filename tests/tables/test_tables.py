@@ -108,7 +108,7 @@ def test_plot_draws_an_unfinished_sweep_and_says_what_it_left_out(
     summary = pd.read_csv("figures/grid_mala_summary.csv").set_index(["drift", "task_diversity"])
     assert summary.loc[(0, 16), "seeds"] == seeds
 
-    stationary = figures["grid_mala_threshold"].axes[2].lines[0]
+    stationary = figures["grid_mala_threshold"].axes[4].lines[0]  # Of the shares.
     expected = 0.5 + 0.1 * np.log2(np.array([2, 4, 8, 16]) / 12)
     np.testing.assert_allclose(stationary.get_ydata(), expected)
 

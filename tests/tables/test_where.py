@@ -99,9 +99,9 @@ def test_plot_prints_thresholds_in_order_and_as_bounds(tmp_path, command, figure
         write_run(tmp_path / "runs", share, M=size, R=rate)
     output = command("plot", "runs", "--y=threshold")[1]
     assert [x.split() for x in output.split("\n\n")[1].splitlines()] == [
-        ["drift", "threshold", "skill_threshold"],
-        ["stationary", ">16", ">16"],
-        ["R", "=", "30", "8.0", "8.0"],
+        ["drift", "threshold", "skill_threshold", "share_threshold"],
+        ["stationary", ">16", ">16", ">16"],
+        ["R", "=", "30", "8.0", "8.0", "8.0"],
     ]
     assert "\nruns_resample_threshold\ndrift " in command("plot", "runs")[1]
     assert json.loads(command("plot", "runs", "--json")[1]).keys() == {"files"}

@@ -132,7 +132,7 @@ def test_new_tasks_and_ridge_follow_a_prior_that_has_moved(size):
     report = tempdiv.evaluate(tempdiv.wrap(ridge_about(0.3 * 19), experiment))
     assert report["ood_delta_ridge"] < 1e-8 and report["ood_skill"] > 0.999
     assert report["by_position"]["ood_mse"][0] == pytest.approx(2.25, rel=0.3)
-    assert tempdiv.analysis.reading(report, 2) == ("ridge" if size else None)
+    assert tempdiv.analysis.reading(report, 2) == "ridge"
 
 
 def test_given_tasks_cannot_stand_for_a_distribution_of_the_schedules_own():
