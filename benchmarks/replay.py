@@ -1,4 +1,4 @@
-"""The skill under replay, beside the law's prediction and those of its rivals.
+"""The skill under replay, beside the predictions of the window hypothesis and of its rivals.
 
 python benchmarks/replay.py FOLDER [--out FILE]
 
@@ -20,7 +20,7 @@ TABLES = Path(__file__).parent.parent / "docs/tables"
 
 def compared(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each rate of resampling and length of replay."""
-    fits = pd.read_csv(TABLES / "law_errors.csv")
+    fits = pd.read_csv(TABLES / "window_errors.csv")
     window = fits.query("process == 'urn' and measure == 'skill' and shape == 'sharp'")["window"]
     curve = pd.read_csv(TABLES / "grid_skill.csv")
     curve = curve.query("process == 'urn' and drift == 'stationary'")

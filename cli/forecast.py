@@ -34,7 +34,7 @@ def forecast(
     It fits a window of recent tasks to the folder's runs, and predicts the share, the skill and
     their thresholds. Give the run to predict by the flags of `train`. Any beside M and the drift,
     such as --process or --learning-rate, choose among the folder's runs. It refuses where a rival
-    without a window does as well, or where the runs cannot test the law.
+    without a window does as well, or where the runs cannot test the window.
 
     Example: tempdiv forecast runs/grid --M 8 --R 50
     """
@@ -86,7 +86,7 @@ def _rows(name: str, prediction: "Prediction") -> list[tuple[str | None, ...]]:
 def _print_errors(measures: dict[str, "Prediction"], window_shape: str) -> None:
     from tempdiv.studies.law.forecast import RIVALS_IN_WORDS
 
-    accounts = {"law": f"the law, with a {window_shape} window", **RIVALS_IN_WORDS}
+    accounts = {"law": f"a {window_shape} window", **RIVALS_IN_WORDS}
     accounts["noise"] = "(the seeds' noise)"
     rows = [
         (text, *(f"{own.errors[name]:.3f}" for own in measures.values()))

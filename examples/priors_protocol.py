@@ -1,4 +1,4 @@
-"""Two test conditions, for shifting tasks as the priors paper's released code does.
+"""Two test conditions, for shifting tasks as the second paper's released code does.
 
     tempdiv eval RUN --plugin examples/priors_protocol.py --scaled-shift 0,4 --joint-shift 0,4
 

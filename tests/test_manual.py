@@ -68,7 +68,7 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
     shrink_runs(monkeypatch)
     shrink_studies(monkeypatch)
     pretend_to_be_a_cluster(monkeypatch)
-    for plugin in ("my_parts.py", "function_classes.py"):
+    for plugin in ("my_parts.py", "function_classes.py", "sticky_classes.py"):
         shutil.copy(ROOT / "examples" / plugin, ".")
     variables = {"__name__": "__main__"}
     for language, text in samples(page):

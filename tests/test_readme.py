@@ -13,9 +13,9 @@ def table(name):
     return pd.read_csv(ROOT / f"docs/tables/{name}.csv")
 
 
-def thresholds(name, rows="drift == drift", by=(), column="threshold"):
+def thresholds(name, rows="drift == drift", by=()):
     """Those of stationary runs, and those with R = 100."""
-    found = table(name).query(rows).set_index(["drift", *by])[column]
+    found = table(name).query(rows).set_index(["drift", *by])["threshold"]
     return found["stationary"], found["R = 100"]
 
 
@@ -24,8 +24,8 @@ def error_at_shift_4(name, prior):
     return rows.loc[rows["reweight"].isna(), "mse_last"].item()
 
 
-def fall(name, rows="drift == drift", column="threshold"):
-    return "from {:.0f} to {:.0f}".format(*thresholds(name, rows, column=column))
+def fall(name, rows):
+    return "from {:.0f} to {:.0f}".format(*thresholds(name, rows))
 
 
 def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
@@ -40,14 +40,13 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
         fall("thresholds", "process == 'urn'") + " on urns",
         fall("thresholds", "process == 'markov'") + " on Markov chains",
         fall("thresholds", "process == 'classes'") + " in classification",
-        "skill, it falls " + fall("medium_thresholds", column="skill_threshold"),
-        f"falls {(still / drifting).min():.1f} to {(still / drifting).max():.1f} times",
-        f"from the Gaussian's {gaussian:.1f} to {heavy:.1f}",
+        f"a factor of {(still / drifting).min():.1f} to {(still / drifting).max():.1f}",
+        f"Gaussian tasks has a squared error of {gaussian:.1f}",
+        f"Student distribution has {heavy:.1f}",
         f"still, at {error_at_shift_4('tails_prior_std_errors', 'prior_std == 2'):.1f}",
         f"step is {steps.min():.1f} to {steps.max():.1f} times as fast",
-        f"model is {ratios['rollouts']:.0f} times as fast",
     ]
-    settings = ["width 32", "R = 100", "shifted by 4", "ν = 3"]
+    settings = ["width 32", "R = 100", "shifted by 4", "(2026)"]
 
     headlines = README.partition("## Headlines")[2].partition("## ")[0]
     for phrase in [*findings, *settings]:

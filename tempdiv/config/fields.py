@@ -50,9 +50,21 @@ def setting(text: str, default: Any = ..., **traits: Any) -> Any:
     Args:
         text: Its help.
         default: Its value if none is given. Without one, the setting is required.
-        **traits: Any of `between`, `parse`, `alias`, `symbol`, `short`, `quiet`, `neutral`,
-            `traced`, `shaping`, `placeholder` and `shown`, which the manual's page on plugins
-            explains.
+        **traits: Any of these.
+
+            - `between` is a number's range. In its place, `parse` is a function from what the user
+              wrote to the value, whose `ValueError` gives the remedy.
+            - `neutral` is the value at which the part does what the default part does, as γ = 0 is
+              stationary. A sweep runs such a cell with the default part.
+            - `alias` is a second flag and key, and `symbol` is the label in figures.
+            - `short` stands before the value in a folder's name, and `quiet` leaves a default value
+              out of that name, unless it is a schedule's.
+            - `traced` says whether `tempdiv.experiment` takes a JAX tracer for it, as it does for a
+              float by default.
+            - `shaping` says whether `--init-from` refuses to change it, as it does by default for a
+              model's or a head's.
+            - In `--help`, `placeholder` stands for the value, and `shown` describes a default of
+              None.
 
     Returns:
         The field.

@@ -28,16 +28,18 @@ def concerns(family: Runs) -> dict[str, Any]:
 
 
 def notes(family: Runs, context: Context, more: Mapping[str, int] | None = None) -> list[str]:
-    """Which runs a figure rests on, with any `more` counts of them."""
+    """A figure's settings and, if any of its runs are unusual, how many. `more` are such counts."""
     counts = {
-        "runs in all": len(family),
         "excluded": family["excluded"].sum(),
         "flagged and kept": family["flag"][~family["excluded"]].notna().sum(),
-    } | concerns(family)
-    counts |= more or {}
-    words = [f"{count} {what}" for what, count in counts.items() if count or what == "excluded"]
+        **concerns(family),
+        **(more or {}),
+    }
+    unusual = [f"{count} {what}" for what, count in counts.items() if count]
     settings = [in_words(name, value) for name, value in context.items()]
-    return [*settings, ", ".join(words) if len(family) > 1 else ""]
+    if not unusual or len(family) == 1:
+        return settings
+    return [*settings, ", ".join([f"{len(family)} runs in all", *unusual])]
 
 
 def annotated(drawing: Drawing, words: list[str]) -> Figure:

@@ -32,11 +32,11 @@ class Search(NamedTuple):
 
     def finding(self, curve: Curve) -> Finding:
         """What these runs show. Only a "narrow" or a "wide" finding has a threshold."""
-        if curve.falls:
-            return self._mirrored().finding(curve.mirrored)
         found = curve.threshold
         if not found.is_found:
             return "too few runs" if self.next_sizes(curve, 1) else "no crossing"
+        if curve.falls:
+            return self._mirrored().finding(curve.mirrored)
         if math.isnan(found.low):
             return "too few runs"
         if early := _early_passes(curve):
@@ -48,8 +48,13 @@ class Search(NamedTuple):
         if curve.falls:
             reciprocals = self._mirrored().next_sizes(curve.mirrored, count)
             originals = {1 / size: size for size in [*curve.distinct_sizes, *self.sizes]}
-            return [originals[size] for size in reciprocals]
-        return list(itertools.islice(self._most_useful_first(curve), count))
+            sizes = [originals[size] for size in reciprocals]
+        else:
+            sizes = list(itertools.islice(self._most_useful_first(curve), count))
+        if not sizes and curve.may_fall and len(curve) and not curve.threshold.is_found:
+            # Far from its crossing a curve is flat, and its slope there may point the wrong way.
+            return [*self._beyond(curve, 0), *self._beyond(curve, math.inf)][:count]
+        return sizes
 
     def _mirrored(self) -> "Search":
         return Search([1 / size for size in reversed(self.sizes)], 1 / self.start, self.within)

@@ -1,8 +1,6 @@
 """A dry run gives the real run's verdict, and a failure is put down to its own cause."""
 
-import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,15 +108,12 @@ def test_a_plugin_that_fails_in_a_dry_run_is_not_taken_for_too_large(command, tm
 
 
 @pytest.mark.slow
-def test_the_manuals_tracker_logs_each_run_of_a_sweep(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/extending.md").read_text()
-    sample = re.search(r"## Trackers.*?```python\n(.*?)```", page, re.DOTALL)[1]
-    monkeypatch.chdir(tmp_path)
-    Path("grid.toml").write_text(toml(**TINY | {"num_steps": 70}, seeds=2))
-    call = "tempdiv.run_sweep(tempdiv.read_sweep('grid.toml'), 'runs', workers=1, on_metrics=track)"
-    exec(re.sub(r"tempdiv\.run\(.*", call, sample), {"tempdiv": tempdiv})
-    (events,) = Path("board").iterdir()
-    assert [f"seed-{x}/ood_skill".encode() in events.read_bytes() for x in (0, 1)] == [True, True]
+def test_a_tracker_gets_the_rows_of_each_run_of_a_sweep(tmp_path):
+    (tmp_path / "grid.toml").write_text(toml(**TINY | {"num_steps": 70}, seeds=2))
+    sweep, rows = tempdiv.read_sweep(tmp_path / "grid.toml"), []
+    tempdiv.run_sweep(sweep, tmp_path / "runs", workers=1, on_metrics=rows.append)
+    last_rows = [(x["run"], x["seed"]) for x in rows if x["step"] == 70]
+    assert last_rows == list(zip(sweep.runs, [0, 1], strict=True))
 
 
 def test_running_out_of_memory_names_the_test_conditions_that_were_asked_for(

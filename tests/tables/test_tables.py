@@ -90,7 +90,7 @@ def test_means_errors_and_thresholds_are_those_built_in(root):
 @pytest.mark.parametrize(
     ("words", "note", "seeds"),
     [
-        ([], "0 excluded, 1 flagged and kept", 3),
+        ([], "1 flagged and kept", 3),
         pytest.param(["--exclude=flagged"], "1 excluded", 2, marks=pytest.mark.slow),
     ],
 )

@@ -42,6 +42,7 @@ def follow(mean, runs=()):
         ("search, 2 at once", "straight", 0.05, 0.0),
         ("steps of 2, 3 seeds", "steep", 0.015, 0.8),
         ("steps of 4, 5 seeds", "bent like the skill", 0.015, 0.0),
+        ("either way, falling", "bent like the skill", 0.05, 0.0),
     ],
 )
 def test_intervals_hold_the_truth_on_the_hardest_kinds_of_curve(kind):

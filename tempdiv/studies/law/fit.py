@@ -1,4 +1,7 @@
-"""The law: under drift, the share is that of the stationary run of equal effective diversity."""
+"""The window hypothesis, whose fitted form is a `Law`.
+
+Under drift, the share is that of the stationary run of equal effective diversity.
+"""
 
 import math
 from typing import NamedTuple

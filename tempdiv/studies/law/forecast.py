@@ -1,4 +1,4 @@
-"""What the law says of settings that were never trained: `tempdiv forecast`."""
+"""What the window hypothesis says of settings that were never trained: `tempdiv forecast`."""
 
 import contextlib
 import dataclasses
@@ -99,7 +99,7 @@ def forecast(
     """Fit one window to a folder's runs, and predict a run that was never trained.
 
     A measure is refused where a rival without a window predicts the folder's cells as well, or
-    where those cells cannot test the law for this run. If both are, it raises an `InputError`.
+    where those cells cannot test it for this run. If both are, it raises an `InputError`.
 
     Args:
         folder: Has stationary runs over M, and some runs under drift.
@@ -112,8 +112,8 @@ def forecast(
         A forecast with the `share`, its `threshold` and the fitted `window`, each with an interval
         such as `share_interval`. `skill` has the same for the skill, whose own is its `value`.
         The numbers of a refused measure are NaN, and its `refusal` is the cause. `errors` are those
-        of the law and of its rivals on this folder, `warnings` say which runs were chosen and what
-        was left out, and `cells` is a table of the configurations in the fit.
+        of the window hypothesis, as `law`, and of its rivals, `warnings` say which runs were chosen
+        and what was left out, and `cells` is a table of the configurations in the fit.
 
     Example:
         >>> prediction = tempdiv.forecast("runs/grid", M=8, R=50)
@@ -213,12 +213,12 @@ def _untestable(series: DriftSeries) -> str | None:
     """Why these runs cannot tell how wrong the law is, if they cannot."""
     if len(series.drifting) < _FEWEST_CELLS:
         return (
-            f"The law cannot be tested on fewer than {_FEWEST_CELLS} usable cells under drift, and "
-            f"the folder has {len(series.drifting)}: add runs at another M or rate of drift."
+            f"A window cannot be tested on fewer than {_FEWEST_CELLS} usable cells under drift, "
+            f"and the folder has {len(series.drifting)}: add runs at another M or rate of drift."
         )
     for cells in (series.stationary, series.drifting):
         if np.median([len(series.values(cell)) for cell in cells]) < 2:
-            return "The law cannot be tested with one seed of most cells: train another seed."
+            return "A window cannot be tested with one seed of most cells: train another seed."
     return None
 
 
@@ -227,7 +227,7 @@ def _beaten(series: DriftSeries, law: Law, errors: dict[str, float]) -> str | No
     name, best = series.measure.name, min(RIVALS, key=errors.__getitem__)
     if _SLACK * errors["law"] >= errors[best]:
         return (
-            f"The law predicts the {name} of held-out cells no better than "
+            f"The window hypothesis predicts the {name} of held-out cells no better than "
             f"{RIVALS_IN_WORDS[best]}: its error is {errors['law']:.3f}, against "
             f"{errors[best]:.3f}."
         )
@@ -247,13 +247,13 @@ def _untested(
     size = config.stages()[-1].num_tasks or math.inf
     diversities = fitted["effective_diversity"]
     if any(stage.pool_size for stage in config.stages()):
-        return "The law does not cover a cycle, whose share is against the present tasks alone."
+        return "A forecast does not cover a cycle, whose share is against the present tasks alone."
     if kind not in set(fitted["kind"]):
         return f"No usable run has this kind of drift ({kind}): add some."
     if size < least:
-        return f"The law was not tested under M = {least}: add usable runs with fewer tasks."
+        return f"The window was not tested under M = {least}: add usable runs with fewer tasks."
     if diversity / size > _SLACK * (diversities / fitted["task_diversity"]).max():
-        return "This drift is faster than any that the law was tested on: add runs as fast."
+        return "This drift is faster than any that the window was tested on: add runs as fast."
     if not diversities.min() / _SLACK <= diversity <= diversities.max() * _SLACK:
         return "This run's effective diversity is outside that of the cells: widen their M."
     return None
@@ -303,7 +303,7 @@ def _require_alike(config: Config, fitted: Config, layer: Layer) -> None:
         names.append("learning_rate")
     if names:
         raise InputError(
-            f"The runs have {flag(names[0])} {getattr(fitted, names[0])}, and the law does not "
+            f"The runs have {flag(names[0])} {getattr(fitted, names[0])}, and a window does not "
             "carry over to another value: keep that one, or train runs with yours."
         )
 

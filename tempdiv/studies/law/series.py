@@ -192,7 +192,7 @@ def _cell(seeds: Runs) -> Cell | None:
     try:
         config.specs()
     except InputError as error:
-        logging.getLogger("tempdiv").warning(f"{first['run']} is left out of the law. {error}")
+        logging.getLogger("tempdiv").warning(f"{first['run']} is left out of the fit. {error}")
         return None
     if any(stage.learning_rate != config.learning_rate for stage in config.stages()):
         return None  # Its window is not the others'.

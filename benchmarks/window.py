@@ -1,11 +1,11 @@
-"""The tables of the law in docs/results.md, from the runs of `tempdiv sweep forecast`.
+"""The manual's tables of the window hypothesis, from the runs of `tempdiv sweep forecast`.
 
-python benchmarks/law.py FOLDER [--out docs/tables] [--figure FILE] [--scale small] [PIECE ...]
+python benchmarks/window.py FOLDER [--out docs/tables] [--figure FILE] [--scale small] [PIECE ...]
 
 The piece `predictions` needs only the stationary and resampled runs. Make it once, before the
 others are trained: `registered` scores it. `held-out` and `errors` compare the two shapes of window
-and their rivals, by share and by skill. The rest are `arrivals`, `scaling` and `savings`. The
-registered tests are all of the sharp window, by share.
+and their rivals, by share and by skill. The registered tests are all of the sharp window,
+by share. The pieces `arrivals`, `scaling` and `savings` are made only if they are named.
 """
 
 import argparse
@@ -61,7 +61,7 @@ class Study:
 
     def registered(self) -> pd.DataFrame:
         """The error of the predictions that were fixed beforehand, beside its rivals'."""
-        fixed = pd.read_csv(self.out / "law_predictions.csv", index_col="cell")["law"]
+        fixed = pd.read_csv(self.out / "window_predictions.csv", index_col="cell")["law"]
         rows = []
         for process, series in self.usual.items():
             cells = _held_out(series)
@@ -206,7 +206,7 @@ def _paired(runs: pd.DataFrame, axis: str, base: str, metrics: list[str]) -> pd.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    pieces = ["registered", "held-out", "errors", "arrivals", "scaling", "savings"]
+    pieces = ["registered", "held-out", "errors"]
     parser.add_argument("pieces", nargs="*", default=pieces)
     parser.add_argument("--out", type=Path, default=Path("docs/tables"))
     parser.add_argument("--figure", type=Path, help="Draw the collapse in this file too.")
@@ -217,7 +217,7 @@ def main() -> None:
         study.collapse().savefig(arguments.figure)
     for piece in arguments.pieces:
         table = getattr(study, piece.replace("-", "_"))()
-        write_csv(table, arguments.out / f"law_{piece}.csv")
+        write_csv(table, arguments.out / f"window_{piece}.csv")
         print(table.round(3).to_string(index=False), end="\n\n")
 
 
