@@ -136,11 +136,10 @@ class PredictiveMonteCarlo(Instrument):
             self._distances(report, "energy", "energy"),
             self._distances(report, "wasserstein", "sliced Wasserstein"),
             "The floor is what the exact Bayes predictor scores with the same rollouts.",
-            rollouts.in_words(report),
         ]
         if self.prompt is None and report.keys() >= {"energy_to_tasks", "energy_to_prior"}:
             parts.append(_nearer(report))
-        return text.blocks(*parts)
+        return text.blocks(*parts, rollouts.in_words(report))
 
     def files(self, subject: Subject, result: Readout) -> Files:
         from tempdiv.plots.priors import readout_figure

@@ -177,10 +177,20 @@ def measure_all(
     if out is not None:
         out, flag = as_path(out), _flag(instrument)
         is_file = out.suffix.lower() in (".csv", *_PICTURES)
-        folder, stem = (out.parent, out.stem) if is_file else (out, instrument.file_name())
+        folder, stem = (out.parent, out.stem) if is_file else (out, _table_name(instrument))
         (files["table"],) = write(folder, [(stem, table)], named=out.name, flag=flag)
     shown = as_lines(table[[*varied(runs), "seed", *numbers.columns]])
     return table, CommandResult(reports, shown, files)
+
+
+def _table_name(instrument: Instrument) -> str:
+    """It has the settings that were given, so that one measurement does not replace another."""
+    words, settings = [instrument.file_name()], instrument.settings()
+    for name, value in instrument:
+        if value is not settings[name].field.default:
+            shown = Path(value).stem if isinstance(value, str | os.PathLike) else str(value)
+            words.append("-".join([name, *re.findall(r"-?\w+(?:\.\d+)?", shown)[:8]]))
+    return "_".join(words)
 
 
 def picture_path(instrument: Instrument, out: Path, name: str) -> Destination:

@@ -190,6 +190,11 @@ class Transformer(AbstractPredictor):
         Returns:
             The `Trace`, whose residual streams are the edited ones.
         """
+        if np.ndim(xs) != 2:
+            raise InputError(
+                f"xs has shape {np.shape(xs)}: `trace` takes one sequence, of shape (K, D). For a "
+                "batch, use `jax.vmap(model.trace)`."
+            )
         tokens = self._tokens(xs, ys)
         everywhere, _, patterns, streams = self._forward(tokens, slice(None), None, 0, edit)
         prediction = jax.tree.map(lambda x: x[:: self.tokeniser.tokens_per_example], everywhere)

@@ -77,7 +77,7 @@ def test_an_instrument_over_a_sweep_has_each_runs_own_result(command, finished, 
     RunFolder(shutil.copytree(finished, "runs/stopped")).write_status(Status("stopped", 5))
 
     status, output, _ = command("eval", "runs", "--shift=2")
-    table = pd.read_csv("runs/figures/eval.csv").set_index("run")
+    table = pd.read_csv("runs/figures/eval_shift-2.0.csv").set_index("run")
     assert (status, "R = 3 " in output, "1 of the 3 runs are not done" in caplog.text) == (0, 1, 1)
     assert table["num_resamples"].to_dict() == {"deeper/second": 3, "first": 20}
     for name, found in table["shift 2"].items():

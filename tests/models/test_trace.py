@@ -94,3 +94,10 @@ def test_an_edit_replaces_the_stream_under_jit_vmap_and_grad(mixer):
     assert jax.grad(lambda amount: patched(amount, 1).sum())(0.5) == pytest.approx(slope, abs=0.02)
     with pytest.raises(tempdiv.InputError, match="At layer 0, `edit` returns nothing"):
         model.trace(xs[0], ys[0], edit=lambda layer, residual: None)
+
+
+@pytest.mark.unchecked
+def test_a_batch_is_refused_with_the_way_to_trace_it(finished):
+    model = tempdiv.load(finished).model
+    with pytest.raises(tempdiv.InputError, match=r"one sequence.*jax.vmap"):
+        model.trace(np.zeros((500, 4, 2)), np.zeros((500, 4)))
