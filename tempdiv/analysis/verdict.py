@@ -76,11 +76,9 @@ def judge(history: Sequence[Row], dim: int, roles: Roles) -> Judgement:
     late = late_evaluations(history)
     if not late:
         return Judgement(None, None, None)
-    columns = {
-        name: np.array([row.get(name) for row in late], float)
-        for name, value in late[-1].items()
-        if _is_number(value)
-    }
+    names = [name for name, value in late[-1].items() if _is_number(value)]
+    table = np.array([list(map(row.get, names)) for row in late], float)
+    columns = dict(zip(names, table.T, strict=True))
     means = {name: _mean(column) for name, column in columns.items()}
     scores = np.atleast_1d(score(columns, roles))
     if np.isnan(scores[-1]):
@@ -105,16 +103,16 @@ def judge(history: Sequence[Row], dim: int, roles: Roles) -> Judgement:
 
 def late_evaluations(history: Sequence[Row]) -> list[Row]:
     """Those in the last quarter of the steps so far, and in the last phase."""
-    if not (evaluations := [row for row in history if _is_evaluation(row)]):
+    last = next(filter(_is_evaluation, reversed(history)), None)
+    if last is None:
         return []
-    *earlier, last = evaluations
-    late = [
+    end, phase = last.get("step", 0), last.get("phase_number")
+    earlier = [
         row
-        for row in earlier
-        if row["step"] > (1 - LATE) * last["step"]
-        and row.get("phase_number") == last.get("phase_number")
+        for row in history
+        if (1 - LATE) * end < row.get("step", 0) < end and row.get("phase_number") == phase
     ]
-    return [*late, last]
+    return [*filter(_is_evaluation, earlier), last]
 
 
 def late_means(
@@ -161,7 +159,7 @@ def _without_score(metrics: Row, dim: int, roles: Roles) -> str | None:
 
 def _is_evaluation(row: Row) -> bool:
     """Other rows have only a snapshot of the implicit prior."""
-    return any(name.startswith("ood_") for name in row)
+    return "ood_loss" in row or any(name.startswith("ood_") for name in row)
 
 
 def _is_number(value: Any) -> bool:

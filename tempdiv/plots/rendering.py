@@ -25,6 +25,9 @@ _MOST_WORKERS = 4
 Rendered = tuple[str, dict[str, bytes]]
 """A figure's name, and its file's content with each suffix."""
 
+# Panels that share an axis refer to each other, so pickling many overflows Python's stack.
+_MOST_PICKLED_PANELS = 64
+
 
 def settings() -> dict[str, Any]:
     """matplotlib's, except the backend, which asking for would start."""
@@ -46,8 +49,11 @@ def render_all(
     waiting: set[Future[Rendered]] = set()
     try:
         for name, make in figures.items():
-            figure = pickle.dumps(make())
-            waiting.add(pool.submit(_render_pickled, figure, name, suffixes, settings()))
+            if len((figure := make()).axes) > _MOST_PICKLED_PANELS:
+                yield _render(figure, name, suffixes)
+                continue
+            pickled = pickle.dumps(figure)
+            waiting.add(pool.submit(_render_pickled, pickled, name, suffixes, settings()))
             done = {future for future in waiting if future.done()}
             waiting -= done
             yield from (future.result() for future in done)

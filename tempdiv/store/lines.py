@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from tempdiv.errors import InputError
 from tempdiv.store import files
 
 Row = dict[str, Any]
+
+_NUMBER = rb'"%b": *(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)'
 
 
 class JsonLines:
@@ -43,6 +46,13 @@ class JsonLines:
 
     def after(self, step: float) -> list[Row]:
         return self._parsed(self._lines[self._count_until(step) :])
+
+    def column(self, name: str, after: float) -> dict[int, float]:
+        """One metric at each later step. This is much quicker than parsing those rows."""
+        step, value = (re.compile(_NUMBER % key.encode()) for key in ("step", name))
+        lines = self._lines[self._count_until(after) :]
+        pairs = ((step.search(line), value.search(line)) for line in lines)
+        return {int(x[1]): float(y[1]) for x, y in pairs if x and y}
 
     def cut_after(self, step: float) -> None:
         """Make the file hold just the whole rows up to this step."""

@@ -15,7 +15,7 @@ import pandas as pd
 from tempdiv import analysis
 from tempdiv._common.given import as_list, as_paths
 from tempdiv.analysis.measures import with_own_aside
-from tempdiv.analysis.verdict import judge
+from tempdiv.analysis.verdict import LATE, judge
 from tempdiv.errors import InputError
 from tempdiv.problems import Roles
 from tempdiv.store import versions
@@ -162,11 +162,13 @@ class _Outcome(NamedTuple):
 def _outcome(runs: Runs, settings: dict[Any, Any], taken: set[Any], most_rows: float) -> _Outcome:
     name = settings["run"]
     folder, record = RunFolder(runs.root / name), runs.records[name]
-    status, rows, late = folder.status(), [], []
+    status, rows, late, errors = folder.status(), [], [], {}
     if status.state != "damaged":
         try:
             rows = folder.lines().spaced(most_rows) if most_rows else []
-            late = folder.lines().after(status.step / 2) if status.state == "done" else []
+            if status.state == "done":
+                late = folder.lines().after((1 - LATE) * status.step)
+                errors = folder.lines().column("id_mse", after=status.step / 2)
         except InputError as error:
             status, rows = Status("damaged", status.step, message=str(error)), []
     if status.state == "damaged":
@@ -193,8 +195,8 @@ def _outcome(runs: Runs, settings: dict[Any, Any], taken: set[Any], most_rows: f
     history = pd.DataFrame(rows).rename(columns=renamed)
     history = history.astype(dict.fromkeys(history.columns[history.isna().all()], float))
     history.insert(0, "run", name)
-    errors = pd.Series({row["step"]: row.get("id_mse") for row in late}, dtype=float)
-    return _Outcome(columns, history, bool(rows) and len(rows) < len(folder.lines()), errors)
+    is_thinned = bool(rows) and len(rows) < len(folder.lines())
+    return _Outcome(columns, history, is_thinned, pd.Series(errors, dtype=float))
 
 
 def _findings(

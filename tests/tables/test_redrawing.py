@@ -139,3 +139,14 @@ def test_a_worker_imports_neither_jax_nor_pandas():
         "assert not {'jax', 'pandas'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-Pc", code], input=pickle.dumps(figure), check=True)
+
+
+@pytest.mark.slow
+def test_a_figure_of_many_panels_is_drawn_beside_others():
+    sizes = {"large": 12, **{f"small {i}": 1 for i in range(rendering._FEW)}}
+    drawings = {
+        name: lambda n=n: style.panels(n, n, (0.5, 0.5), sharex=True, sharey=True)[0]
+        for name, n in sizes.items()
+    }
+    drawn = dict(rendering.render_all(drawings, (".png",)))
+    assert all(drawn[name][".png"].startswith(b"\x89PNG") for name in sizes)
