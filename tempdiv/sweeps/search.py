@@ -241,8 +241,8 @@ def _finding(question: Question, state: SearchState, root: Path) -> Conclusion:
         return Conclusion("unfinished", f"{state.unfinished[0]} is {status.state}{cause}")
     name, reason = _of_curve(question, state)
     if name in ("narrow", "wide") and question.over != "task_diversity":
-        side = "below" if state.curve.falls else "above"
-        reason = f"The mean is over its level {side} the threshold. {reason}"
+        way = "falls" if state.curve.falls else "rises"
+        reason = f"The mean {question.measure.name} {way} as the setting grows. {reason}"
     if state.diverged:
         reason += f" Left out, since they diverged far below: {', '.join(state.diverged)}."
     return Conclusion(name, reason)
