@@ -1,6 +1,6 @@
-"""The controls of the study `time`: the weights' norms, and the rival of averaged weights.
+"""The figure of the study `time`, and its controls: the weights' norms, and a rival to averaging.
 
-python benchmarks/over_training.py FOLDER [--out docs/tables]
+python benchmarks/over_training.py FOLDER [--out docs]
 
 FOLDER has the runs of `tempdiv sweep time`. The rival is the exact memoriser of every task that a
 run has trained on, which weighs each step's tasks as the average weighs that step's weights.
@@ -65,12 +65,12 @@ def averaging(folder: Path, runs: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("docs/tables"))
+    parser.add_argument("--out", type=Path, default=Path("docs"))
     arguments = parser.parse_args()
     runs = tempdiv.results(arguments.folder).query("process == 'urn' and state == 'done'")
     for make in (norms, averaging):
         table = make(arguments.folder, runs)
-        write_csv(table, arguments.out / f"time_{make.__name__}.csv")
+        write_csv(table, arguments.out / f"tables/time_{make.__name__}.csv")
         print(table.to_string(index=False), end="\n\n")
 
 

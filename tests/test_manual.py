@@ -1,6 +1,7 @@
 """The manual's flags, links and samples, and the notebooks, at a reduced size."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -80,6 +81,13 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
             for words in commands_in(text):
                 status, _, errors = command(*words)
                 assert status == 0, (words, errors)
+
+
+@pytest.mark.slow
+def test_the_loop_by_hand_trains_a_model_and_gives_its_verdict(monkeypatch, capsys):
+    shrink_runs(monkeypatch)
+    runpy.run_path(str(ROOT / "examples/training_by_hand.py"))
+    assert "score" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name)
