@@ -130,7 +130,7 @@ def _over_training(runs: Runs, axes: Axes) -> pd.DataFrame | None:
     table = _thresholds_of_groups(runs.where(state="done"), True, [measure])
     if table.empty or np.isinf(runs["task_diversity"]).any():  # M then has places, and no scale.
         return None
-    table = _at_neutral(table, [name for name in [axes.col] if name in table])
+    table = _at_neutral(table, [name for name in [axes.col] if name and name in table])
     return table.rename(columns={measure.prefix + name: name for name in THRESHOLD_PARTS})
 
 
