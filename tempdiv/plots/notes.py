@@ -37,9 +37,8 @@ def notes(family: Runs, context: Context, more: Mapping[str, int] | None = None)
     }
     unusual = [f"{count} {what}" for what, count in counts.items() if count]
     settings = [in_words(name, value) for name, value in context.items()]
-    if not unusual or len(family) == 1:
-        return settings
-    return [*settings, ", ".join([f"{len(family)} runs in all", *unusual])]
+    is_counted = unusual and len(family) > 1
+    return [*settings, ", ".join([f"{len(family)} runs in all", *unusual]) if is_counted else ""]
 
 
 def annotated(drawing: Drawing, words: list[str]) -> Figure:

@@ -78,7 +78,7 @@ def started(experiment: Experiment, record: Record) -> Experiment:
         if theirs != ours:
             remedy = "--preset and the model's settings"
             if name == "num_examples":
-                remedy = "K, or go on from a model with --positions rope or none"
+                remedy = "--preset and K, or go on from a model with --positions rope or none"
             raise InputError(
                 f"{flag(name)} is {ours}, but the model in {record.init_from} has {theirs}: "
                 f"with --init-from, leave out {remedy}."

@@ -54,7 +54,7 @@ def in_order(values: pd.Series) -> pd.Series:
     if values.dtype.kind in "fib":
         return values
     texts = values.map(as_text)
-    ordered = sorted(set(texts), key=_natural_key)
+    ordered = sorted(set(texts), key=lambda text: (_natural_key(text), text))
     return texts.map({text: rank for rank, text in enumerate(ordered)})
 
 

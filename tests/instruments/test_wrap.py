@@ -109,7 +109,9 @@ def test_calls_are_from_this_thread_in_batches_and_one_for_each_position():
     calls.clear()
     tempdiv.pmc(subject, rollouts=15)
     here = threading.current_thread()
-    assert calls == [(here, np.ndarray, 10), (here, np.ndarray, 5)] * TINY["K"]
+    of_samples, of_checks = calls[: 2 * TINY["K"]], calls[2 * TINY["K"] :]
+    assert of_samples == [(here, np.ndarray, 10), (here, np.ndarray, 5)] * TINY["K"]
+    assert all(call[:2] == (here, np.ndarray) and call[2] <= 10 for call in of_checks)
 
 
 def test_given_tasks_are_the_ones_that_it_is_held_to_whatever_the_drift():

@@ -71,7 +71,7 @@ def test_each_phase_has_its_own_rate_and_drift_within_one_warm_up():
     ("settings", "message"),
     [
         ({"phase": [{"R": 3}]}, "phase 1 has no num_steps"),
-        ({"phase": [{"num_steps": 5}, {"num_steps": 5, "K": 3}]}, "phase 2: num_examples cannot"),
+        ({"phase": [{"num_steps": 5}, {"num_steps": 5, "D": 3}]}, "phase 2: task_dim cannot"),
         ({"phase": [{"num_steps": 5, "gama": 1}]}, "Did you mean gamma"),
         ({"phase": [{"num_steps": 5, "gamma": 1, "R": 3}]}, "phase 1: .* does not apply"),
         ({"phase": [{"num_steps": 5, "pool_size": 2}]}, "cannot hold"),

@@ -10,7 +10,6 @@ import pytest
 from helpers import MINE, TINY, assert_same_run, saved_step, toml, wait_until
 
 import tempdiv
-from tempdiv.store import files
 from tempdiv.store.folder import RunFolder
 from tempdiv.sweeps.job import carry_out
 from tempdiv.sweeps.resources import Resources
@@ -77,7 +76,7 @@ def test_jobs_are_submitted_once_and_resume_after_pre_emption_and_time_out(launc
         steps.append(saved_step(folder))
     wait_until(lambda: not slurm("squeue", "--noheader"), seconds=400)
 
-    assert [x["step"] for x in files.read_json_lines(folder / "launches.jsonl")] == steps
+    assert [x["step"] for x in RunFolder(folder).launched()] == steps
     assert command("status", "out", "--json")["done"] == 3
     assert command(*words)["submitted"] == {}
     tempdiv.run(RunFolder(folder).config(), tmp_path / "alone")
@@ -138,7 +137,7 @@ def test_a_job_is_requeued_after_a_grace_time_but_not_after_scancel(command, tmp
     slurm("scancel", job)
     wait_until(lambda: has_ended(job))
     assert state(job) == "CANCELLED"
-    assert [x["step"] for x in files.read_json_lines(folder.launches)] == [0, saved]
+    assert [x["step"] for x in folder.launched()] == [0, saved]
     assert folder.status().state == "stopped"
     assert folder.status().step > saved
 

@@ -270,7 +270,7 @@ def test_any_setting_is_searched_whichever_way_the_score_goes(
     status, output, _ = command("threshold", f"--over={over}", "--out=out", "--json")
     (found,) = json.loads(output)["thresholds"]
     assert (status, found["finding"], column in found["settings"]) == (0, "narrow", False)
-    assert found["low"] < truth < found["high"] and ("below the" in found["reason"]) == (slope < 0)
+    assert found["low"] < truth < found["high"] and ("falls" in found["reason"]) == (slope < 0)
     assert set(tempdiv.results("out")["task_diversity"]) == {8}
     (mark,) = tempdiv.figure("out", x=over).axes[0].texts
     assert mark.xy[0] == pytest.approx(found["threshold"])

@@ -181,7 +181,7 @@ def test_weight_decay_reaches_every_matrix_of_a_model_without_blocks():
 
 
 def test_a_misspelt_choice_is_refused_in_python_too():
-    with pytest.raises(tempdiv.InputError, match="give constant or cosine"):
+    with pytest.raises(tempdiv.InputError, match="give constant, cosine or linear"):
         training.Adam(0.1, 20, schedule="cosin")
     with pytest.raises(tempdiv.InputError, match="give plain or gpt2"):
         dataclasses.replace(tempdiv.experiment().make_model, style="plian")
