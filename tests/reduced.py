@@ -57,6 +57,8 @@ def made_up_share(study, config):
     """For a forecast, that of the law with a window of 2 steps."""
     if study in FORECAST:
         diversity = np.interp(2, WINDOWS, curve(config, "sharp"))
+    elif study.startswith("threshold-") and config.num_resamples:
+        diversity = config.task_diversity * config.num_resamples**0.25
     else:
         diversity = config.task_diversity * (1 if config.nonstat == "none" else 3)
     return float(stationary_share(diversity))

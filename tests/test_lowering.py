@@ -202,7 +202,7 @@ def test_a_plugins_plain_products_are_full_float32_in_every_program(my_parts):
         "step": lambda x: training.step(experiment, KEY, x, 0),
         "replay": lambda x: tempdiv.schedules.replay(experiment.schedule, KEY, 2),
         "evaluate": lambda x: training.evaluate(experiment, KEY, x.model, x.tasks, 0),
-        "errors": lambda x: trials._errors(experiment, x.model, x.tasks, trial),
+        "errors": lambda x: trials._errors(experiment, x.model, x.tasks, trial, 2),
         "trial's sequences": lambda x: trials._sequences(trial, 2),
         "evaluation's sequences": lambda x: evaluation_sequences(experiment, KEY, x.tasks, 0),
         "frozen sequences": lambda x: frozen_sequences(experiment, KEY, x.tasks, 0),

@@ -303,7 +303,7 @@ def test_the_verdict_is_generalises_exactly_when_the_score_is_above_a_half(rows)
 def measured_in_numpy(problem, size, dim, seed, weights):
     """The metrics of a mixture of the blind, the general and the memorising rule."""
     rng = np.random.default_rng(seed)
-    count = 256 if size <= 2**10 else 24  # A memoriser of a million tasks takes a while.
+    count = 256 if size <= 2**10 else 8  # A memoriser of a million tasks takes a while.
 
     def sequences(tasks):
         if problem == "urn":

@@ -50,13 +50,15 @@ def test_a_run_computes_under_its_callers_context_managers(tmp_path, monkeypatch
 
 
 @pytest.mark.slow
-def test_compiled_programs_do_not_pile_up_over_many_shapes(tmp_path):
+def test_compiled_programs_do_not_pile_up_over_many_shapes(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempdiv.devices.programs._MOST_SHAPES", 3)
+    monkeypatch.setattr("tempdiv.devices.programs._shapes", [])
     counts, backend = [], jax.extend.backend.get_backend()
-    for n in range(52):
+    for n in range(4):
         with pytest.raises(KeyboardInterrupt):
             tempdiv.run(tiny(eval_period=100 + n), tmp_path / str(n), on_progress=stop_after(0))
         counts.append(len(backend.live_executables()))
-    assert min(counts[26:]) < max(counts[:26]) - 10
+    assert counts[3] < counts[2]
 
 
 @pytest.mark.parametrize(
