@@ -23,6 +23,8 @@ class Tuning:
     """Whether `batching.batch_last` moves the batch's axis."""
     unrolls: bool
     """Whether the loops that draw a path are written out, so the compiler can fuse across them."""
+    reordered_width: int | None
+    """From this width on, `models.products.product` reorders a gradient. None is never."""
 
     # How much is computed at once. A CPU is fastest on what stays in its cache.
     gradient_examples: int | None
@@ -43,6 +45,7 @@ CPU = Tuning(
     lapack=True,
     batch_last=True,
     unrolls=False,
+    reordered_width=256,
     gradient_examples=256,
     evaluation_examples=512,
     shift_examples=1024,
@@ -59,6 +62,7 @@ ACCELERATOR = Tuning(
     lapack=False,
     batch_last=False,
     unrolls=True,
+    reordered_width=None,
     gradient_examples=None,
     evaluation_examples=2**14,
     shift_examples=2**14,

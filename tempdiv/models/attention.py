@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tempdiv.models.layers import Linear, Style
 from tempdiv.models.mixers import AbstractMixer, Mixed, join_heads, rotate, split_heads
+from tempdiv.models.products import product
 
 
 class Cache(eqx.Module):
@@ -75,11 +76,11 @@ class Attention(AbstractAttention):
 
         places = places[wanted]
         visible = jnp.arange(cache.values.shape[1])[None] <= places[:, None]
-        scores = (queries[:, wanted] / math.sqrt(size)) @ cache.keys
+        scores = product(queries[:, wanted] / math.sqrt(size), cache.keys)
         scores = scores.astype(jnp.float32) + jnp.where(visible, 0, -jnp.inf)[None]
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=2, keepdims=True)))
         # The softmax's division comes last, where there are fewer numbers to divide.
-        mixed = weights.astype(x.dtype) @ cache.values
+        mixed = product(weights.astype(x.dtype), cache.values)
         mixed /= (totals := weights.sum(axis=2, keepdims=True))
         pattern = (weights / totals).reshape(*batch, self.num_heads, *weights.shape[1:])
         return self.out(join_heads(mixed, batch, self.num_heads).astype(x.dtype)), cache, pattern

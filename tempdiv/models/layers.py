@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tempdiv.models.products import product
+
 
 def uniform(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Float[Array, "fan_in fan_out"]:
     """Weights uniform in ±1/√fan-in."""
@@ -54,7 +56,7 @@ class Linear(eqx.Module):
     def __call__(self, x: Float[Array, "*batch fan_in"]) -> Float[Array, "*batch fan_out"]:
         # With more than two axes, as under `vmap`, XLA copies and transposes both factors of the
         # weight's gradient, which on a CPU adds half to the time of a step.
-        y = x.reshape(-1, x.shape[-1]) @ self.weight.astype(x.dtype)
+        y = product(x.reshape(-1, x.shape[-1]), self.weight.astype(x.dtype))
         if self.bias is not None:
             y += self.bias[None].astype(x.dtype)
         return y.reshape(*x.shape[:-1], -1)

@@ -1,0 +1,100 @@
+"""tempdiv's training step beside a script in PyTorch, at several shapes.
+
+python benchmarks/pytorch.py [--repeats N] [--csv FILE] [SHAPE ...]
+
+The script trains the model of `examples/pytorch_model.py`, with fused attention and fused Adam,
+eager and under `torch.compile`. It only trains, while tempdiv also evaluates and saves.
+"""
+
+import argparse
+import random
+import runpy
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from race import Lap, command_steps, race, show
+
+import tempdiv
+from tempdiv.store.csv_files import write_csv
+
+_SIZES = ["num_blocks", "embed_size", "mlp_size", "num_heads", "batch_size", "num_examples"]
+_SECONDS = 1.5
+
+
+def drawn(seed: int) -> list[int]:
+    """A shape that tempdiv was not tuned to."""
+    choose = random.Random(seed).choice
+    width = choose([48, 96, 160, 192])
+    model = [choose([2, 3, 4, 6]), width, width * choose([1, 2, 4]), choose([2, 4, 8])]
+    return [*model, choose([24, 48, 96]), choose([12, 24, 48, 100])]
+
+
+SHAPES = {
+    **{x: [getattr(tempdiv.configure(x), size) for size in _SIZES] for x in ("small", "paper")},
+    "short": [2, 64, 64, 4, 256, 8],
+    "wide": [4, 256, 1024, 8, 64, 40],
+    "drawn-1": drawn(1),
+    "drawn-2": drawn(2),
+}
+
+
+def pytorch_steps(compiled: bool, **settings: Any) -> Lap:
+    import torch
+
+    torch.distributions.Distribution.set_default_validate_args(False)
+    config = tempdiv.configure("small", **settings)
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/pytorch_model.py"))
+    model = example["Transformer"](config)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    tasks = torch.randn(config.num_tasks, config.task_dim)
+
+    def mean_loss(xs: torch.Tensor, ys: torch.Tensor) -> torch.Tensor:
+        return -model(xs, ys).log_prob(ys).mean()
+
+    loss = torch.compile(mean_loss) if compiled else mean_loss
+
+    def step() -> None:
+        chosen = tasks[torch.randint(len(tasks), [config.batch_size])]
+        xs = torch.randn(config.batch_size, config.num_examples, config.task_dim)
+        clean = torch.einsum("bkd,bd->bk", xs, chosen)
+        optimiser.zero_grad()
+        loss(xs, clean + config.noise_var**0.5 * torch.randn_like(clean)).backward()
+        optimiser.step()
+
+    def lap() -> float:
+        began, steps = time.perf_counter(), 0
+        while time.perf_counter() - began < _SECONDS:
+            step()
+            steps += 1
+        return (time.perf_counter() - began) / steps
+
+    return lap
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--csv", type=Path, help="Write the times to this table too.")
+    arguments = parser.parse_args()
+    rows = []
+    for name in arguments.shapes:
+        sizes = dict(zip(_SIZES, SHAPES[name], strict=True))
+        contenders = {
+            "tempdiv": partial(command_steps, "small", _SECONDS, **sizes),
+            "eager": partial(pytorch_steps, False, **sizes),
+            "compiled": partial(pytorch_steps, True, **sizes),
+        }
+        show(name, results := race(contenders, arguments.repeats))
+        seconds = {contender: result.seconds for contender, result in results.items()}
+        ratio = min(seconds["eager"], seconds["compiled"]) / seconds["tempdiv"]
+        rows.append({"shape": name, **sizes, **seconds, "ratio": ratio})
+    if arguments.csv:
+        write_csv(pd.DataFrame(rows), arguments.csv)
+
+
+if __name__ == "__main__":
+    main()
