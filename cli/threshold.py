@@ -132,7 +132,9 @@ def _search_here(question: "Question", out: Path, launch: Launch) -> None:
             out,
             search.Machine(launch.workers, launch.pack, launch.device),
             progress,
-            on_round=lambda names: warn(f"A round of {len(names)} runs begins."),
+            on_round=lambda names: warn(
+                f"A round of {len(names)} run{'s' * (len(names) > 1)} begins."
+            ),
             on_finish=lambda name, status: warn(describe(name, status)),
             on_metrics=lambda row: board.update(out / row["run"]),
         )

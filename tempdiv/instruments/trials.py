@@ -15,6 +15,7 @@ from tempdiv._common.text import as_flag
 from tempdiv.analysis.shift import target_errors
 from tempdiv.devices import spreading
 from tempdiv.devices.precision import full_precision
+from tempdiv.devices.programs import jit_quickly
 from tempdiv.errors import InputError, explain
 from tempdiv.instruments.base import floats
 from tempdiv.instruments.conditions import Condition, Length
@@ -98,7 +99,7 @@ def errors_in(subject: Subject, trial: Trial) -> dict[str, Any]:
     experiment = dataclasses.replace(experiment, process=process)
     count = experiment.measuring.eval_batch_size if trial.data is None else len(trial.data.ys)
     model = subject.traceable(functools.partial(_sequences, trial, count))
-    curves = jax.device_get(_errors(experiment, model, subject.tasks, trial, count))
+    curves = jax.device_get(jit_quickly(_errors)(experiment, model, subject.tasks, trial, count))
     errors = {name: _summarise(own) for name, own in curves.items()}
     return {**errors.pop("model"), "references": errors}
 

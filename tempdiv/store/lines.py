@@ -15,6 +15,7 @@ from tempdiv.store import files
 Row = dict[str, Any]
 
 _NUMBER = rb'"%b": *(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)'
+_OPENING = ord("{")
 
 
 class JsonLines:
@@ -29,10 +30,11 @@ class JsonLines:
         self._size = -1
         if path.exists():
             with path.open("rb", buffering=2**20) as file:
-                self._lines = [line for line in file if line[-1:] == b"\n" and not line.isspace()]
-                self._size = file.tell()
+                self._lines, self._size = file.readlines(), file.tell()
         # Most damage shows at the ends of a line, so it is found without parsing every row.
-        self._parsed(x for x in self._lines if x[:1] != b"{" or x[-2:] != b"}\n")
+        if odd := [x for x in self._lines if x[0] != _OPENING or x[-2:] != b"}\n"]:
+            self._lines = list(filter(_is_row, self._lines))
+            self._parsed(filter(_is_row, odd))
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -89,3 +91,7 @@ class JsonLines:
                 f"{self._path} has a line that is not one of tempdiv's: {files.REMEDY}"
             )
         return row
+
+
+def _is_row(line: bytes) -> bool:
+    return line.endswith(b"\n") and not line.isspace()

@@ -24,6 +24,9 @@ from tempdiv.sweeps.folder import (
 from tempdiv.sweeps.packs import shape
 from tempdiv.sweeps.pool import Pool
 
+# In multiplications. Beside such a step, moving the tasks and the weights takes next to no time.
+_COSTLY_STEP = 2 * 10**9
+
 
 def dry_run(sweep: Sweep, root: Path, allocation: Allocation, for_cluster: bool = False) -> float:
     """Refuse what is left of `sweep` if a run could not start, or else estimate its seconds here.
@@ -54,7 +57,7 @@ def _estimate_seconds(sweep: Sweep, root: Path, allocation: Allocation, pool: Po
         for pack in packs_left(allocation.packs, left, root)
         if sweep.runs[pack[0]].train
     ]
-    rates = _time_each_kind(packs, pool)
+    rates = _time_each_kind(packs, pool, allocation.hardware.platform == "cpu")
     ends = [0.0] * len(allocation.shares)
     compiled = set()
     for pack in packs:
@@ -73,7 +76,7 @@ def _estimate_seconds(sweep: Sweep, root: Path, allocation: Allocation, pool: Po
 
 
 def _time_each_kind(
-    packs: list[dict[Path, Config]], pool: Pool
+    packs: list[dict[Path, Config]], pool: Pool, is_on_cpu: bool
 ) -> dict[frozenset, tuple[float, float, float]]:
     """The seconds of compiling, and those for a multiplication in an update and in an evaluation.
 
@@ -88,6 +91,8 @@ def _time_each_kind(
         mean = statistics.fmean(_first(pack).num_tasks for pack in alike)
         ranks = [(_step_cost(run), abs(run.num_tasks - mean)) for run in map(_first, alike)]
         pack = alike[ranks.index(min(ranks))]
+        if is_on_cpu:  # An accelerator would be left idle by less work.
+            pack = {path: _stand_in(config) for path, config in pack.items()}
         compiling, update, evaluation = cast(
             messages.Timing, _ask(pool, messages.Time(_stored(pack)))
         )
@@ -95,6 +100,15 @@ def _time_each_kind(
         evaluation_cost = config.eval_batch_size * _sequence_cost(config)
         rates[kind] = compiling, update / _step_cost(config), evaluation / evaluation_cost
     return rates
+
+
+def _stand_in(config: Config) -> Config:
+    """A run that takes less time to compile and to try, but as much for each multiplication."""
+    if _step_cost(config) < _COSTLY_STEP or config.phase:
+        return config
+    most = {"num_blocks": 2, "batch_size": 32, "eval_batch_size": 64}
+    given = config.given()
+    return config.model_copy(update={x: min(given[x], most[x]) for x in most if x in given})
 
 
 def _first(pack: dict[Path, Config]) -> Config:

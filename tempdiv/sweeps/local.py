@@ -77,9 +77,13 @@ def run_allocated(
     on_progress: Callable[[int, int], None],
     on_finish: Callable[[str, Status], None],
     on_metrics: Callable[[dict[str, Any]], None] = lambda row: None,
+    kept: Pool | None = None,
 ) -> dict[str, Status]:
-    """`run_sweep`, for a caller that has its `allocation` already."""
-    sources = sweep.plugins()
+    """`run_sweep`, for a caller that has its `allocation` already.
+
+    A `kept` pool outlasts the call unless that fails, so that its workers compile only once.
+    """
+    pool = kept or Pool(allocation.shares, sweep.plugins())
     names = {root / name: name for name in sweep.runs}
     register(sweep, root)
     left = unfinished(sweep, root)
@@ -92,11 +96,8 @@ def run_allocated(
     def under_way() -> list[Path]:
         return [root / name for pack in busy.values() for name in pack]
 
-    with (
-        signals.deferred(),
-        _blaming_the_launcher(under_way),
-        contextlib.closing(Pool(allocation.shares, sources)) as pool,
-    ):
+    with signals.deferred(), _blaming_the_launcher(under_way), contextlib.ExitStack() as closing:
+        closing.callback(pool.close)
         while waiting or busy:
             idle = [worker for worker in range(len(allocation.shares)) if worker not in busy]
             for worker in idle[: len(waiting)]:
@@ -121,6 +122,8 @@ def run_allocated(
                         ended[name] = _end(root / name, left[name], answer)
                         steps[name] = lengths[name]
                         on_finish(name, ended[name])
+        if kept:
+            closing.pop_all()
     return ended
 
 

@@ -1,5 +1,6 @@
 """Finding thresholds in rounds, each of which is a sweep: `tempdiv threshold`."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -20,6 +21,8 @@ from tempdiv.store.sweeps import Sweep, registered
 from tempdiv.sweeps import local
 from tempdiv.sweeps.allocation import Allocation, divide_machine
 from tempdiv.sweeps.folder import declare_same_versions, packs_left, register
+from tempdiv.sweeps.packs import plan
+from tempdiv.sweeps.pool import Pool
 from tempdiv.sweeps.questions import Question, SearchedRuns
 from tempdiv.tables.reading import read
 from tempdiv.tables.runs import Runs
@@ -183,19 +186,26 @@ def search_here(
 ) -> None:
     """Train round after round, until every search is over. A run that fails is tried only once."""
     at_once = (machine.workers or len(usable_cores())) * (machine.pack or 1)
+    this_round = next_round(question, root, at_once)
+    if not this_round.to_train:
+        return register(this_round.sweep, root)
+
+    hardware = Allocation.of(this_round.sweep, *machine).hardware
+    if hardware.platform != "cpu" and not machine.pack:
+        at_once = math.inf  # An accelerator takes whole packs.
+    # A run's share of the machine decides its rounding, so it must not follow what is left.
     most_in_a_round = len(question.configurations) * math.ceil(question.max_runs * _ROUND)
+    shares = divide_machine(hardware, most_in_a_round, machine.workers)
     tried: set[str] = set()
-    while (this_round := next_round(question, root, at_once, tried)).to_train:
-        on_round(this_round.to_train)
-        allocation = Allocation.of(this_round.sweep, *machine)
-        # A run's share of the machine decides its rounding, so it must not follow what is left.
-        shares = divide_machine(allocation.hardware, most_in_a_round, machine.workers)
-        packs = packs_left(allocation.packs, this_round.to_train, root)
-        allocation = Allocation(allocation.hardware, packs, shares)
-        local.run_allocated(this_round.sweep, root, allocation, on_progress, on_finish, on_metrics)
-        tried.update(this_round.to_train)
-        if allocation.hardware.platform != "cpu" and not machine.pack:
-            at_once = math.inf  # An accelerator takes whole packs.
+    with contextlib.closing(Pool(shares, this_round.sweep.plugins())) as pool:
+        while this_round.to_train:
+            sweep, names = this_round
+            on_round(names)
+            packs = packs_left(plan(sweep.runs, hardware, machine.pack), names, root)
+            allocation = Allocation(hardware, packs, shares)
+            local.run_allocated(sweep, root, allocation, on_progress, on_finish, on_metrics, pool)
+            tried.update(names)
+            this_round = next_round(question, root, at_once, tried)
     register(this_round.sweep, root)
 
 

@@ -235,6 +235,14 @@ def test_a_round_on_a_cluster_packs_no_finished_run(command, monkeypatch):
     assert sorted(packed) == sorted(json.loads(output)["submitted"])
 
 
+def test_every_round_has_the_same_workers_and_the_machine_is_probed_once(monkeypatch, trainer):
+    pools, probes = [], []
+    monkeypatch.setattr(Hardware, "probed", lambda device: probes.append(device) or Hardware("cpu"))
+    monkeypatch.setattr(local, "run_allocated", lambda *x: pools.append(x[-1]) or trainer(*x))
+    tempdiv.threshold()
+    assert len(pools) > 2 and len(set(pools)) == len(probes) == 1
+
+
 @pytest.mark.slow
 def test_a_real_search_resumes_its_last_run_bit_for_bit(launch, tmp_path):
     settings = TINY | {"num_steps": 4, "M": 2**15, "pmc_period": None, "pmc_rollouts": None}
