@@ -35,11 +35,12 @@ def pytest_configure(config):
     gc.set_threshold(100_000)  # As the command line does, since tracing makes many objects.
     os.environ["JAX_NUM_CPU_DEVICES"] = "2"
     # Tiny models take far longer to optimise than to run. `XLA_FLAGS= pytest` optimises them.
-    quick = "--xla_backend_optimization_level=0"
+    quick = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
     if importlib.metadata.version("jax").startswith("0.10."):
         quick += " --xla_cpu_use_fusion_emitters=false"
     os.environ.setdefault("XLA_FLAGS", quick)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The tests' processes share any GPU.
+    os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # Lowering is quicker without them.
     os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

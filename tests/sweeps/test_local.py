@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
@@ -156,7 +157,8 @@ def test_the_estimate_counts_each_kinds_own_speed_compiling_and_the_workers_turn
     def estimate(axes, num_workers):
         grid.write_text(f"{settings}[grid]\n{axes}")
         sweep = tempdiv.read_sweep(grid)
-        shared = allocation.Allocation(None, [[name] for name in sweep.runs], [None] * num_workers)
+        cpu, packs = SimpleNamespace(platform="cpu"), [[name] for name in sweep.runs]
+        shared = allocation.Allocation(cpu, packs, [None] * num_workers)
         return estimates._estimate_seconds(sweep, tmp_path, shared, None)
 
     monkeypatch.setattr(estimates, "_rollouts_per_step", lambda config: 0)
