@@ -21,6 +21,8 @@ from tempdiv.tables.words import as_text, in_order, in_words
 
 # The crossings of more lines would hide each other.
 _MOST_MARKED = 4
+# More arrows along one line would hide it.
+_MOST_ARROWS = 16
 
 
 def comparison_figure(
@@ -200,8 +202,10 @@ def _as_range(ax: Axes, line: pd.DataFrame, prefix: str, colour: Any) -> pd.Data
     at, low, high, least, most = (line[prefix + name] for name in THRESHOLD_PARTS)
     low, high = low.fillna(at), high.fillna(at)
     size = 1.5 * matplotlib.rcParams["lines.markersize"]
+    spacing = 1 + len(line) // _MOST_ARROWS
     for beyond, edge, arrow in [(low == 0, least, "v"), (np.isinf(high), most, "^")]:
-        ax.plot(line["_x"][beyond], edge[beyond], arrow, color=colour, markersize=size)
+        xs, ys = line["_x"][beyond], edge[beyond]
+        ax.plot(xs, ys, arrow, color=colour, markersize=size, markevery=spacing)
     ends = [line.assign(_y=threshold.clip(least, most)) for threshold in (low, at, high)]
     return pd.concat(ends, ignore_index=True)
 
