@@ -1,6 +1,5 @@
 """Where a transformer's heads look."""
 
-import math
 import re
 from collections import defaultdict
 from typing import Any
@@ -63,11 +62,8 @@ def heads_figure(rows: pd.DataFrame, kind: str) -> Figure:
     """
     runs = rows.groupby("seed")
     names = head_columns(rows)[kind]
-    columns = min(len(runs), 4)
-    figure, axes = style.panels(math.ceil(len(runs) / columns), columns, sharex=True, sharey=True)
-    for ax in axes.flat[len(runs) :]:
-        ax.remove()
-    for ax, (seed, own) in zip(axes.flat, runs, strict=False):
+    figure, axes = style.wrapped(len(runs), 4, sharex=True, sharey=True)
+    for ax, (seed, own) in zip(axes, runs, strict=True):
         own = own.dropna(subset=names[0])
         for name in names:
             block, head = re.findall(r"\d+", name.removeprefix(kind))

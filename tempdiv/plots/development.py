@@ -1,6 +1,5 @@
 """How models develop: their paths, and their learning coefficients."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -124,11 +123,8 @@ def coefficient_figure(found: Mapping[int, Coefficient]) -> Figure:
 def series_figure(rows: pd.DataFrame) -> Figure:
     """Each column of numbers against the column `step`, in a panel of its own."""
     names = [name for name in rows.select_dtypes("number") if name != "step"]
-    columns = min(len(names), 3) or 1
-    figure, axes = style.panels(math.ceil(len(names) / columns) or 1, columns)
-    for ax in axes.flat[len(names) :]:
-        ax.remove()
-    for ax, name in zip(axes.flat, names, strict=False):
+    figure, axes = style.wrapped(len(names), 3)
+    for ax, name in zip(axes, names, strict=False):
         ax.plot(rows["step"], rows[name], ".-", color=style.RIDGE)
         ax.set_title(str(name), size="medium", parse_math=False)
         style.step_axis(ax)

@@ -1,6 +1,5 @@
 """One model's error along the context, beside that of every reference and baseline."""
 
-import math
 from typing import Any
 
 import pandas as pd
@@ -21,13 +20,10 @@ _OTHER_DASHES = ["--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))]
 def errors_figure(errors: pd.DataFrame, roles: Roles, subject: str) -> Figure:
     """Each `predictor`'s `mse` against the `position`, with a panel for each `kind` and `value`."""
     tests = errors.groupby(["kind", "value"], dropna=False, sort=False)
-    columns = min(tests.ngroups, _COLUMNS)
-    size = (3.6, 2.9) if columns > 1 else (5.6, 3.6)
-    figure, axes = style.panels(math.ceil(tests.ngroups / columns), columns, size)
-    for ax in axes.flat[tests.ngroups :]:
-        ax.remove()
+    size = (3.6, 2.9) if tests.ngroups > 1 else (5.6, 3.6)
+    figure, axes = style.wrapped(tests.ngroups, _COLUMNS, size)
     looks = _looks(list(errors["predictor"].unique()), roles)
-    for ax, (_, rows) in zip(axes.flat, tests, strict=False):
+    for ax, (_, rows) in zip(axes, tests, strict=False):
         _draw_test(ax, rows, looks)
     style.label_edges(figure.axes, "position in the context", "mean squared error")
     figure.suptitle(f"The error of {subject}", fontsize="medium", parse_math=False)

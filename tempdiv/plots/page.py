@@ -58,18 +58,15 @@ class Page:
             columns = math.ceil(count / math.ceil(count / most))
         rows = math.ceil(count / columns)
         size = (3.4, 3.0) if has_titles else (5.6, 3.4)
-        figure, grid = style.panels(rows, columns, size, **sharing)
+        figure, axes = style.wrapped(count, columns, size, **sharing)
         if self.width:
             height = float(np.clip(0.6 * self.width / columns, 1.3, 2.6))
             title_room = 0.2 if has_titles else 0.0
             figure.set_size_inches(self.width, rows * (height + title_room) + 0.15)
             figure.set_dpi(300)
-        for ax in grid.flat[count:]:
-            ax.remove()
-        if self.width:
-            for ax in figure.axes:  # Ticks are made when drawn.
+            for ax in axes:  # Ticks are made when drawn.
                 ax.tick_params(labelsize=_IN_PRINT["xtick.labelsize"])
-        return figure, list(figure.axes)
+        return figure, axes
 
     def finish(self, figure: Figure, note: str = "") -> Figure:
         """Put a `note` above, make room for it and the legend, and refuse what does not fit."""

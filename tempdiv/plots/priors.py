@@ -1,6 +1,5 @@
 """A model's implicit prior, beside its training tasks."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -95,18 +94,14 @@ def marginals_figure(readout: Readout, title: str = "", truth: str = "the true p
     shown = [min(length, most) for length in shape]
     entries = list(np.ndindex(*shown))
     columns = min(shown[-1], 4)
-    figure, axes = style.panels(
-        math.ceil(len(entries) / columns), columns, (2.3, 1.8), sharex=True, sharey=True
-    )
+    figure, axes = style.wrapped(len(entries), columns, (2.3, 1.8), sharex=True, sharey=True)
     curves = [
         (readout.draws, truth, style.GREY, 1.2),
         (readout.exact.get("tasks"), "the memorising rule's", style.DMMSE, 1.2),
         (readout.exact.get("prior"), "the generalising rule's", style.RIDGE, 1.2),
         (readout.samples, "the model's samples", style.ALERT, 2),
     ]
-    for ax in axes.flat[len(entries) :]:
-        ax.remove()
-    for ax, entry in zip(axes.flat, entries, strict=False):
+    for ax, entry in zip(axes, entries, strict=True):
         for samples, label, colour, width in curves:
             if samples is None:
                 continue

@@ -39,6 +39,17 @@ def panels(
     return figure, axes
 
 
+def wrapped(
+    count: int, most_columns: int, size: tuple[float, float] = (3.4, 2.6), **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with this many panels, in as many rows as they need."""
+    columns = min(count, most_columns) or 1
+    figure, grid = panels(math.ceil(count / columns) or 1, columns, size, **sharing)
+    for ax in grid.flat[count:]:
+        ax.remove()
+    return figure, figure.axes
+
+
 def legend(figure: Figure, title: str | None = None, order: Sequence[str] = ()) -> None:
     """One legend below the figure, which reads along its rows. A $ stays a $.
 

@@ -1,7 +1,6 @@
 """Every cell's share against its effective diversity, on the curve of the stationary runs."""
 
 import itertools
-import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -11,6 +10,7 @@ from tempdiv.analysis.measures import SHARE
 from tempdiv.plots import style
 from tempdiv.tables.labels import PROBLEMS, Labels
 
+_COLUMNS = 3
 _COLOURS = [style.RIDGE, style.POOL, style.DMMSE, style.MODEL, style.ALERT, style.GREY]
 _KINDS = {
     "resample": "resampling",
@@ -23,16 +23,13 @@ _KINDS = {
 
 def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """Draw each cell's share against its effective diversity, on the stationary runs' curve."""
-    columns = min(len(tables), 3)
-    size = (3.8, 3.1) if columns > 1 else (5.6, 3.6)
-    figure, axes = style.panels(math.ceil(len(tables) / columns), columns, size, sharey=True)
+    size = (3.8, 3.1) if len(tables) > 1 else (5.6, 3.6)
+    figure, axes = style.wrapped(len(tables), _COLUMNS, size, sharey=True)
     found = {kind for table in tables.values() for kind in table["kind"]} - {"stationary"}
     kinds = [kind for kind in _KINDS if kind in found] + sorted(found - _KINDS.keys())
     words = Labels(entries=PROBLEMS | _KINDS).entry
     colours = {"stationary": "black"} | dict(zip(kinds, itertools.cycle(_COLOURS), strict=False))
-    for ax in axes.flat[len(tables) :]:
-        ax.remove()
-    for ax, (title, table) in zip(axes.flat, tables.items(), strict=False):
+    for ax, (title, table) in zip(axes, tables.items(), strict=True):
         table = table.sort_values("effective_diversity")
         x, share, error = table["effective_diversity"], table["share"], table["sem"]
         own = (table["kind"] == "stationary") & table["converged"]
@@ -53,7 +50,7 @@ def collapse_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
         ax.set_xscale("log", base=2)
         ax.set(xlabel="effective diversity (tasks seen in the window)", ylim=(0, 1))
         ax.xaxis.set_major_formatter("{x:g}")
-    for ax in axes[:, 0]:
+    for ax in axes[::_COLUMNS]:
         ax.set_ylabel("generalising share on new tasks")
     has_several = any(table["sem"].notna().any() for table in tables.values())
     style.legend(figure, style.over_seeds(has_several), list(map(words, colours)))

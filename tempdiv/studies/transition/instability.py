@@ -1,7 +1,5 @@
 """Runs that did not train steadily (Effiezal Aswadi et al. 2026, Figure 16)."""
 
-import math
-
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -21,10 +19,8 @@ def unsteady(family: Runs) -> list[pd.DataFrame]:
 def instability_figure(cells: list[pd.DataFrame], histories: pd.DataFrame, kind: str) -> Figure:
     """Draw the losses of each of the `unsteady` configurations."""
     shown = sorted(cells, key=lambda cell: not cell["converged"].all())[:_MOST_PANELS]
-    figure, axes = style.panels(math.ceil(len(shown) / 3), min(len(shown), 3))
-    for ax in axes.flat[len(shown) :]:
-        ax.remove()
-    for ax, cell in zip(axes.flat, shown, strict=False):
+    figure, axes = style.wrapped(len(shown), 3)
+    for ax, cell in zip(axes, shown, strict=False):
         rows = histories[histories["run"].isin(cell["run"])].dropna(subset="id_mse")
         for run in cell.to_dict("records"):
             colour, label = style.GREY, "other seeds"
