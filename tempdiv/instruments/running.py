@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tempdiv.tables.choosing import Choice
 
 _PICTURES = (".png", ".pdf", ".svg")
+_warn = logging.getLogger("tempdiv").warning
 
 
 class Destination(NamedTuple):
@@ -157,18 +158,27 @@ def measure_all(
     if not (runs := every_run.where(state="done")):
         raise InputError(f"No run in {root} has finished: `tempdiv status` says why.")
     if left_out := every_run.where(every_run["state"] != "done"):
-        logging.getLogger("tempdiv").warning(
+        _warn(
             f"{len(left_out)} of the {len(every_run)} runs are not done, such as "
             f"{left_out['run'].iloc[0]}, and are left out."
         )
-    reports, rows = [], []
+    reports, rows, refusals = [], [], {}
     for number, name in enumerate(runs["run"]):
         on_progress(number, len(runs))
-        subject, result = _take(instrument, root / name, ignore)
+        try:
+            subject, result = _take(instrument, root / name, ignore)
+        except InputError as error:
+            refusals[name] = error
+            continue
         report = instrument.report(subject, result)
         reports.append({"run": name} | _labelled(subject.step, report))
         rows.append(instrument.row(subject, report))
+    for name, error in refusals.items():
+        if not rows:
+            raise InputError(f"No run in {root} could be measured. For {name}: {error}")
+        _warn(f"{name} is left out: {error}")
 
+    runs = runs.where(~runs["run"].isin(refusals))
     named = runs.table[["run", *runs.settings, "seed", "drift"]].dropna(axis=1, how="all")
     numbers = pd.DataFrame(rows, named.index).dropna(axis=1, how="all")
     numbers = numbers.rename(columns=lambda x: f"metric_{x}" if x in named else x)
@@ -185,12 +195,13 @@ def measure_all(
 
 def _table_name(instrument: Instrument) -> str:
     """It has the settings that were given, so that one measurement does not replace another."""
+    from tempdiv.plots.output import file_name
+
     words, settings = [instrument.file_name()], instrument.settings()
     for name, value in instrument:
         if value is not settings[name].field.default:
-            shown = Path(value).stem if isinstance(value, str | os.PathLike) else str(value)
-            words.append("-".join([name, *re.findall(r"-?\w+(?:\.\d+)?", shown)[:8]]))
-    return "_".join(words)
+            words.append("-".join([name, *re.findall(r"-?\w+(?:\.\d+)?", str(value))]))
+    return file_name(words)
 
 
 def picture_path(instrument: Instrument, out: Path, name: str) -> Destination:

@@ -87,8 +87,9 @@ def _named(groups: Iterable[Runs], names: list[str]) -> list[tuple[str, Runs]]:
 
 
 def _of_thresholds(series: Mapping[str, Runs]) -> Answer:
-    """By the score or, where an earlier release stored runs without one, by the share."""
-    measure = SCORE if all(own["score"].notna().any() for own in series.values()) else SHARE
+    """By the score or, where an earlier release stored most runs without one, by the share."""
+    have_scores = (2 * own["score"].count() >= own["share"].count() for own in series.values())
+    measure = SCORE if all(have_scores) else SHARE
     curves = {name: curve_of(own, measure) for name, own in series.items()}
     controls = dict(_controls(series))
     ratios = {name: ratio(curves[name], curves[control]) for name, control in controls.items()}

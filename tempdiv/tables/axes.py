@@ -72,8 +72,8 @@ class Axes(NamedTuple):
 
 def measure_of(name: str) -> Measure | None:
     """The score, the skill or the share, if this column is one of those on new tasks."""
-    fitting = (x for x in MEASURES if re.fullmatch(rf"(ood_(\w+_)?)?{x.name}", name))
-    return next(fitting, None)
+    name = re.sub(r"^ood_\w+_share$", "share", name).removeprefix("ood_")
+    return next((measure for measure in MEASURES if measure.name == name), None)
 
 
 def usual_metric(runs: Runs) -> str:

@@ -127,6 +127,8 @@ def _over_training(runs: Runs, axes: Axes) -> pd.DataFrame | None:
     measure = measure_of(axes.value)
     if measure is None or {axes.x, axes.y} != {"task_diversity", "step"}:
         return None
+    if axes.col not in (None, "drift", *runs.settings):  # A panel then lacks some of the seeds.
+        return None
     table = _thresholds_of_groups(runs.where(state="done"), True, [measure])
     if table.empty or np.isinf(runs["task_diversity"]).any():  # M then has places, and no scale.
         return None

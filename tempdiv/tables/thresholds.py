@@ -53,7 +53,9 @@ def thresholds_by_step(runs: Runs, measures: Iterable[Measure] = MEASURES) -> li
     phases = [name for name in ("run", "phase_number") if name in rows]
     for _, own in rows.dropna(subset="score").groupby(phases, dropna=False):
         rows.loc[own.index, "score"] = late_means(own["step"].to_numpy(), own["score"].to_numpy())
-    steps = np.unique(rows["step"])
+    # Runs may be evaluated at different periods, and a threshold rests on all of them.
+    runs_at = rows.groupby("step")["run"].nunique()
+    steps = runs_at.index[runs_at == rows["run"].nunique()]
     kept = steps[:: -math.ceil(len(steps) / _MOST_STEPS) or 1]
     by_step = rows[rows["step"].isin(kept)].groupby("step")
     return [{"step": step} | thresholds(runs.holding(own), measures) for step, own in by_step]

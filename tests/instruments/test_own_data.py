@@ -10,6 +10,8 @@ import pytest
 from helpers import tiny
 
 import tempdiv
+from tempdiv.instruments.evaluation import Evaluation
+from tempdiv.instruments.running import _table_name
 from tempdiv.store.folder import RunFolder, Status
 
 RNG = np.random.default_rng(0)
@@ -85,3 +87,24 @@ def test_an_instrument_over_a_sweep_has_each_runs_own_result(command, finished, 
         assert found == pytest.approx(alone["mse_mean"], rel=1e-5)
     assert tempdiv.measure("runs", "eval", where={"R": 3})["run"].tolist() == ["deeper/second"]
     assert command("eval", "runs/first", "--where=R=20")[0] == 2
+
+
+def test_a_run_that_cannot_be_measured_is_named_and_the_others_are_kept(
+    finished, caplog, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    for name in ("broken", "whole"):
+        shutil.copytree(finished, f"runs/{name}")
+    Path("runs/broken/ckpt.eqx").write_bytes(b"not a checkpoint")
+    assert tempdiv.measure("runs", "eval")["run"].tolist() == ["whole"]
+    assert "broken is left out" in caplog.text
+    shutil.copy("runs/broken/ckpt.eqx", "runs/whole")
+    with pytest.raises(tempdiv.InputError, match=r"No run in runs could be measured"):
+        tempdiv.measure("runs", "eval")
+
+
+def test_tables_of_other_measurements_have_other_names():
+    asked = [{"data": f"{folder}/test.npz"} for folder in "ab"]
+    asked += [{"switch_at": list(range(1, last))} for last in (9, 10, 90, 91)]
+    names = {_table_name(Evaluation.of(settings)) for settings in asked}
+    assert (len(names), max(map(len, names)) <= 200) == (6, True)
