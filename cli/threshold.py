@@ -82,7 +82,8 @@ def threshold(
     from tempdiv.sweeps import search, slurm
     from tempdiv.sweeps.questions import Question
 
-    question = Question.of(_asked(source, config, settings), over, by, within, max_runs, versus)
+    sweep = _asked(source, config, settings, over)
+    question = Question.of(sweep, over, by, within, max_runs, versus)
     if same_version:
         search.declare_same(question, out)
     if launch.slurm:
@@ -106,7 +107,7 @@ def threshold(
     raise typer.Exit(0 if table["threshold"].notna().all() else 1)
 
 
-def _asked(source: Path | None, file: Path | None, settings: dict[str, Any]) -> "Sweep":
+def _asked(source: Path | None, file: Path | None, settings: dict[str, Any], over: str) -> "Sweep":
     from tempdiv.sweeps.grid import read_grid
     from tempdiv.sweeps.threshold import of_one
 
@@ -114,7 +115,7 @@ def _asked(source: Path | None, file: Path | None, settings: dict[str, Any]) -> 
         asked = new_run(settings, file, None, None)
         if asked.seeds is not None and not asked.config.init_from:
             raise InputError(f"The search chooses the seeds: leave `seeds` out of {file}.")
-        return of_one(asked.preset, asked.config)
+        return of_one(asked.preset, asked.config, over)
     for name, value in {"config": file, **settings}.items():
         if value is not None:
             raise InputError(f"{as_flag(name)} does not apply with {source}: put it in that file.")

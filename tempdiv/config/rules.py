@@ -27,7 +27,7 @@ def settle_length(stack: Stack) -> None:
 
 
 def check_phase_lengths(values: dict[str, Any]) -> None:
-    """Refuse a phase's own K if the model, frozen sequences or snapshots cannot have it."""
+    """Refuse a phase's own K if the model, frozen sequences or a measurement cannot have it."""
     longest = values["num_examples"]
     has_snapshots = values.get("pmc_period") or values.get("pmc_window")
     for number, phase in enumerate(values["phase"], 1):
@@ -37,6 +37,8 @@ def check_phase_lengths(values: dict[str, Any]) -> None:
             remedy = "leave out --sequences-per-task, whose frozen sequences have one length"
         elif length < (values.get("pmc_length") or longest) and length < longest and has_snapshots:
             remedy = f"give a --pmc-length of at most {length}"
+        elif length <= (values.get("delta_tail_start") or 0):
+            remedy = f"give a --delta-tail-start below {length}"
         else:
             continue
         raise InputError(f"phase {number} has K = {length}, and the run has {longest}: {remedy}.")

@@ -94,6 +94,7 @@ def open_runs(
                     products.discard(run.folder.path.parent / "figures")
             elif same_version:
                 versions.declare_same(run.folder, run.record)
+            versions.follow_moved_files(run.folder, run.record)
         yield runs
 
 

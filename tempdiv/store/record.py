@@ -36,6 +36,10 @@ class ProgramVersion(NamedTuple):
     digest: str
 
 
+# Records leave these out where they are None, so an absent one is a value.
+_UNNAMED_IF_NONE = re.compile(r"ema|phases\.\d+\.process")
+
+
 class Parts(BaseModel):
     """A description of an experiment, and the settings of its run that are not in it.
 
@@ -130,6 +134,8 @@ class Parts(BaseModel):
         theirs = other.parts | {"seed": other.seed}
         if same_optax and not self.shares_environment(other):
             theirs = {path: "absent" for path in ours if _is_closure(path)} | theirs
+        unset = dict.fromkeys(filter(_UNNAMED_IF_NONE.fullmatch, ours | theirs))
+        ours, theirs = unset | ours, unset | theirs
         differing = {}
         for path in ours:
             if path not in theirs:

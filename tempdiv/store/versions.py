@@ -6,6 +6,7 @@ mean. A user may declare two versions the same. Nothing here starts JAX.
 
 import contextlib
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -42,6 +43,15 @@ def declare_same(folder: RunFolder, record: Record) -> None:
     """Record that the run's files, as they are now, are the same versions as those that it used."""
     if pairs := [[edit.before, edit.now] for edit in _edits(folder, record)]:
         files.write_json(folder.same_versions, {"same": _declared(folder) + pairs})
+
+
+def follow_moved_files(folder: RunFolder, record: Record) -> None:
+    """Record where the run's first files now are, so that it agrees with the seeds that go on."""
+    if not ((stored := folder.config()) and os.access(folder.path, os.W_OK)):
+        return
+    paths = {name: getattr(record, name) for name in FIRST_FILES}
+    if moved := {name: path for name, path in paths.items() if path != getattr(stored, name)}:
+        folder.write_config(stored.model_copy(update=moved))
 
 
 def names(paths: Iterable[Path]) -> dict[Path, str]:

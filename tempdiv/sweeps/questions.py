@@ -126,7 +126,7 @@ class Question:
                 f"A search takes at most {_MOST_CONFIGURATIONS:,} configurations, and no best_of."
             )
         # A folder's name begins with its preset, which may differ among a file's grids.
-        over = _setting_named(over)
+        over = setting_named(over)
         configurations = [
             SearchedRuns(name.partition("_")[0], _with_setting(config, over), over)
             for name, config in sweep.runs.items()
@@ -197,7 +197,8 @@ class Question:
         ]
 
 
-def _setting_named(typed: str) -> str:
+def setting_named(typed: str) -> str:
+    """The full name of the setting that `--over` gives."""
     numeric = [
         name
         for name, setting in registry.settings().items()

@@ -16,7 +16,7 @@ from tempdiv.store.configuring import configure
 from tempdiv.store.sweeps import Sweep
 from tempdiv.sweeps import search
 from tempdiv.sweeps.grid import read_grid, simplified
-from tempdiv.sweeps.questions import Question
+from tempdiv.sweeps.questions import Question, setting_named
 from tempdiv.tables.choosing import Choice
 
 
@@ -70,7 +70,7 @@ def threshold(
         raise InputError(f"{min(settings)} does not apply with a sweep file: put it in {source}.")
     preset = settings.pop("preset", None)
     if source is None:
-        sweep = of_one(preset, configure(preset, **settings))
+        sweep = of_one(preset, configure(preset, **settings), over)
     else:
         sweep = read_grid(as_path(source), known_figures=())
     question = Question.of(sweep, over, by, within, max_runs, versus)
@@ -83,8 +83,10 @@ def threshold(
     return table
 
 
-def of_one(preset: str | None, config: Config) -> Sweep:
-    """The sweep of one configuration, which is named as its folders are, but for M."""
+def of_one(preset: str | None, config: Config, over: str) -> Sweep:
+    """The sweep of one configuration. It has its folders' name, without M if that is searched."""
     preset, config = preset_name(preset), simplified(config)
-    cell = folder_name(preset, config)
-    return Sweep(name=re.sub("_M[^_]+", "", cell, count=1), preset=preset, runs={cell: config})
+    name = cell = folder_name(preset, config)
+    if setting_named(over) == "task_diversity":
+        name = re.sub("_M[^_]+", "", cell, count=1)
+    return Sweep(name=name, preset=preset, runs={cell: config})

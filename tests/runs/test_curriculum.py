@@ -7,6 +7,7 @@ import pytest
 from helpers import assert_close, assert_same_run, stop_after, tiny
 
 import tempdiv
+from tempdiv.store.record import Parts
 
 PLAIN = {"R": None, "pmc_period": None, "pmc_rollouts": None, "num_steps": None}
 GROWING = [{"num_steps": 3, "K": 2}, {"num_steps": 3}]
@@ -41,6 +42,7 @@ def test_the_runs_length_is_the_most_of_any_phase():
     for changes, remedy in [
         ({"phase": [every[0], {"num_steps": 3}]}, "give the run that K"),
         ({"phase": GROWING, "pmc_period": 2}, "--pmc-length of at most 2"),
+        ({"phase": GROWING, "delta_tail_start": 2}, "--delta-tail-start below 2"),
         ({"phase": GROWING, "sequences_per_task": 2}, "frozen sequences"),
     ]:
         with pytest.raises(tempdiv.InputError, match=f"phase 1 has K.*{remedy}"):
@@ -54,3 +56,11 @@ def test_only_a_model_without_learned_positions_goes_on_with_longer_sequences(fi
     longer = tempdiv.experiment(init_from=tmp_path, K=9)
     assert longer.process.num_examples == 9
     assert_close(longer.make_model(jax.random.key(0)), tempdiv.load(tmp_path).model, 0)
+
+
+@pytest.mark.parametrize("change", [{"ema": 0.9}, {"phase": GROWING[::-1]}])
+def test_a_run_from_parts_differs_by_an_average_or_a_later_phases_length(change):
+    settings = {"preset": "small-urn", "K": 6, "phase": [{"num_steps": 3}] * 2}
+    plain, changed = (Parts.of(tempdiv.experiment(**settings | x), "run", {}) for x in ({}, change))
+    assert plain.differences(changed)
+    assert changed.differences(plain)

@@ -18,6 +18,7 @@ import tempdiv
 from tempdiv.runs import signals
 from tempdiv.store import locks
 from tempdiv.store.folder import RunFolder, Status
+from tempdiv.sweeps.threshold import of_one
 
 BRIEF = {"num_steps": 4, "pmc_period": None, "pmc_rollouts": None}
 
@@ -142,6 +143,22 @@ def test_a_project_that_has_moved_goes_on_and_is_one_configuration():
     np.save("other.npy", -np.eye(3, 2))
     with pytest.raises(tempdiv.InputError, match=r"other\.npy"):
         tempdiv.run(tiny(**BRIEF, tasks="other.npy", seed=1), "laptop/runs/second")
+
+
+def test_finished_seeds_follow_a_checkpoint_that_has_moved(finished):
+    shutil.copytree(finished, "cluster")
+    tempdiv.run(tiny(**BRIEF, init_from="cluster"), "runs/seed-0")
+    Path("cluster").rename("laptop")
+    tempdiv.run(tiny(**BRIEF, init_from="laptop"), "runs/seed-0")
+    assert tempdiv.results("runs")["continues"].tolist() == ["laptop"]
+
+
+def test_searches_over_a_setting_at_two_sizes_keep_their_own_files():
+    def name(size, over):
+        return of_one("small", tempdiv.configure(M=size), over).name
+
+    assert name(8, "M") == name(16, "M")
+    assert name(8, "R") != name(16, "R")
 
 
 def test_a_run_from_parts_goes_on_after_an_edit_of_tempdiv_that_changes_no_part(monkeypatch):
