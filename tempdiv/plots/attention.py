@@ -67,8 +67,8 @@ def heads_figure(rows: pd.DataFrame, kind: str) -> Figure:
         own = own.dropna(subset=names[0])
         for name in names:
             block, head = re.findall(r"\d+", name.removeprefix(kind))
-            look = {"color": f"C{block}", "linestyle": ["-", "--", ":", "-."][int(head) % 4]}
-            ax.plot(own["step"], own[name], ".", label=f"block {block}, head {head}", **look)
+            label, dashes = f"block {block}, head {head}", ["-", "--", ":", "-."][int(head) % 4]
+            ax.plot(own["step"], own[name], ".", label=label, color=f"C{block}", linestyle=dashes)
         for step in boundaries(own):
             style.mark_phase(ax, step)
         ax.set(title=f"seed {seed}", ylabel=f"{kind} score")
