@@ -35,7 +35,15 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
     ratios = table("speed").query("contender == 'plain'").set_index("race")["ratio"]
     steps = ratios[["paper", "small", "classes", "seeds", "markov"]]
     gaussian, heavy = (error_at_shift_4("tails_nu_errors", x) for x in ("nu > 1e9", "nu == 3"))
+    over_time = table("time_thresholds").query("process == 'urn' and optimiser == 'adam'")
+    rise, drop = (
+        over_time[over_time["drift"] == drift]["threshold"].iloc[[0, -1]]
+        for drift in ("stationary", "R = 1601")
+    )
     findings = [
+        "steps {:,} and {:,}".format(*over_time["step"].agg(["min", "max"])),
+        "rises from {:.0f} to {:.0f}".format(*rise),
+        "falls from {:.0f} to {:.0f}".format(*drop),
         fall("thresholds", "process == 'regression'") + " in regression",
         fall("thresholds", "process == 'urn'") + " on urns",
         fall("thresholds", "process == 'markov'") + " on Markov chains",
