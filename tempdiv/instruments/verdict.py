@@ -114,8 +114,8 @@ def evidence(metrics: Metrics, problem: Problem) -> str:
     lines = []
     if late := metrics["late"]:
         count = late["evaluations"]
-        basis = f": the mean of the last {count} evaluations" if count > 1 else ""
-        lines.append(f"score {_number(metrics['score']):6} where above 0.5 is generalising{basis}")
+        basis = f"the mean of the last {count} evaluations, " if count > 1 else ""
+        lines.append(f"score {_number(metrics['score']):6} {basis}where above 0.5 is generalising")
     lines.append(f"error {_number(metrics['ood_mse'], '.3g'):6} {beside}")
     if (share := SHARE.metric(problem.roles)) in metrics:
         lines.append(f"share {_number(metrics[share]):6} where 0 is {memory}, and 1 is {general}")
