@@ -94,8 +94,11 @@ def test_a_run_that_diverged_at_once_is_not_told_to_wait(command):
 
 @pytest.mark.slow
 def test_a_run_that_ends_with_a_huge_error_has_diverged(command):
+    # A mixture's loss may turn NaN instead, depending on rounding. A squared error stays finite.
+    point = {"head_type": "point", "num_components": None, "pmc_period": None, "pmc_rollouts": None}
     for _ in range(2):  # The second time finds it as the first left it.
-        status, output, errors = command("train", *flags(learning_rate=1000), "--out=run")
+        words = flags(learning_rate=1000, num_steps=10, **point)
+        status, output, errors = command("train", *words, "--out=run")
         assert (status, output) == (1, "")
         assert "diverged: training failed" in errors and "Try a lower --learning-rate" in errors
     assert RunFolder("run").rows()[-1]["id_mse"] > 1e4
