@@ -7,8 +7,9 @@ eager and under `torch.compile`. It only trains, while tempdiv also evaluates an
 """
 
 import argparse
+import importlib
 import random
-import runpy
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -46,8 +47,8 @@ def pytorch_steps(compiled: bool, **settings: Any) -> Lap:
 
     torch.distributions.Distribution.set_default_validate_args(False)
     config = tempdiv.configure("small", **settings)
-    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/pytorch_model.py"))
-    model = example["Transformer"](config)
+    sys.path.append(str(Path(__file__).parent.parent / "examples"))
+    model = importlib.import_module("pytorch_model").Transformer(config)
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     tasks = torch.randn(config.num_tasks, config.task_dim)
 
