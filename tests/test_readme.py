@@ -32,8 +32,7 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
     still, drifting = thresholds(
         "architecture_thresholds", "mixer != 'softmax'", by=("process", "mixer")
     )
-    ratios = table("speed").query("contender == 'plain'").set_index("race")["ratio"]
-    steps = ratios[["paper", "small", "classes", "seeds", "markov"]]
+    steps = table("pytorch")["ratio"]
     gaussian, heavy = (error_at_shift_4("tails_nu_errors", x) for x in ("nu > 1e9", "nu == 3"))
     over_time = table("time_thresholds").query("process == 'urn' and optimiser == 'adam'")
     rise, drop = (
