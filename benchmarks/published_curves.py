@@ -1,6 +1,6 @@
 """Hold trained transformers to two curves that others published.
 
-tempdiv sweep benchmarks/published_curves.toml
+tempdiv sweep benchmarks/published_curves.toml --plugin benchmarks/doubled_residual.py
 python benchmarks/published_curves.py runs/published_curves [--out docs/tables/published_curves.csv]
 
 In regression, the published values are the mean and the standard deviation over the five seeds in
@@ -72,14 +72,16 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--out", type=Path, default=Path("docs/tables/published_curves.csv"))
     arguments = parser.parse_args()
+    tempdiv.load_plugins(Path(__file__).with_name("doubled_residual.py"))
     measures = {"regression": distances_to_ridge, "urn": crossing_step}
     rows = [
-        (*row, run.seed)
+        (*row, run.model, run.seed)
         for run in tempdiv.results(arguments.folder).query("state == 'done'").itertuples()
         for row in measures[run.process](arguments.folder / run.run)
     ]
-    table = pd.DataFrame(rows, columns=["quantity", "at", "theirs", "their_sd", "ours", "seed"])
-    write_csv(table := table.sort_values(["quantity", "at", "seed"]), arguments.out)
+    columns = ["quantity", "at", "theirs", "their_sd", "ours", "model", "seed"]
+    table = pd.DataFrame(rows, columns=columns).sort_values(["quantity", "at", "model", "seed"])
+    write_csv(table, arguments.out)
     print(table.to_string(index=False))
 
 
