@@ -173,9 +173,10 @@ def measure_all(
         report = instrument.report(subject, result)
         reports.append({"run": name} | _labelled(subject.step, report))
         rows.append(instrument.row(subject, report))
+    if not rows:
+        name, error = next(iter(refusals.items()))
+        raise InputError(f"No run in {root} could be measured. For {name}: {error}")
     for name, error in refusals.items():
-        if not rows:
-            raise InputError(f"No run in {root} could be measured. For {name}: {error}")
         _warn(f"{name} is left out: {error}")
 
     runs = runs.where(~runs["run"].isin(refusals))
