@@ -1,6 +1,7 @@
 """Replay: each sequence takes its task from the set as it was at some time in the last L steps.
 
 tempdiv train --plugin replay.py --preset small-urn --M 4 --R 101 --replay-steps 120
+tempdiv sweep replay.toml --plugin replay.py
 """
 
 import equinox as eqx
