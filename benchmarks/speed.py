@@ -147,7 +147,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("races", nargs="*", default=[*RACES, "packs"])
     parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--pack", type=int, default=8, help="On a GPU, try 256, or 28 of paper.")
+    parser.add_argument("--pack", type=int, default=8, help="The runs in a pack.")
     parser.add_argument("--csv", type=Path, help="Write the times to this table too.")
     arguments = parser.parse_args()
     races = RACES | {"packs": packs("small", arguments.pack, 30)}

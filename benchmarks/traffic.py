@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 os.environ["TEMPDIV_TUNING"] = "accelerator"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Only a real GPU could load an entry.
 

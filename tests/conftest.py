@@ -30,15 +30,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def quick_flags():
+    """Tiny models take far longer to optimise than to run. `XLA_FLAGS= pytest` optimises them."""
+    if importlib.metadata.entry_points(group="jax_plugins"):  # All processes then round alike.
+        return "--xla_gpu_deterministic_ops=true --xla_gpu_enable_triton_gemm=false"
+    flags = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+    if importlib.metadata.version("jax").startswith("0.10."):
+        flags += " --xla_cpu_use_fusion_emitters=false"
+    return flags
+
+
 def pytest_configure(config):
     """Set through the environment, so that subprocesses compute as this process does."""
     gc.set_threshold(100_000)  # As the command line does, since tracing makes many objects.
     os.environ["JAX_NUM_CPU_DEVICES"] = "2"
-    # Tiny models take far longer to optimise than to run. `XLA_FLAGS= pytest` optimises them.
-    quick = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
-    if importlib.metadata.version("jax").startswith("0.10."):
-        quick += " --xla_cpu_use_fusion_emitters=false"
-    os.environ.setdefault("XLA_FLAGS", quick)
+    os.environ.setdefault("XLA_FLAGS", quick_flags())
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # The tolerances are those of true float32.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The tests' processes share any GPU.
     os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # Lowering is quicker without them.
     os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"

@@ -1,4 +1,4 @@
-"""Compiled programs: making small ones quickly, and keeping their number within bounds."""
+"""Compiled programs: the options that suit them, and keeping their number within bounds."""
 
 import functools
 import gc
@@ -45,7 +45,24 @@ def jit_quickly(function: Callable[..., T]) -> Callable[..., T]:
     options = {option: 1} if applies else None
     if options and jax.__version__.startswith("0.10."):  # Later versions have only the slower kind.
         options["xla_cpu_use_fusion_emitters"] = False
+    return _jit(function, options)
 
+
+@functools.cache
+def overlapping(compiled: Callable[..., T]) -> Callable[..., T]:
+    """Let a GPU run those kernels side by side that do not need each other's results.
+
+    One kernel of a small model's update leaves most of the device idle. Programs that span several
+    GPUs keep XLA's own order, since they have not been tried in any other.
+    """
+    option = "xla_gpu_command_buffer_scheduling_mode"
+    has_one_gpu = jax.default_backend() == "gpu" and jax.local_device_count() == 1
+    if not has_one_gpu or option in os.environ.get("XLA_FLAGS", ""):
+        return compiled
+    return _jit(compiled, {option: "CONCURRENT"})
+
+
+def _jit(function: Callable[..., T], options: dict[str, Any] | None) -> Callable[..., T]:
     def call(*arguments: Any) -> T:
         return function(*arguments)
 

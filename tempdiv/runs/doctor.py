@@ -18,6 +18,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from tempdiv import bayes, training
 from tempdiv.devices import spreading
 from tempdiv.devices.precision import arithmetic
+from tempdiv.devices.programs import overlapping
 from tempdiv.devices.tunings import tuning
 from tempdiv.processes import Sequence
 from tempdiv.runs.experiment import experiment as make_experiment
@@ -74,7 +75,8 @@ def _check_model(precision: str) -> tuple[list[Check], float]:
     drawn = jax.tree.map_with_path(draw, eqx.filter_eval_shape(experiment.make_model, key))
     state = training.init(dataclasses.replace(experiment, make_model=Trained(drawn)), key)
 
-    after = _steps(experiment, key, state, jnp.int32(1))
+    steps = overlapping(_steps)
+    after = steps(experiment, key, state, jnp.int32(1))
     batch, rolled, noise = _double(_sequences(experiment, key, state.model, after.tasks))
     model, moved = _double(state.model), _double(after.model)
     grads = jax.tree.map(lambda x: x / 0.1, _double(after.opt_state.mu))  # Adam's first mean.
@@ -88,7 +90,7 @@ def _check_model(precision: str) -> tuple[list[Check], float]:
     }
 
     start = time.perf_counter()
-    jax.block_until_ready(_steps(experiment, key, state, jnp.int32(_TIMED_STEPS)))
+    jax.block_until_ready(steps(experiment, key, state, jnp.int32(_TIMED_STEPS)))
     seconds = (time.perf_counter() - start) / _TIMED_STEPS
     return _judge(errors, arithmetic(precision)), seconds
 

@@ -47,6 +47,7 @@ class Recorder:
         self.evaluations = set(experiment.eval_steps().tolist())
         self.snapshots = set(experiment.pmc_steps().tolist())
         self.kept = kept_steps(record)
+        self.size_flags = size_flags(record)
         self.events = np.array(sorted(self.evaluations | self.snapshots | self.kept))
         self.status = folder.recorded_status()
         self.saved_at = time.monotonic()
@@ -181,7 +182,7 @@ class Recorder:
         if self.experiment.phases:
             metrics["phase_number"] = np.asarray(self.experiment.phase_of(self.step - 1) + 1)
         if self.step in self.evaluations:
-            with within_memory(f"--eval-batch-size, {size_flags(self.record)}"):
+            with within_memory(f"--eval-batch-size, {self.size_flags}"):
                 metrics |= compute(lambda: jax.device_get(evaluation(now)()[0]))
             self._watch_weights(metrics.get("effective_sample_size"))
             self._watch_walk(metrics)
@@ -201,7 +202,7 @@ class Recorder:
             held = self.folder.final()
             measure = functools.partial(final_report, self.latest, name, self.record, held)
             size_flag = flag(name) if name.endswith("_size") else "--eval-batch-size"
-            with within_memory(f"{size_flag}, {size_flags(self.record)}"):
+            with within_memory(f"{size_flag}, {self.size_flags}"):
                 self.folder.add_final(compute(measure))
 
     def _watch_weights(self, effective: Any) -> None:

@@ -16,11 +16,11 @@ import numpy as np
 
 from tempdiv import training
 from tempdiv.devices import spreading
+from tempdiv.devices.programs import overlapping
 from tempdiv.devices.tunings import tuning
 from tempdiv.errors import explain, within_memory
 from tempdiv.keys import is_key
 from tempdiv.runs import computing
-from tempdiv.runs.capacity import size_flags
 from tempdiv.runs.recorder import Recorder
 from tempdiv.schedules import Start
 from tempdiv.store.checkpoint import Checkpoint
@@ -85,7 +85,8 @@ class Layout:
             experiment = unmeasured(runs[0].experiment)
         states = [_with_start(run.state, offsets_only(run.state.start)) for run in filled]
         stacked = jax.tree.map(_stack, *states)
-        return functools.partial(advance, experiment, self.num_teams, seeds, stacked, starts, stops)
+        arguments = experiment, self.num_teams, seeds, stacked, starts, stops
+        return functools.partial(overlapping(advance), *arguments)
 
     def advance(self, runs: Sequence[Checkpoint], lengths: Sequence[int]) -> Stretch:
         """Move each run on by its length."""
@@ -97,10 +98,10 @@ class Layout:
         computing_seconds = time.monotonic() - stacked
 
         states, steps = jax.device_get(results)
-        ends = []
-        for i, run in enumerate(runs):
-            state = jax.tree.map(lambda x, i=i: x[i] if is_key(x) else np.array(x[i]), states)
-            ends.append((_with_start(state, run.state.start), int(steps[i])))
+        ends = [
+            (_with_start(state, run.state.start), int(step))
+            for run, state, step in zip(runs, _unstack(states), steps, strict=False)
+        ]
         copying_seconds = time.monotonic() - began - computing_seconds
         return Stretch(ends, max(lengths), computing_seconds, copying_seconds)
 
@@ -117,7 +118,7 @@ def unmeasured(experiment: Experiment) -> Experiment:
 def train(recorders: list[Recorder], layout: Layout, report: Callable[[], None]) -> None:
     """Take every active run to its end. Whatever stops that, they are saved first."""
     try:
-        flags = size_flags(recorders[0].record)
+        flags = recorders[0].size_flags
         if len(recorders) > 1:
             count_flag = "--pack" if layout.is_pack else "--seeds"
             flags = f"{count_flag}, {flags}"
@@ -180,6 +181,13 @@ def _stack(*leaves: Any) -> Any:
     if not eqx.is_array(leaves[0]):
         return leaves[0]
     return jnp.stack(leaves) if is_key(leaves[0]) else np.stack(leaves)
+
+
+def _unstack(states: TrainState) -> list[TrainState]:
+    """Each slot's state, with arrays of its own."""
+    leaves, structure = jax.tree.flatten(states)
+    by_leaf = [list(x) if is_key(x) else map(np.array, x) for x in leaves]
+    return [structure.unflatten(own) for own in zip(*by_leaf, strict=True)]
 
 
 def _save_unfinished(recorders: list[Recorder], cause: BaseException) -> None:
