@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 from typer.main import get_command
 
 import tempdiv
@@ -17,6 +18,8 @@ from tempdiv.store.folder import RunFolder
 
 TEMPDIV = [sys.executable, "-P", "-m", "tempdiv.cli"]
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+
+on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs no accelerator")
 
 TINY = {
     "M": 3,

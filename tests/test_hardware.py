@@ -8,13 +8,13 @@ import sys
 
 import jax
 import pytest
-from helpers import TEMPDIV, TINY, flags, tiny, toml
+from helpers import TEMPDIV, TINY, flags, on_a_cpu, tiny, toml
 
 import tempdiv
 from tempdiv.devices import hardware
 from tempdiv.store.folder import RunFolder
 
-pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs no accelerator")
+pytestmark = on_a_cpu
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from helpers import tiny
+from helpers import on_a_cpu, tiny
 
 from tempdiv.devices import machine
 from tempdiv.devices.hardware import Hardware
@@ -58,6 +58,7 @@ def test_there_are_no_more_workers_than_fit_in_memory(monkeypatch, variables, ex
     assert [len(x.cores) for x in allocation.divide_machine(Hardware("cpu"), 99)] == expected
 
 
+@on_a_cpu
 def test_a_run_must_fit_in_the_jobs_memory(monkeypatch):
     config = tiny(embed_size=512, mlp_size=2048, num_blocks=2)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "0")  # All of the node's.

@@ -64,6 +64,8 @@ def _mean_distance(
 
         zeros = jnp.zeros((len(indices), len(b)), jnp.result_type(a, b))
         squares, _ = jax.lax.scan(add, zeros, (a[indices].T, b.T), unroll=_FUSED_COORDINATES)
-        return jnp.sum(weights * p[indices] * jnp.sum(jnp.sqrt(squares) * q[None], axis=1))
+        # Fused with its sum, this is a kernel that a GPU's autotuner takes minutes to compile.
+        distances = jax.lax.optimization_barrier(jnp.sqrt(squares))
+        return jnp.sum(weights * p[indices] * jnp.sum(distances * q[None], axis=1))
 
     return spreading.total(rows, len(a), tuning().energy_pairs // len(b))

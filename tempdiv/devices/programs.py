@@ -19,6 +19,11 @@ _MOST_SHAPES = 24
 _MOST_MAPPINGS = 30_000
 _shapes: list[Any] = []
 
+_LESS_EFFORT: dict[str, dict[str, Any]] = {
+    "cpu": {"xla_backend_optimization_level": 1},
+    "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
+}
+
 
 def make_room(experiment: PyTree) -> None:
     """Before a new shape compiles, forget the compiled programs if there are very many."""
@@ -36,15 +41,14 @@ def make_room(experiment: PyTree) -> None:
 
 @functools.cache
 def jit_quickly(function: Callable[..., T]) -> Callable[..., T]:
-    """Compile a function of the host's with less effort on a CPU.
+    """Compile a start or a measurement with less effort, since it runs for only a moment.
 
-    A start or a measurement then takes under half the compiling, and hardly more running.
+    On a CPU that takes under half the compiling. A GPU does not time rival kernels, some of which
+    take minutes to compile.
     """
-    option = "xla_backend_optimization_level"
-    applies = jax.default_backend() == "cpu" and option not in os.environ.get("XLA_FLAGS", "")
-    options = {option: 1} if applies else None
-    if options and jax.__version__.startswith("0.10."):  # Later versions have only the slower kind.
-        options["xla_cpu_use_fusion_emitters"] = False
+    options = dict(_LESS_EFFORT.get(jax.default_backend(), {}))
+    if jax.default_backend() == "cpu" and jax.__version__.startswith("0.10."):
+        options["xla_cpu_use_fusion_emitters"] = False  # Later versions have only the slower kind.
     return _jit(function, options)
 
 
@@ -55,16 +59,17 @@ def overlapping(compiled: Callable[..., T]) -> Callable[..., T]:
     One kernel of a small model's update leaves most of the device idle. Programs that span several
     GPUs keep XLA's own order, since they have not been tried in any other.
     """
-    option = "xla_gpu_command_buffer_scheduling_mode"
-    has_one_gpu = jax.default_backend() == "gpu" and jax.local_device_count() == 1
-    if not has_one_gpu or option in os.environ.get("XLA_FLAGS", ""):
+    if jax.default_backend() != "gpu" or jax.local_device_count() > 1:
         return compiled
-    return _jit(compiled, {option: "CONCURRENT"})
+    return _jit(compiled, {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"})
 
 
-def _jit(function: Callable[..., T], options: dict[str, Any] | None) -> Callable[..., T]:
+def _jit(function: Callable[..., T], options: dict[str, Any]) -> Callable[..., T]:
+    """The options are XLA's. If the user's `XLA_FLAGS` set one of them, none is applied."""
+    is_overruled = any(name in os.environ.get("XLA_FLAGS", "") for name in options)
+
     def call(*arguments: Any) -> T:
         return function(*arguments)
 
     call.__name__ = call.__qualname__ = function.__name__  # For JAX's logs and profiles.
-    return cast(Any, eqx.filter_jit)(call, compiler_options=options)
+    return cast(Any, eqx.filter_jit)(call, compiler_options=None if is_overruled else options)
