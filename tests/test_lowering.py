@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import MINE, errors_under, tiny
+from helpers import MINE, errors_under, on_a_cpu, tiny
 
 import tempdiv
 from tempdiv import training
@@ -121,6 +121,7 @@ def test_no_measurement_waits_for_the_host(either_tuning, platform):
         assert waits(lower(platform, measure, experiment, state)) == []
 
 
+@on_a_cpu
 def test_only_a_cpu_solves_one_matrix_at_a_time(either_tuning):
     solve = jax.vmap(one_at_a_time(jnp.linalg.solve))
     shapes = [jax.ShapeDtypeStruct(x, jnp.float32) for x in [(37, 3, 3), (37, 3)]]
