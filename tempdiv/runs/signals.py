@@ -1,7 +1,9 @@
 """Stopping on a signal at once, but never half-way through a write.
 
 JAX cannot be interrupted, and one compilation or measurement can take minutes. So computing happens
-in another thread, which can be abandoned, while this one does all the writing.
+in another thread, which can be abandoned, while this one does all the writing. A script's exit
+waits for that thread, because Python aborts if JAX returns to it during shutdown. The commands exit
+at once, by `os._exit`.
 """
 
 import contextlib
@@ -83,7 +85,7 @@ def wait_for(work: Callable[[], T]) -> T:
             future.set_exception(error)
 
     check()
-    threading.Thread(target=compute, daemon=True).start()
+    threading.Thread(target=compute).start()
     while not wait([future], timeout=0.1).done:
         check()
     return future.result()

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import subprocess
 import sys
 import time
 
@@ -112,3 +113,24 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(launch, finished, tmp_path,
 
     tempdiv.run(tiny(), tmp_path)
     assert_same_run(tmp_path, finished)
+
+
+STOPS_ITSELF = """
+import os, signal, sys, threading, tempdiv
+
+def stop_soon(done, total):
+    if done > 100:
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+try:
+    config = tempdiv.configure("small", eval_period=50)
+    tempdiv.run(config, sys.argv[1], on_progress=stop_soon)
+except tempdiv.Interrupted:
+    sys.exit(3)
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_catches_an_interruption_exits_with_its_own_status(tmp_path):
+    """Python aborts if JAX comes back from a computation while the interpreter shuts down."""
+    assert subprocess.run([sys.executable, "-Pc", STOPS_ITSELF, tmp_path]).returncode == 3
