@@ -32,7 +32,7 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
     still, drifting = thresholds(
         "architecture_thresholds", "mixer != 'softmax'", by=("process", "mixer")
     )
-    steps = table("pytorch")["ratio"]
+    on_cpu, on_gpu = (table(name)["ratio"] for name in ("pytorch", "pytorch_h100"))
     gaussian, heavy = (error_at_shift_4("tails_nu_errors", x) for x in ("nu > 1e9", "nu == 3"))
     over_time = table("time_thresholds").query("process == 'urn' and optimiser == 'adam'")
     rise, drop = (
@@ -51,7 +51,8 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
         f"Gaussian tasks has a squared error of {gaussian:.1f}",
         f"Student distribution has {heavy:.1f}",
         f"still, at {error_at_shift_4('tails_prior_std_errors', 'prior_std == 2'):.1f}",
-        f"step is {steps.min():.1f} to {steps.max():.1f} times as fast",
+        f"step is {on_cpu.min():.1f} to {on_cpu.max():.1f} times as fast",
+        f"H100 GPU, it is {on_gpu.min():.1f} to {on_gpu.max():.1f} times as fast",
     ]
     settings = ["width 32", "R = 100", "shifted by 4", "(2026)"]
 

@@ -29,13 +29,14 @@ def is_alive(process):
 
 @pytest.mark.slow
 def test_a_sweep_that_is_stopped_killed_and_grown_ends_as_one_left_alone(launch, command, tmp_path):
+    """Runs train alone, as on a CPU, since a pack that grows rounds otherwise."""
     grid = write_grid(tmp_path / "grid.toml", R=[5, 9])
-    assert command("sweep", grid, "--out=alone")[0] == 0
+    assert command("sweep", grid, "--out=alone", "--pack=1")[0] == 0
 
     write_grid(grid, R=[5])
     first = tmp_path / "troubled" / next(iter(tempdiv.read_sweep(grid).runs))
     for number, status, step in [(signal.SIGINT, 130, 100), (signal.SIGKILL, -9, 600)]:
-        launcher = launch("sweep", grid, "--out=troubled")
+        launcher = launch("sweep", grid, "--out=troubled", "--pack=1")
         wait_until(lambda step=step: saved_step(first) >= step, launcher)
         children = psutil.Process(launcher.pid).children()
         launcher.send_signal(number)
@@ -47,13 +48,13 @@ def test_a_sweep_that_is_stopped_killed_and_grown_ends_as_one_left_alone(launch,
         assert counts["stopped"] > 0
 
     write_grid(grid, R=[5, 9])
-    assert command("sweep", grid, "--out=troubled")[0] == 0
+    assert command("sweep", grid, "--out=troubled", "--pack=1")[0] == 0
     for table in (tempdiv.results, tempdiv.histories):
         pd.testing.assert_frame_equal(table("troubled"), table("alone"), check_exact=True)
     assert tempdiv.results("alone")["ood_mse"].nunique() == 4
 
     launches = {x: x.read_text() for x in tmp_path.glob("alone/*/*/launches.jsonl")}
-    assert command("sweep", grid, "--out=alone")[0] == 0
+    assert command("sweep", grid, "--out=alone", "--pack=1")[0] == 0
     assert launches == {x: x.read_text() for x in launches}
 
 
