@@ -11,7 +11,7 @@ from helpers import errors_under
 
 import tempdiv
 from tempdiv import training
-from tempdiv.devices import spreading
+from tempdiv.devices import programs, spreading
 from tempdiv.instruments.conditions import InputSkew, Shift
 
 # Three seeds and one seed, with a batch of 37: none of these divides by 2 or by 4.
@@ -71,6 +71,20 @@ def test_seeds_get_a_team_each_and_no_device_a_trifling_share(
 ):
     monkeypatch.setattr(jax, "local_device_count", lambda: num_devices)
     assert spreading.count_teams(seeds, batch_size) == teams
+
+
+@pytest.mark.parametrize("compiling", [programs.jit_quickly, programs.overlapping])
+def test_the_installed_xla_knows_the_options_that_a_gpu_gets(monkeypatch, compiling):
+    """On any device, XLA refuses an option or a value that it does not know."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax, "local_device_count", lambda: 1)
+    monkeypatch.delenv("XLA_FLAGS")
+
+    def double(x):
+        return 2 * x
+
+    assert compiling(double) is not double
+    assert compiling(double)(jax.numpy.int32(3)) == 6
 
 
 def test_an_accelerator_takes_its_batch_whole(monkeypatch):
