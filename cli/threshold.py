@@ -148,8 +148,8 @@ def _print_answer(rows: list[Row], question: "Question", files: list[Path]) -> N
 
     measure = question.measure
     setting, mean = short_name(question.over), f"the mean {measure.name} on new tasks"
-    claim = f"from which {mean} is above" if setting == "M" else f"at which {mean} crosses"
-    print(f"The {setting} {claim} {measure.level:g}:\n")
+    passes = "rises above" if setting == "M" else "crosses"
+    print(f"The {setting} at which {mean} {passes} {measure.level:g}:\n")
     numbers = ("threshold", "low", "high")
     cells = [(x["configuration"], *(rounded(x[name]) for name in numbers), x["runs"]) for x in rows]
     print_table(["", f"threshold {setting}", "95% from", "to", "runs"], cells)

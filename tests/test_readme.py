@@ -52,7 +52,7 @@ def test_every_number_among_the_headlines_is_a_setting_or_comes_from_a_table():
         f"Student distribution has {heavy:.1f}",
         f"still, at {error_at_shift_4('tails_prior_std_errors', 'prior_std == 2'):.1f}",
         f"step is {on_cpu.min():.1f} to {on_cpu.max():.1f} times as fast",
-        f"H100 GPU, it is {on_gpu.min():.1f} to {on_gpu.max():.1f} times as fast",
+        f"H100 GPU, it is only {on_gpu.min():.1f} to {on_gpu.max():.1f} times as fast",
     ]
     settings = ["width 32", "R = 100", "shifted by 4", "(2026)"]
 
