@@ -71,6 +71,7 @@ def test_a_pages_samples_run_in_order(page, command, monkeypatch):
     pretend_to_be_a_cluster(monkeypatch)
     for plugin in ("my_parts.py", "function_classes.py", "sticky_classes.py"):
         shutil.copy(ROOT / "examples" / plugin, ".")
+    Path("benchmarks").symlink_to(ROOT / "benchmarks")
     variables = {"__name__": "__main__"}
     for language, text in samples(page):
         if file := re.match(r"# (\w+\.(py|toml))\n", text):
